@@ -1,0 +1,63 @@
+cmake_minimum_required(VERSION 3.20)
+project(moongate VERSION 0.1.0 LANGUAGES C)
+
+option(MOONGATE_TESTS "Build the test programs" OFF)
+set(MOONGATE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELWITHDEBINFO ON)
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+# Lua calls the core through the FFI, which finds functions by name in the executable.
+set(CMAKE_ENABLE_EXPORTS ON)
+
+add_compile_definitions(_GNU_SOURCE MOONGATE_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes
+                    -Wformat=2 -Wvla -Wno-missing-field-initializers -fno-plt
+                    -fstack-protector-strong)
+add_link_options(LINKER:-z,relro,-z,now)
+if(MOONGATE_SANITIZE)
+  add_compile_options(-fsanitize=${MOONGATE_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${MOONGATE_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET luajit zlib yajl libcrypto)
+# Only its parser and packer templates are used, so there is nothing to link.
+pkg_search_module(MSGPACK REQUIRED msgpack-c msgpack)
+find_library(EV ev REQUIRED)
+find_library(UNISTRING unistring REQUIRED)
+
+include(core/vm/embed.cmake)
+file(GLOB_RECURSE LUA_MODULES CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} lua/*.lua)
+embed_files(${PROJECT_BINARY_DIR}/embedded.c ${LUA_MODULES}
+            core/wire/tape_item.h core/vm/ffi.h core/script/ffi.h)
+
+file(GLOB CORE_SOURCES CONFIGURE_DEPENDS core/*/*.c)
+list(FILTER CORE_SOURCES EXCLUDE REGEX "/core/cli/[^/]*$")
+add_library(core OBJECT ${CORE_SOURCES} ${PROJECT_BINARY_DIR}/embedded.c)
+target_include_directories(core PUBLIC core)
+target_include_directories(core SYSTEM PUBLIC ${MSGPACK_INCLUDE_DIRS})
+target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${EV} ${UNISTRING} Threads::Threads m)
+
+file(GLOB CLI_SOURCES CONFIGURE_DEPENDS core/cli/*.c)
+add_executable(moongate ${CLI_SOURCES})
+target_link_libraries(moongate PRIVATE core)
+
+include(GNUInstallDirs)
+install(TARGETS moongate)
+install(DIRECTORY conf scripts DESTINATION ${CMAKE_INSTALL_DATADIR}/moongate PATTERN data EXCLUDE)
+install(FILES README.md LICENSE TYPE DOC)
+install(DIRECTORY docs TYPE DOC)
+
+if(MOONGATE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

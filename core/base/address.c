@@ -1,0 +1,85 @@
+#include "base/address.h"
+
+#include <arpa/inet.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const uint8_t MAPPED[12] = {[10] = 0xff, [11] = 0xff};
+
+static bool is_ipv4(const struct address *address) {
+    return !memcmp(address->ip, MAPPED, sizeof MAPPED);
+}
+
+static bool resolve(struct address *address, const char *host, struct error *error) {
+    struct addrinfo *found;
+    int failure = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    if (failure)
+        return error_set(error, "cannot resolve \"%s\": %s", host, gai_strerror(failure));
+    /* A name with both kinds, such as localhost, means the one that every device can reach. */
+    const struct addrinfo *chosen = found;
+    while (chosen && chosen->ai_family != AF_INET)
+        chosen = chosen->ai_next;
+    *address = address_from_socket((chosen ? chosen : found)->ai_addr);
+    freeaddrinfo(found);
+    return true;
+}
+
+bool address_parse(struct address *address, const char *text, struct error *error) {
+    char host[256], port[7];
+    int end = 0;
+    if (text[0] == '[')
+        sscanf(text, "[%255[^]]]:%6[0-9]%n", host, port, &end);
+    else
+        sscanf(text, "%255[^:]:%6[0-9]%n", host, port, &end);
+    if (!end || text[end])
+        return error_set(error, "\"%s\" is not an address like 127.0.0.1:9000 or [::1]:9000", text);
+    unsigned long number = strtoul(port, NULL, 10);
+    if (number > UINT16_MAX)
+        return error_set(error, "the port of \"%s\" is over 65535", text);
+    if (!resolve(address, host, error))
+        return false;
+    address->port = (uint16_t)number;
+    return true;
+}
+
+struct address_text address_format(const struct address *address) {
+    char ip[INET6_ADDRSTRLEN];
+    struct address_text out;
+    if (is_ipv4(address)) {
+        inet_ntop(AF_INET, address->ip + sizeof MAPPED, ip, sizeof ip);
+        snprintf(out.text, sizeof out.text, "%s:%u", ip, address->port);
+    } else {
+        inet_ntop(AF_INET6, address->ip, ip, sizeof ip);
+        snprintf(out.text, sizeof out.text, "[%s]:%u", ip, address->port);
+    }
+    return out;
+}
+
+struct address address_from_socket(const struct sockaddr *from) {
+    struct address address;
+    if (from->sa_family == AF_INET) {
+        const struct sockaddr_in *v4 = (const void *)from;
+        memcpy(mempcpy(address.ip, MAPPED, sizeof MAPPED), &v4->sin_addr, sizeof v4->sin_addr);
+        address.port = ntohs(v4->sin_port);
+    } else {
+        const struct sockaddr_in6 *v6 = (const void *)from;
+        memcpy(address.ip, &v6->sin6_addr, sizeof address.ip);
+        address.port = ntohs(v6->sin6_port);
+    }
+    return address;
+}
+
+socklen_t address_to_socket(const struct address *address, struct sockaddr_storage *to) {
+    if (is_ipv4(address)) {
+        struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = htons(address->port)};
+        memcpy(&v4.sin_addr, address->ip + sizeof MAPPED, sizeof v4.sin_addr);
+        memcpy(to, &v4, sizeof v4);
+        return sizeof v4;
+    }
+    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6, .sin6_port = htons(address->port)};
+    memcpy(&v6.sin6_addr, address->ip, sizeof address->ip);
+    memcpy(to, &v6, sizeof v6);
+    return sizeof v6;
+}

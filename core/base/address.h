@@ -1,0 +1,24 @@
+/* An IPv4 or IPv6 address with a port, small enough to keep per connection. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/socket.h>
+
+#include "base/error.h"
+
+struct address {
+    uint8_t ip[16]; /* IPv4 in its mapped form, so that one peer has one address */
+    uint16_t port;
+};
+
+struct address_text {
+    char text[56];
+};
+
+/* Reads "HOST:PORT" or "[IPV6]:PORT". A host name is resolved, which may block. */
+bool address_parse(struct address *address, const char *text, struct error *error);
+
+struct address_text address_format(const struct address *address);
+
+struct address address_from_socket(const struct sockaddr *from);
+socklen_t address_to_socket(const struct address *address, struct sockaddr_storage *to);

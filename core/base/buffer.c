@@ -1,0 +1,117 @@
+#include "base/buffer.h"
+
+#include <assert.h>
+#include <pthread.h>
+#include <sanitizer/asan_interface.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+
+/* Classes are the powers of two from 256 bytes to 2 MiB. Larger buffers are never cached. */
+enum { SMALLEST_BITS = 8, CLASSES = 14 };
+
+/* One pool for all threads: buffers travel between them, and are taken per batch, not per frame. */
+static struct {
+    pthread_mutex_t lock;
+    struct buffer *free[CLASSES];
+    struct buffer_usage usage;
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static unsigned class_of(size_t capacity) {
+    if (capacity <= 1U << SMALLEST_BITS)
+        return 0;
+    return 64 - (unsigned)__builtin_clzll(capacity - 1) - SMALLEST_BITS;
+}
+
+struct buffer *buffer_acquire(size_t capacity) {
+    if (capacity > UINT32_MAX)
+        abort();
+    unsigned size_class = class_of(capacity);
+    if (size_class < CLASSES)
+        capacity = (size_t)1 << (size_class + SMALLEST_BITS);
+
+    pthread_mutex_lock(&pool.lock);
+    struct buffer *buffer = size_class < CLASSES ? pool.free[size_class] : NULL;
+    if (buffer) {
+        pool.free[size_class] = buffer->next;
+        pool.usage.cached -= capacity;
+    }
+    pool.usage.held += capacity;
+    pthread_mutex_unlock(&pool.lock);
+
+    if (!buffer)
+        buffer = memory_resize(NULL, sizeof *buffer + capacity);
+    ASAN_UNPOISON_MEMORY_REGION(buffer->bytes, capacity);
+    *buffer = (struct buffer){.capacity = (uint32_t)capacity, .held = true};
+    return buffer;
+}
+
+void buffer_release(struct buffer **owner) {
+    struct buffer *buffer = *owner;
+    if (!buffer)
+        return;
+    *owner = NULL;
+    assert(buffer->held && "a buffer was released twice");
+    buffer->held = false;
+    ASAN_POISON_MEMORY_REGION(buffer->bytes, buffer->capacity);
+    unsigned size_class = class_of(buffer->capacity);
+
+    pthread_mutex_lock(&pool.lock);
+    pool.usage.held -= buffer->capacity;
+    bool keep = size_class < CLASSES && pool.usage.cached + buffer->capacity <= BUFFER_CACHE_LIMIT;
+    if (keep) {
+        buffer->next = pool.free[size_class];
+        pool.free[size_class] = buffer;
+        pool.usage.cached += buffer->capacity;
+    }
+    pthread_mutex_unlock(&pool.lock);
+
+    if (!keep)
+        free(buffer);
+}
+
+void buffer_grow(struct buffer **buffer, size_t size) {
+    struct slice content = buffer_slice(*buffer);
+    /* Half as much again keeps appending linear above the largest class too. */
+    struct buffer *larger = buffer_acquire(content.size + content.size / 2 + size);
+    memcpy(larger->bytes, content.bytes, content.size);
+    larger->end = content.size;
+    buffer_release(buffer);
+    *buffer = larger;
+}
+
+void buffer_printf(struct buffer **buffer, const char *format, ...) {
+    for (size_t room = 64;;) {
+        char *at = (char *)buffer_reserve(buffer, room);
+        va_list arguments;
+        va_start(arguments, format);
+        size_t size = (size_t)vsnprintf(at, room, format, arguments);
+        va_end(arguments);
+        if (size < room) {
+            (*buffer)->end += size;
+            return;
+        }
+        room = size + 1;
+    }
+}
+
+struct buffer_usage buffer_usage(void) {
+    pthread_mutex_lock(&pool.lock);
+    struct buffer_usage usage = pool.usage;
+    pthread_mutex_unlock(&pool.lock);
+    return usage;
+}
+
+void buffer_pool_close(void) {
+    assert(pool.usage.held == 0 && "a buffer leaked");
+    for (unsigned size_class = 0; size_class < CLASSES; size_class++) {
+        while (pool.free[size_class]) {
+            struct buffer *buffer = pool.free[size_class];
+            pool.free[size_class] = buffer->next;
+            free(buffer);
+        }
+    }
+    pool.usage.cached = 0;
+}

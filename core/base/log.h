@@ -1,0 +1,66 @@
+/* Log lines on standard error. Any thread may log, and none waits for the disk or a pipe. */
+#pragma once
+
+#include "base/memory.h"
+#include "base/slice.h"
+
+enum log_level { LOG_DEBUG, LOG_INFO, LOG_WARN, LOG_ERROR };
+enum log_format { LOG_AUTO, LOG_TEXT, LOG_JSON };
+
+/* Indexed by the enums, and ending in NULL. */
+extern const char *const LOG_LEVELS[];
+extern const char *const LOG_FORMATS[];
+
+struct log_field {
+    const char *name; /* NULL leaves the field out */
+    enum {
+        LOG_FIELD_TEXT,    /* any bytes: they are quoted and escaped */
+        LOG_FIELD_NUMBER,  /* `number` */
+        LOG_FIELD_LITERAL, /* a JSON number or boolean that we formatted */
+        LOG_FIELD_LINES,   /* text that a terminal shows indented, under the line */
+    } kind;
+    struct slice text;
+    uint64_t number;
+};
+
+struct log_line {
+    enum log_level level;
+    struct slice message;
+    const struct log_field *fields;
+    size_t field_count;
+    /* Lines with one key pass at a limited rate; the next to pass counts those left out. */
+    const char *sampling_key;
+};
+
+/* LOG_AUTO is text on a terminal and JSON elsewhere. */
+void log_configure(enum log_level level, enum log_format format);
+
+bool log_enabled(enum log_level level);
+void log_write(const struct log_line *line);
+
+/* Between these two a thread does the writing; otherwise `log_write` writes itself. */
+void log_start(void);
+void log_stop(void);
+
+static inline struct log_field log_slice(const char *name, struct slice text) {
+    return (struct log_field){text.size ? name : NULL, LOG_FIELD_TEXT, .text = text};
+}
+
+static inline struct log_field log_text(const char *name, const char *text) {
+    return log_slice(name, slice_text(text ? text : ""));
+}
+
+static inline struct log_field log_number(const char *name, uint64_t number) {
+    return (struct log_field){name, LOG_FIELD_NUMBER, .number = number};
+}
+
+#define LOG_SAMPLED(key, level, message, ...)                                                      \
+    do {                                                                                           \
+        if (log_enabled(level)) {                                                                  \
+            const struct log_field fields_[] = {{0}, __VA_ARGS__};                                 \
+            log_write(                                                                             \
+                &(struct log_line){level, slice_text(message), fields_, COUNT_OF(fields_), key});  \
+        }                                                                                          \
+    } while (0)
+
+#define LOG(level, message, ...) LOG_SAMPLED(NULL, level, message, __VA_ARGS__)

@@ -1,0 +1,14 @@
+/* One log line as text or JSON. Whatever bytes it is given, they stay inside their field. */
+#pragma once
+
+#include <time.h>
+
+#include "base/buffer.h"
+#include "base/log.h"
+
+/* Longer text is cut, and ends in an ellipsis. */
+enum { LOG_TEXT_LIMIT = 8192 };
+
+/* `suppressed` is the number of like lines that were left out before this one. */
+void log_format(struct buffer **out, enum log_format format, const struct log_line *line,
+                struct timespec time, uint64_t suppressed);

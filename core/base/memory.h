@@ -1,0 +1,15 @@
+/* Allocation. Limits keep us within memory, so a refusal by the system ends the process. */
+#pragma once
+
+#include <stddef.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+/* Zeroed. */
+void *memory_new(size_t count, size_t size) __attribute__((returns_nonnull));
+
+void *memory_resize(void *block, size_t size) __attribute__((returns_nonnull));
+
+/* A copy of `bytes` with a NUL after it. */
+char *memory_copy(const void *bytes, size_t size) __attribute__((returns_nonnull));

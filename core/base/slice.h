@@ -1,0 +1,28 @@
+/* A view of bytes that somebody else owns. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+struct slice {
+    const uint8_t *bytes;
+    size_t size;
+};
+
+static inline struct slice slice_of(const void *bytes, size_t size) {
+    return (struct slice){bytes, size};
+}
+
+static inline struct slice slice_text(const char *text) {
+    return slice_of(text, strlen(text));
+}
+
+static inline struct slice slice_skip(struct slice slice, size_t count) {
+    return slice_of(slice.bytes + count, slice.size - count);
+}
+
+static inline bool slice_is(struct slice slice, const char *text) {
+    return slice.size == strlen(text) && (!slice.size || !memcmp(slice.bytes, text, slice.size));
+}

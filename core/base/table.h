@@ -1,0 +1,32 @@
+/* Objects named by index and generation, so that a name that outlives its object finds nothing.
+ * Indexes are reused and stay dense. Objects never move. */
+#pragma once
+
+#include "base/pages.h"
+
+enum { TABLE_GENERATION_BITS = 24 };
+
+struct table_key {
+    uint32_t index, generation;
+};
+
+struct table {
+    struct pages slots;
+    uint32_t count;     /* objects in the table */
+    uint32_t end;       /* every index is below this */
+    uint32_t last_free; /* an index plus one, or 0 */
+};
+
+void table_init(struct table *table, size_t object_size);
+void table_free(struct table *table);
+
+/* A new, zeroed object. */
+void *table_add(struct table *table, struct table_key *key);
+
+void table_remove(struct table *table, uint32_t index);
+
+/* NULL if the object was removed, even when its index is in use again. */
+void *table_find(const struct table *table, struct table_key key);
+
+/* The object now at `index`, or NULL. */
+void *table_at(const struct table *table, uint32_t index);

@@ -1,0 +1,10 @@
+/* The commands of `moongate`, one file each. `argv[0]` is the command's name, and the result is the
+ * exit status. */
+#pragma once
+
+enum { EXIT_USAGE = 2 };
+
+int command_run(int argc, char **argv);
+int command_check(int argc, char **argv);
+int command_send(int argc, char **argv);
+int command_options(int argc, char **argv);

@@ -1,0 +1,16 @@
+/* JSON to and from msgpack, keeping every digit of every 64-bit integer. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+/* Appends the one JSON value in `json` as msgpack. An integer outside the 64-bit range, or a
+ * number too large for a double, is an error and is never rounded. */
+bool json_to_msgpack(struct buffer **out, struct slice json, struct error *error);
+
+/* Appends the one value in `msgpack` (no bytes mean nil) as compact JSON.
+ *   bin, and str that is not UTF-8    a base64 string
+ *   ext                               {"type": N, "bytes": base64}
+ *   NaN and the infinities            null
+ *   a key that is no string           its JSON text, as a string; a container there is an error */
+bool json_from_msgpack(struct buffer **out, struct slice msgpack, struct error *error);

@@ -1,0 +1,44 @@
+/* Appends msgpack to a buffer: msgpack-c's packer, inlined. It gives `pack_nil`, `pack_true`,
+ * `pack_false`, `pack_int64`, `pack_uint64`, `pack_array`, `pack_map` and the like. */
+#pragma once
+
+#include <math.h>
+#include <msgpack/pack_define.h>
+#include <msgpack/timestamp.h>
+#include <unistr.h>
+
+#include "base/buffer.h"
+#include "wire/tape.h"
+
+#define msgpack_pack_inline_func(name) static inline int pack##name
+#define msgpack_pack_user struct buffer **
+#define msgpack_pack_append_buffer(out, bytes, size)                                               \
+    return (buffer_append(out, slice_of(bytes, size)), 0)
+#include <msgpack/pack_template.h>
+
+/* A whole number that a double holds exactly becomes an integer. */
+static inline void pack_number(struct buffer **out, double number) {
+    bool exact = fabs(number) <= (double)TAPE_EXACT_LIMIT && number == (double)(int64_t)number;
+    if (exact && (number != 0 || !signbit(number)))
+        pack_int64(out, (int64_t)number);
+    else
+        pack_double(out, number);
+}
+
+static inline void pack_binary(struct buffer **out, struct slice bytes) {
+    pack_bin(out, bytes.size);
+    buffer_append(out, bytes);
+}
+
+/* str if it is UTF-8, else bin. */
+static inline void pack_string(struct buffer **out, struct slice text) {
+    if (u8_check(text.bytes, text.size))
+        pack_bin(out, text.size);
+    else
+        pack_str(out, text.size);
+    buffer_append(out, text);
+}
+
+static inline void pack_text(struct buffer **out, const char *text) {
+    pack_string(out, slice_text(text));
+}
