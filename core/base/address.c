@@ -19,9 +19,9 @@ static bool resolve(struct address *address, const char *host, struct error *err
         return error_set(error, "cannot resolve \"%s\": %s", host, gai_strerror(failure));
     /* A name with both kinds, such as localhost, means the one that every device can reach. */
     const struct addrinfo *chosen = found;
-    while (chosen && chosen->ai_family != AF_INET)
+    while (chosen->ai_family != AF_INET && chosen->ai_next)
         chosen = chosen->ai_next;
-    *address = address_from_socket((chosen ? chosen : found)->ai_addr);
+    *address = address_from_socket((chosen->ai_family == AF_INET ? chosen : found)->ai_addr);
     freeaddrinfo(found);
     return true;
 }

@@ -24,8 +24,8 @@ struct buffer_usage {
 /* An empty buffer with room for at least `capacity` bytes, which must be under 4 GiB. */
 struct buffer *buffer_acquire(size_t capacity);
 
-/* Sets `*buffer` to NULL. */
-void buffer_release(struct buffer **buffer);
+/* Sets `*owner` to NULL. */
+void buffer_release(struct buffer **owner);
 
 /* Moves the content so that `size` more bytes fit. Use `buffer_reserve`. */
 void buffer_grow(struct buffer **buffer, size_t size);

@@ -246,7 +246,7 @@ static void format_double(char *text, size_t size, double number) {
 }
 
 static void write_number(yajl_gen json, const struct tape_item *item) {
-    char text[32];
+    char text[48];
     if (item->kind == TAPE_INT)
         snprintf(text, sizeof text, "%" PRId64, item->i64);
     else if (item->kind == TAPE_UINT)
