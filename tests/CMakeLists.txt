@@ -1,0 +1,11 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB_RECURSE UNIT_SOURCES CONFIGURE_DEPENDS unit/*.c)
+add_executable(unit-tests ${UNIT_SOURCES})
+target_include_directories(unit-tests PRIVATE unit)
+target_link_libraries(unit-tests PRIVATE core PkgConfig::CMOCKA)
+add_test(NAME unit COMMAND unit-tests)
+
+add_executable(spec-runner spec_runner.c)
+target_link_libraries(spec-runner PRIVATE core)
+add_test(NAME spec COMMAND spec-runner WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

@@ -1,0 +1,215 @@
+#include "wire/json.h"
+
+#include "test.h"
+#include "wire/pack.h"
+
+static void assert_packs(const char *json, struct slice msgpack) {
+    struct buffer *out = NULL;
+    struct error error;
+    if (!json_to_msgpack(&out, slice_text(json), &error))
+        fail_msg("%s: %s", json, error.text);
+    assert_slice_equal(buffer_slice(out), msgpack);
+    buffer_release(&out);
+}
+
+static void assert_prints(struct slice msgpack, const char *json) {
+    struct buffer *out = NULL;
+    assert_true(json_from_msgpack(&out, msgpack, &(struct error){0}));
+    assert_string_equal(test_text(&out), json);
+    buffer_release(&out);
+}
+
+static void assert_both_ways(const char *json, struct slice msgpack) {
+    assert_packs(json, msgpack);
+    assert_prints(msgpack, json);
+}
+
+/* A refusal must also leave the output as it was. */
+static void assert_refuses(bool (*convert)(struct buffer **, struct slice, struct error *),
+                           struct slice input, const char *cause) {
+    struct buffer *out = NULL;
+    struct error error = {0};
+    buffer_append(&out, BYTES("before"));
+    assert_false(convert(&out, input, &error));
+    assert_contains(error.text, cause);
+    assert_null(strchr(error.text, '\n'));
+    assert_slice_equal(buffer_slice(out), BYTES("before"));
+    buffer_release(&out);
+}
+
+TEST(json_keeps_every_digit_of_an_integer) {
+    assert_both_ways("0", BYTES("\0"));
+    assert_both_ways("359769031878322", BYTES("\xcf\0\x01\x47\x35\x41\x58\xa6\xb2"));
+    assert_both_ways("9007199254740992", BYTES("\xcf\0\x20\0\0\0\0\0\0"));
+    assert_both_ways("9007199254740993", BYTES("\xcf\0\x20\0\0\0\0\0\1"));
+    assert_both_ways("-9223372036854775808", BYTES("\xd3\x80\0\0\0\0\0\0\0"));
+    assert_both_ways("18446744073709551615", BYTES("\xcf\xff\xff\xff\xff\xff\xff\xff\xff"));
+}
+
+TEST(json_prints_the_fewest_digits_of_a_float) {
+    static const struct {
+        double number;
+        const char *text;
+    } CASES[] = {
+        {21.5, "21.5"},
+        {0.1, "0.1"},
+        {0.1 + 0.2, "0.30000000000000004"},
+        {-0.0, "-0.0"},
+        {1e23, "1e+23"},
+        {0x1p-1074, "5e-324"},
+        {0x1p-24, "5.960464477539063e-08"},
+        {-0x1p89, "-6.189700196426902e+26"},
+        {0x1.fffffffffffffp1023, "1.7976931348623157e+308"},
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        struct buffer *msgpack = NULL;
+        pack_double(&msgpack, CASES[i].number);
+        assert_both_ways(CASES[i].text, buffer_slice(msgpack));
+        buffer_release(&msgpack);
+    }
+    assert_packs("-0", BYTES("\xcb\x80\0\0\0\0\0\0\0"));
+    assert_packs("0e-999", BYTES("\xcb\0\0\0\0\0\0\0\0"));
+}
+
+TEST(json_keeps_containers_and_text) {
+    assert_both_ways("[[],{},null,true,false]", BYTES("\x95\x90\x80\xc0\xc3\xc2"));
+    assert_both_ways("{\"z\":{\"\":[1]},\"y\":2}", BYTES("\x82\xa1z\x81\xa0\x91\1\xa1y\2"));
+    assert_both_ways("{\"\\u0000\":\"x\\u0000y\"}", BYTES("\x81\xa1\0\xa3x\0y"));
+    assert_both_ways("\"\\\"\\\\\\né\"", BYTES("\xa5\"\\\né"));
+    assert_both_ways("\"\\\\ud800\"", BYTES("\xa6\\ud800"));
+    assert_packs("\"\\ud83d\\uDE00\\u00e9\\/\"", BYTES("\xa7😀é/"));
+    assert_packs("\xef\xbb\xbf [ 1 ]\r\n", BYTES("\x91\1"));
+}
+
+TEST(json_stands_in_for_what_only_msgpack_has) {
+    assert_prints(BYTES(""), "null");
+    assert_prints(BYTES("\x93\xc4\0\xc4\1x\xc4\3xyz"), "[\"\",\"eA==\",\"eHl6\"]");
+    assert_prints(BYTES("\xa2\xff\xfe"), "\"//4=\"");
+    assert_prints(BYTES("\xd5\xffhi"), "{\"type\":-1,\"bytes\":\"aGk=\"}");
+    assert_prints(BYTES("\x92\xca\x7f\xc0\0\0\xca\xff\x80\0\0"), "[null,null]");
+    assert_prints(BYTES("\x85\xff\1\xc0\2\xc3\3\xc4\1x\4\xd4\1x\5"),
+                  "{\"-1\":1,\"null\":2,\"true\":3,\"eA==\":4,"
+                  "\"{\\\"type\\\":1,\\\"bytes\\\":\\\"eA==\\\"}\":5}");
+    assert_refuses(json_from_msgpack, BYTES("\x92\x81\x91\1\1\2"), "as a key");
+    assert_refuses(json_from_msgpack, BYTES("\x81\x80\1"), "as a key");
+    assert_refuses(json_from_msgpack, BYTES("\x92\1"), "cut short");
+}
+
+TEST(json_refuses_what_it_would_have_to_change) {
+    static const char *const CASES[][2] = {
+        {"18446744073709551616", "does not fit in 64 bits"},
+        {"[-9223372036854775809]", "byte 21: the integer does not fit in 64 bits"},
+        {"1e309", "range of a double"},
+        {"-1e-400", "range of a double"},
+        {"\"\\ud800\"", "byte 2: the \\u escape is half of a surrogate pair"},
+        {"\"\\uDC00\"", "surrogate"},
+        {"\"\\ud800\\u0041\"", "surrogate"},
+        {"\"\\ud800\\ud800\\udc00\"", "surrogate"},
+        {"\"x\xff\"", "byte 3: the text is not UTF-8"},
+        {"\"\xc0\x80\"", "not UTF-8"},
+        {"\"\xed\xa0\x80\"", "not UTF-8"},
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++)
+        assert_refuses(json_to_msgpack, slice_text(CASES[i][0]), CASES[i][1]);
+}
+
+TEST(json_refuses_bad_syntax) {
+    static const char *const CASES[][2] = {
+        {"", "empty"},
+        {" ", "ends before the value"},
+        {"\xef\xbb\xbf", "ends before the value"},
+        {"[1", "ends before the value"},
+        {"1 2", "more text follows"},
+        {"[] 2", "more text follows"},
+        {"[] \"x", "byte 4: the string has no closing quote"},
+        {"[1,]", "byte 4"},
+        {"\xef\xbb\xbf[1,]", "byte 7"},
+        {"{\"a\" true}", "colon"},
+        {"[01]", "bad JSON at byte"},
+        {"NaN", "byte 1"},
+        {"/**/1", "byte 1"},
+        {"\f1", "control character"},
+        {"\"\n\"", "inside string"},
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++)
+        assert_refuses(json_to_msgpack, slice_text(CASES[i][0]), CASES[i][1]);
+    assert_refuses(json_to_msgpack, BYTES("1\0"), "bad JSON at byte");
+}
+
+TEST(json_nests_as_deep_as_a_tape) {
+    char json[2 * TAPE_DEPTH_LIMIT + 3] = "", msgpack[TAPE_DEPTH_LIMIT];
+    memset(json, '[', TAPE_DEPTH_LIMIT + 1);
+    memset(json + TAPE_DEPTH_LIMIT + 1, ']', TAPE_DEPTH_LIMIT + 1);
+    assert_refuses(json_to_msgpack, slice_text(json), "byte 33: the value is nested more than 32");
+    json[2 * TAPE_DEPTH_LIMIT + 1] = '\0';
+    memset(msgpack, 0x91, sizeof msgpack);
+    msgpack[TAPE_DEPTH_LIMIT - 1] = '\x90';
+    assert_both_ways(json + 1, slice_of(msgpack, sizeof msgpack));
+}
+
+static void pack_random_text(struct buffer **out) {
+    uint8_t text[4 * 20];
+    size_t size = 0;
+    for (size_t count = test_random_below(20); count; count--) {
+        ucs4_t c = (ucs4_t)test_random_below(test_random_below(2) ? 0x80 : 0x110000);
+        int width = u8_uctomb(text + size, c, 4);
+        size += width > 0 ? (size_t)width : 0;
+    }
+    pack_string(out, slice_of(text, size));
+}
+
+/* Any value that JSON holds as it is. */
+static void pack_random(struct buffer **out, int depth) {
+    struct tape_item bits = {.u64 = test_random()};
+    size_t choice = test_random_below(depth ? 8 : 6), count = test_random_below(20);
+    if (choice == 0) {
+        (count % 2 ? pack_nil : pack_true)(out);
+    } else if (choice == 1) {
+        pack_uint64(out, bits.u64 >> test_random_below(64));
+    } else if (choice == 2) {
+        pack_int64(out, -1 - (int64_t)(bits.u64 >> 1 >> test_random_below(64)));
+    } else if (choice == 3) {
+        /* A whole float of up to 17 digits may come back as an integer. */
+        bool kept = bits.number != trunc(bits.number) || fabs(bits.number) >= 1e17;
+        pack_double(out, isfinite(bits.number) && kept ? bits.number : 0.5);
+    } else if (choice < 6) {
+        pack_random_text(out);
+    } else {
+        (choice == 6 ? pack_map : pack_array)(out, count);
+        while (count--) {
+            if (choice == 6)
+                pack_random_text(out);
+            pack_random(out, depth - 1);
+        }
+    }
+}
+
+TEST(json_round_trips_random_values) {
+    for (int round = 0; round < 1000; round++) {
+        struct buffer *msgpack = NULL, *json = NULL;
+        pack_random(&msgpack, round % 5);
+        assert_true(json_from_msgpack(&json, buffer_slice(msgpack), &(struct error){0}));
+        assert_packs(test_text(&json), buffer_slice(msgpack));
+        buffer_release(&msgpack);
+        buffer_release(&json);
+    }
+}
+
+TEST(json_refuses_a_text_cut_at_any_offset) {
+    struct slice json = BYTES("{\"é\\ud83d\\ude00\\\\\":[-1.5e+3,true,null,{\"\":\"\\\"\"}]}");
+    for (size_t size = 0; size < json.size; size++)
+        assert_refuses(json_to_msgpack, slice_of(json.bytes, size), "bad JSON");
+}
+
+TEST(json_counts_the_items_of_a_long_array) {
+    struct buffer *json = NULL, *msgpack = NULL;
+    pack_array(&msgpack, 70000);
+    for (int i = 0; i < 70000; i++) {
+        buffer_append(&json, i ? BYTES(",[1]") : BYTES("[[1]"));
+        buffer_append(&msgpack, BYTES("\x91\1"));
+    }
+    buffer_append(&json, BYTES("]"));
+    assert_both_ways(test_text(&json), buffer_slice(msgpack));
+    buffer_release(&json);
+    buffer_release(&msgpack);
+}
