@@ -33,7 +33,8 @@ static const char HELP[] =
     "\n"
     "  moongate send 127.0.0.1:9000 0x0100 '{\"id\":\"sensor-1\",\"secret\":\"demo\"}'\n";
 
-enum { DEFAULT_TIMEOUT_MS = 10000, SECONDS_LIMIT = 1000000000, READ_SIZE = 16 << 10 };
+enum { DEFAULT_TIMEOUT_MS = 10000, READ_SIZE = 16 << 10 };
+static const double SECONDS_LIMIT = 1e9;
 
 struct plan {
     struct player_options options;

@@ -14,6 +14,7 @@
 #define msgpack_pack_user struct buffer **
 #define msgpack_pack_append_buffer(out, bytes, size)                                               \
     return (buffer_append(out, slice_of(bytes, size)), 0)
+#define msgpack_pack_ext pack_ext /* the template calls this one by its library name */
 #include <msgpack/pack_template.h>
 
 /* A whole number that a double holds exactly becomes an integer. */
