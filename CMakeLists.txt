@@ -36,7 +36,7 @@ find_library(EV ev REQUIRED)
 find_library(UNISTRING unistring REQUIRED)
 
 include(core/vm/embed.cmake)
-file(GLOB_RECURSE LUA_MODULES CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} lua/*.lua)
+file(GLOB LUA_MODULES CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} lua/moongate/*.lua)
 embed_files(${PROJECT_BINARY_DIR}/embedded.c ${LUA_MODULES}
             core/wire/tape_item.h core/vm/ffi.h core/script/ffi.h)
 

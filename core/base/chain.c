@@ -36,7 +36,7 @@ void chain_splice(struct chain *to, struct chain *from) {
     *from = (struct chain){0};
 }
 
-void chain_consume(struct chain *chain, size_t size) {
+void chain_shrink(struct chain *chain, size_t size) {
     assert(size <= chain->size);
     chain->size -= size;
     while (chain->head && size >= buffer_size(chain->head)) {

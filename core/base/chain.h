@@ -18,11 +18,21 @@ void chain_append(struct chain *chain, struct slice bytes);
 /* Moves all of `from` to the end of `to`. */
 void chain_splice(struct chain *to, struct chain *from);
 
-/* Drops the first `size` bytes. */
-void chain_consume(struct chain *chain, size_t size);
+/* Drops `size` bytes, and the buffers that this empties. Use `chain_consume`. */
+void chain_shrink(struct chain *chain, size_t size);
 
 /* The memory that the chain holds, which is more than its content. */
 size_t chain_footprint(const struct chain *chain);
+
+/* Drops the first `size` bytes. */
+static inline void chain_consume(struct chain *chain, size_t size) {
+    if (size < buffer_size(chain->head)) {
+        chain->head->start += size;
+        chain->size -= size;
+    } else {
+        chain_shrink(chain, size);
+    }
+}
 
 static inline void chain_clear(struct chain *chain) {
     chain_consume(chain, chain->size);

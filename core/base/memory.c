@@ -20,6 +20,10 @@ void *memory_resize(void *block, size_t size) {
     return granted(realloc(block, size));
 }
 
+void *memory_aligned(size_t size) {
+    return granted(aligned_alloc(size, size));
+}
+
 char *memory_copy(const void *bytes, size_t size) {
     char *copy = memory_new(size + 1, 1);
     return size ? memcpy(copy, bytes, size) : copy;

@@ -1,0 +1,56 @@
+#include "app/crew.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "reactor/acceptor.h"
+#include "reactor/reactor.h"
+#include "worker/worker.h"
+
+bool crew_start(struct crew *crew, const struct config *config, struct error *error) {
+    struct bus *bus = &crew->bus;
+    crew->acceptor = acceptor_start(bus, config, error);
+    if (!crew->acceptor)
+        return false;
+    crew->reactors = memory_new(bus->reactor_count, sizeof(struct reactor *));
+    crew->workers = memory_new(bus->worker_count, sizeof(struct worker *));
+    for (unsigned i = 0; i < bus->reactor_count; i++)
+        crew->reactors[i] = reactor_start(bus, config, i);
+    for (unsigned i = 0; i < bus->worker_count; i++)
+        crew->workers[i] = worker_start(bus, config, i);
+    return true;
+}
+
+static unsigned send_to(struct channel *channels, unsigned count, const struct message *order) {
+    for (unsigned i = 0; i < count; i++)
+        mailbox_send(&channels[i], order, (struct slice){0});
+    return count;
+}
+
+unsigned crew_order(struct crew *crew, unsigned roles, enum message_kind kind,
+                    const struct config *config) {
+    struct bus *bus = &crew->bus;
+    const struct message order = {.kind = (uint8_t)kind, .pointer = config};
+    /* Workers first: a connection must never reach one that has no scripts yet. */
+    unsigned count = send_to(bus->workers, roles & CREW_WORKERS ? bus->worker_count : 0, &order);
+    count += send_to(bus->reactors, roles & CREW_REACTORS ? bus->reactor_count : 0, &order);
+    return count + send_to(&bus->acceptor, roles & CREW_ACCEPTOR ? 1 : 0, &order);
+}
+
+void crew_finish(struct crew *crew) {
+    struct bus *bus = &crew->bus;
+    /* Any thread may still wake another's loop, so all end before any is freed. */
+    acceptor_join(crew->acceptor);
+    for (unsigned i = 0; i < bus->reactor_count; i++)
+        reactor_join(crew->reactors[i]);
+    for (unsigned i = 0; i < bus->worker_count; i++)
+        worker_join(crew->workers[i]);
+
+    acceptor_free(crew->acceptor);
+    for (unsigned i = 0; i < bus->reactor_count; i++)
+        reactor_free(crew->reactors[i]);
+    for (unsigned i = 0; i < bus->worker_count; i++)
+        worker_free(crew->workers[i]);
+    free(crew->reactors);
+    free(crew->workers);
+}

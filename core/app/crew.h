@@ -1,0 +1,24 @@
+/* The gateway's threads, and the main thread's way of giving them orders. */
+#pragma once
+
+#include "bus/bus.h"
+#include "config/config.h"
+
+enum crew_role { CREW_ACCEPTOR = 1, CREW_REACTORS = 2, CREW_WORKERS = 4, CREW_ALL = 7 };
+
+struct crew {
+    struct bus bus;
+    struct acceptor *acceptor;
+    struct reactor **reactors;
+    struct worker **workers;
+};
+
+/* `crew->bus` is ready. Starts every thread, or none. */
+bool crew_start(struct crew *crew, const struct config *config, struct error *error);
+
+/* Sends an order to the threads with these roles, and returns how many will report. */
+unsigned crew_order(struct crew *crew, unsigned roles, enum message_kind kind,
+                    const struct config *config);
+
+/* After a STOP to all. */
+void crew_finish(struct crew *crew);

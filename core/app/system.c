@@ -1,0 +1,49 @@
+#include "app/system.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "base/log.h"
+
+/* What a listener with no `max_connections` is expected to hold at least. */
+enum { USUAL_CONNECTIONS = 5000, DESCRIPTORS_PER_THREAD = 3, SPARE_DESCRIPTORS = 32 };
+
+static void check_descriptors(const struct config *config) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    if (!setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}))
+        limit.rlim_cur = limit.rlim_max;
+
+    uint64_t threads = config->gateway.reactors + config->gateway.workers;
+    uint64_t needed = SPARE_DESCRIPTORS + DESCRIPTORS_PER_THREAD * threads, connections = 0;
+    for (size_t i = 0; i < config->listener_count; i++)
+        connections += 1 + config->listeners[i].max_connections;
+    needed += connections > config->listener_count ? connections : USUAL_CONNECTIONS;
+    if (limit.rlim_cur < needed)
+        LOG(LOG_WARN, "the descriptor limit is too low: raise `ulimit -Hn` or LimitNOFILE",
+            log_number("limit", limit.rlim_cur), log_number("needed", needed));
+}
+
+static unsigned long read_somaxconn(void) {
+    char text[32];
+    FILE *file = fopen("/proc/sys/net/core/somaxconn", "re");
+    if (!file)
+        return ULONG_MAX;
+    unsigned long value = fgets(text, sizeof text, file) ? strtoul(text, NULL, 10) : ULONG_MAX;
+    fclose(file);
+    return value;
+}
+
+void system_prepare(const struct config *config) {
+    check_descriptors(config);
+    unsigned long somaxconn = read_somaxconn();
+    for (size_t i = 0; i < config->listener_count; i++) {
+        const struct listener_config *listener = &config->listeners[i];
+        if (somaxconn < listener->backlog)
+            LOG(LOG_WARN, "net.core.somaxconn is below the backlog: raise it with sysctl",
+                log_text("listener", listener->block.name), log_number("somaxconn", somaxconn),
+                log_number("backlog", listener->backlog));
+    }
+}

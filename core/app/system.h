@@ -1,0 +1,7 @@
+/* What the gateway needs from the operating system. */
+#pragma once
+
+#include "config/config.h"
+
+/* Raises the descriptor limit as far as allowed, and warns of limits that the config outgrows. */
+void system_prepare(const struct config *config);

@@ -1,0 +1,36 @@
+#include "base/spelling.h"
+
+#include <ctype.h>
+#include <string.h>
+
+enum { LONGEST = 63 };
+
+static size_t least(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+static size_t edit_distance(const char *typed, const char *name, size_t name_size) {
+    size_t row[LONGEST + 1];
+    for (size_t j = 0; j <= name_size; j++)
+        row[j] = j;
+    for (; *typed; typed++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= name_size; j++) {
+            size_t replaced = diagonal + (tolower((unsigned char)*typed) != name[j - 1]);
+            diagonal = row[j];
+            row[j] = least(replaced, least(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[name_size];
+}
+
+void spelling_offer(struct spelling *spelling, const char *name) {
+    size_t size = strnlen(name, LONGEST);
+    size_t distance = edit_distance(spelling->typed, name, size);
+    if (distance > size / 2 && !(*spelling->typed && strstr(name, spelling->typed)))
+        return;
+    if (!spelling->nearest || distance < spelling->distance) {
+        spelling->nearest = name;
+        spelling->distance = distance;
+    }
+}

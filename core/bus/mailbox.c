@@ -1,0 +1,27 @@
+#include "bus/mailbox.h"
+
+uint8_t *outbox_write(struct outbox *outbox, struct handle handle, size_t size) {
+    struct message *last = outbox->last_write;
+    if (last && handle_bits(last->handle) == handle_bits(handle)) {
+        size_t growth = message_span(last->size + size) - message_span(last->size);
+        if (growth <= buffer_room(outbox->staged.tail)) {
+            chain_extend(&outbox->staged, growth);
+            last->size += (uint32_t)size;
+            return last->payload + last->size - size;
+        }
+    }
+    struct message head = {.kind = MESSAGE_WRITE, .handle = handle};
+    outbox->last_write = message_add(&outbox->staged, &head, size);
+    return outbox->last_write->payload;
+}
+
+void outbox_flush(struct outbox *outbox) {
+    outbox->last_write = NULL;
+    channel_send(outbox->channel, &outbox->staged);
+}
+
+void mailbox_send(struct channel *channel, const struct message *head, struct slice payload) {
+    struct chain batch = {0};
+    message_push(&batch, head, payload);
+    channel_send(channel, &batch);
+}

@@ -1,0 +1,42 @@
+/* One thread's ends of the channels: an inbox to read from, and an outbox for each receiver. */
+#pragma once
+
+#include "bus/message.h"
+#include "io/channel.h"
+
+struct inbox {
+    struct channel *channel;
+    struct chain backlog;
+    bool lent; /* the first message of the backlog was handed out */
+};
+
+/* Messages wait here, unshared, until `outbox_flush`. */
+struct outbox {
+    struct channel *channel;
+    struct chain staged;
+    struct message *last_write; /* if nothing was staged after it */
+};
+
+/* The next message, valid until the next call, or NULL. */
+static inline const struct message *inbox_next(struct inbox *inbox) {
+    if (inbox->lent)
+        message_drop_first(&inbox->backlog);
+    if (!inbox->backlog.size)
+        channel_take(inbox->channel, &inbox->backlog);
+    inbox->lent = inbox->backlog.size > 0;
+    return message_first(&inbox->backlog);
+}
+
+static inline void outbox_post(struct outbox *outbox, const struct message *head,
+                               struct slice payload) {
+    message_push(&outbox->staged, head, payload);
+    outbox->last_write = NULL;
+}
+
+/* Room for `size` bytes of a connection's output. Writes in a row make one message. */
+uint8_t *outbox_write(struct outbox *outbox, struct handle handle, size_t size);
+
+void outbox_flush(struct outbox *outbox);
+
+/* Sends one message at once. */
+void mailbox_send(struct channel *channel, const struct message *head, struct slice payload);

@@ -1,0 +1,102 @@
+/* What threads tell each other. Messages lie one after another in a chain, payloads included, so
+ * a receiver never sees memory that the sender will use again.
+ *
+ * A connection's life: its reactor sends OPEN, any FRAMEs, and one END. Its worker answers the END
+ * with DONE after the last handler, and only then is the handle's index used again. */
+#pragma once
+
+#include "base/address.h"
+#include "base/chain.h"
+#include "bus/handle.h"
+
+enum message_kind {
+    /* Reactor to worker, for the script. */
+    MESSAGE_OPEN,    /* type: the listener. Payload: the peer's struct address */
+    MESSAGE_FRAME,   /* flags, type, number: the frame's. Payload: its body */
+    MESSAGE_IDLE,    /* type: enum idle_kind */
+    MESSAGE_DRAINED, /* answers PROBE once output is at the low watermark */
+    MESSAGE_END,     /* type: enum reason. Payload: struct ending */
+
+    /* Worker to reactor. */
+    MESSAGE_WRITE,      /* payload: bytes for the socket */
+    MESSAGE_PROBE,      /* asks for DRAINED */
+    MESSAGE_PAUSE,      /* flags: 1 to stop reading, 0 to go on */
+    MESSAGE_LOGGED_IN,  /* conn:login was called */
+    MESSAGE_LOGIN_OVER, /* a frame with MESSAGE_LOGIN_FRAME was handled */
+    MESSAGE_SET_IDLE,   /* number: milliseconds */
+    MESSAGE_CLOSE,      /* type: enum reason. Payload: the script's own name for it, if any */
+    MESSAGE_DONE,
+
+    /* A reactor ends each batch with MARK, which the worker returns as CREDIT on reaching it. */
+    MESSAGE_MARK,   /* handle: the two threads. Number: the batch's footprint */
+    MESSAGE_CREDIT, /* the same */
+
+    /* Between the acceptor and a reactor. type: the listener. */
+    MESSAGE_ACCEPTED, /* number: the descriptor. Payload: the peer's struct address */
+    MESSAGE_RELEASED,
+
+    /* From the main thread. Each is answered with one REPORT. */
+    MESSAGE_PREPARE, /* load the scripts of the config in `pointer`, and hold them ready */
+    MESSAGE_DISCARD,
+    MESSAGE_COMMIT, /* switch to the config in `pointer` */
+    MESSAGE_DRAIN,  /* reported when the thread has nothing left to do */
+    MESSAGE_STOP,
+    MESSAGE_REPORT, /* payload: an error's text, or nothing */
+};
+
+/* Beside the native flags of a FRAME. */
+enum { MESSAGE_UNMATCHED = 0x40, MESSAGE_LOGIN_FRAME = 0x80 };
+
+enum idle_kind { IDLE_READ, IDLE_WRITE, IDLE_ALL };
+
+struct ending {
+    uint64_t lifetime_ms, unsent;
+    bool socket_gone;
+    char reason[64];
+};
+
+struct message {
+    uint32_t size; /* of the payload */
+    uint8_t kind, flags;
+    uint16_t type;
+    struct handle handle;
+    union {
+        uint64_t number;
+        const void *pointer;
+    };
+    uint8_t payload[];
+};
+
+static inline struct slice message_payload(const struct message *message) {
+    return slice_of(message->payload, message->size);
+}
+
+/* The bytes that a message takes in a chain. */
+static inline size_t message_span(size_t payload_size) {
+    return sizeof(struct message) + (payload_size + 7) / 8 * 8;
+}
+
+/* Adds a copy of `head` with room for a payload of `size` bytes. */
+static inline struct message *message_add(struct chain *chain, const struct message *head,
+                                          size_t size) {
+    struct message *message = (struct message *)chain_extend(chain, message_span(size));
+    *message = *head;
+    message->size = (uint32_t)size;
+    return message;
+}
+
+static inline void message_push(struct chain *chain, const struct message *head,
+                                struct slice payload) {
+    struct message *message = message_add(chain, head, payload.size);
+    if (payload.size)
+        memcpy(message->payload, payload.bytes, payload.size);
+}
+
+/* NULL if the chain is empty. */
+static inline const struct message *message_first(const struct chain *chain) {
+    return chain->head ? (const struct message *)buffer_slice(chain->head).bytes : NULL;
+}
+
+static inline void message_drop_first(struct chain *chain) {
+    chain_consume(chain, message_span(message_first(chain)->size));
+}

@@ -1,0 +1,27 @@
+/* Why a connection closed. The first cause wins, and has the same name wherever it shows. */
+#pragma once
+
+#define REASONS(X)                                                                                 \
+    X(PEER_CLOSED, "peer_closed")                                                                  \
+    X(RESET, "reset")                                                                              \
+    X(BAD_MAGIC, "bad_magic")                                                                      \
+    X(BAD_VERSION, "bad_version")                                                                  \
+    X(BAD_FLAGS, "bad_flags")                                                                      \
+    X(BAD_LENGTH, "bad_length")                                                                    \
+    X(FRAME_TOO_LARGE, "frame_too_large")                                                          \
+    X(IDLE_TIMEOUT, "idle_timeout")                                                                \
+    X(ALL_IDLE_TIMEOUT, "all_idle_timeout")                                                        \
+    X(PING_TIMEOUT, "ping_timeout")                                                                \
+    X(LOGIN_TIMEOUT, "login_timeout")                                                              \
+    X(PARTIAL_TIMEOUT, "partial_timeout")                                                          \
+    X(WRITE_TIMEOUT, "write_timeout")                                                              \
+    X(OUTPUT_LIMIT, "output_limit")                                                                \
+    X(SCRIPT, "script")                                                                            \
+    X(REFUSED, "refused")                                                                          \
+    X(SHUTDOWN, "shutdown")
+
+#define REASON_CONSTANT(constant, name) REASON_##constant,
+enum reason { REASONS(REASON_CONSTANT) REASON_COUNT };
+
+/* Indexed by the enum, and ending in NULL. */
+extern const char *const REASON_NAMES[];

@@ -1,0 +1,20 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "app/app.h"
+#include "cli/commands.h"
+#include "cli/config_argument.h"
+
+int command_check(int argc, char **argv) {
+    const char *path =
+        config_argument(argc, argv, "Loads the config and its scripts, and binds nothing.");
+    struct error error;
+    struct config *config = app_load(path, &error);
+    if (!config) {
+        fprintf(stderr, "%s\n", error.text);
+        return EXIT_FAILURE;
+    }
+    printf("%s: ok\n", path);
+    config_release(config);
+    return EXIT_SUCCESS;
+}

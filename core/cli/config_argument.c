@@ -1,0 +1,33 @@
+#include "cli/config_argument.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "cli/commands.h"
+
+static const char *const PLACES[] = {"moongate.lua", "conf/moongate.lua",
+                                     "/etc/moongate/moongate.lua"};
+
+const char *config_argument_default(void) {
+    for (size_t i = 0; i < COUNT_OF(PLACES); i++)
+        if (!access(PLACES[i], F_OK))
+            return PLACES[i];
+    return NULL;
+}
+
+const char *config_argument(int argc, char **argv, const char *summary) {
+    const char *path = argc > 1 ? argv[1] : config_argument_default();
+    if (argc <= 2 && path && path[0] != '-')
+        return path;
+    bool asked = argc == 2 && (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"));
+    if (!path)
+        fprintf(stderr, "moongate %s: there is no config file here\n", argv[0]);
+    fprintf(asked ? stdout : stderr,
+            "Usage: moongate %s [CONFIG]\n\n%s\nCONFIG defaults to the first of %s, %s and %s.\n",
+            argv[0], summary, PLACES[0], PLACES[1], PLACES[2]);
+    exit(asked ? EXIT_SUCCESS : path ? EXIT_USAGE : EXIT_FAILURE);
+}

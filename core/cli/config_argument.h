@@ -1,0 +1,9 @@
+/* The CONFIG argument that several commands take. */
+#pragma once
+
+/* With no argument: moongate.lua, conf/moongate.lua or /etc/moongate/moongate.lua, whichever exists
+ * first. NULL if there is none. */
+const char *config_argument_default(void);
+
+/* For a command whose only argument is [CONFIG]. Ends the process on --help or bad usage. */
+const char *config_argument(int argc, char **argv, const char *summary);

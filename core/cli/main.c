@@ -1,0 +1,54 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/buffer.h"
+#include "base/memory.h"
+#include "base/spelling.h"
+#include "cli/commands.h"
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *arguments, *summary;
+} COMMANDS[] = {
+    {"run", command_run, "[CONFIG]", "Run the gateway. SIGHUP reloads, SIGTERM drains"},
+    {"check", command_check, "[CONFIG]", "Load the config and its scripts, and bind nothing"},
+    {"send", command_send, "ADDRESS ...", "Play one native device: JSON in, JSON out"},
+    {"options", command_options, "", "List every key of the config file"},
+};
+
+static void print_usage(FILE *out) {
+    fputs("Usage: moongate COMMAND ...\n\n", out);
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
+        fprintf(out, "  %-8s %-12s %s\n", COMMANDS[i].name, COMMANDS[i].arguments,
+                COMMANDS[i].summary);
+    fputs("\nEach command takes --help. `moongate --version` prints the version.\n", out);
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2) {
+        print_usage(stderr);
+        return EXIT_USAGE;
+    }
+    if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
+        print_usage(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (!strcmp(argv[1], "--version")) {
+        puts("moongate " MOONGATE_VERSION);
+        return EXIT_SUCCESS;
+    }
+    struct spelling spelling = {.typed = argv[1]};
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
+        if (!strcmp(argv[1], COMMANDS[i].name)) {
+            int status = COMMANDS[i].run(argc - 1, argv + 1);
+            buffer_pool_close();
+            return status;
+        }
+        spelling_offer(&spelling, COMMANDS[i].name);
+    }
+    fprintf(stderr, "moongate: unknown command \"%s\" (try `moongate %s`)\n", argv[1],
+            spelling.nearest ? spelling.nearest : "--help");
+    return EXIT_USAGE;
+}

@@ -1,0 +1,107 @@
+#include "config/block.h"
+
+#include <stdlib.h>
+
+#include "base/spelling.h"
+#include "config/value.h"
+#include "vm/lexer.h"
+
+/* `traits` are those that the option must have. */
+static const struct option *find(const struct option_table *table, const char *key, unsigned traits,
+                                 struct error *error) {
+    struct spelling spelling = {.typed = key};
+    for (const struct option *row = table->options; row < table->options + table->count; row++) {
+        if ((row->traits & traits) != traits)
+            continue;
+        if (!strcmp(row->name, key))
+            return row;
+        spelling_offer(&spelling, row->name);
+    }
+    error_set(error, "unknown key \"%s\"", key);
+    if (spelling.nearest)
+        error_set(error, "%s (did you mean \"%s\"?)", error->text, spelling.nearest);
+    return NULL;
+}
+
+static uint64_t bit_of(const struct option_table *table, const struct option *option) {
+    return 1ULL << (option - table->options);
+}
+
+static bool read_value(const struct option *option, struct config_block *values, lua_State *lua,
+                       const char *path, struct error *error) {
+    return value_read(option, values, lua, path, error) ||
+           error_set(error, "\"%s\" %s", option->name, error->text);
+}
+
+void block_defaults(struct block block) {
+    for (size_t i = 0; i < block.table->count; i++)
+        value_default(&block.table->options[i], block.values, block.source->path);
+}
+
+bool block_read(struct block block, lua_State *lua, struct error *error) {
+    for (lua_pushnil(lua); lua_next(lua, -2); lua_pop(lua, 1)) {
+        if (lua_type(lua, -2) != LUA_TSTRING) {
+            error_set(error, "a value has no key; write key = value");
+            return block_blame(block, NULL, error);
+        }
+        const char *key = lua_tostring(lua, -2);
+        const struct option *option = find(block.table, key, 0, error);
+        if (!option || !read_value(option, block.values, lua, block.source->path, error))
+            return block_blame(block, key, error);
+        block.values->given |= bit_of(block.table, option);
+    }
+    for (size_t i = 0; i < block.table->count; i++) {
+        const struct option *option = &block.table->options[i];
+        if (option->traits & OPTION_REQUIRED && !block_gives(block, option->name)) {
+            error_set(error, "\"%s\" is missing", option->name);
+            return block_blame(block, NULL, error);
+        }
+    }
+    return true;
+}
+
+bool block_gives(struct block block, const char *key) {
+    return block.values->given & bit_of(block.table, find(block.table, key, 0, &(struct error){0}));
+}
+
+bool block_blame(struct block block, const char *key, struct error *error) {
+    const struct config_block *values = block.values;
+    int line = key ? lexer_find_key(block.source->text, key, values->line) : values->line;
+    if (values->name)
+        error_set(error, "%s \"%s\": %s", block.table->name, values->name, error->text);
+    else
+        error_set(error, "%s: %s", block.table->name, error->text);
+    return error_set(error, "%s:%d: %s", block.source->path, line ? line : 1, error->text);
+}
+
+bool block_succeeds(struct block block, const struct config_block *old, struct error *error) {
+    for (size_t i = 0; i < block.table->count; i++) {
+        const struct option *option = &block.table->options[i];
+        if (option->traits & OPTION_FIXED && !value_equal(option, block.values, old)) {
+            error_set(error, "changing \"%s\" needs a restart", option->name);
+            return block_blame(block, option->name, error);
+        }
+    }
+    return true;
+}
+
+void block_free(struct block block) {
+    for (size_t i = 0; i < block.table->count; i++)
+        value_free(&block.table->options[i], block.values);
+    free(block.values->name);
+}
+
+bool config_propose(struct listener_config *listener, lua_State *lua, int index,
+                    struct error *error) {
+    struct listener_config overruled = {0};
+    for (lua_pushnil(lua); lua_next(lua, index); lua_pop(lua, 1)) {
+        const struct option *option =
+            find(&LISTENER_OPTIONS, lua_tostring(lua, -2), OPTION_PROPOSABLE, error);
+        if (!option)
+            return false;
+        bool given = listener->block.given & bit_of(&LISTENER_OPTIONS, option);
+        if (!read_value(option, given ? &overruled.block : &listener->block, lua, "", error))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,26 @@
+/* One block of the config file, read by its option table. */
+#pragma once
+
+#include "config/options.h"
+
+/* A block and its table, for the functions below. */
+struct block {
+    const struct option_table *table;
+    struct config_block *values;
+    const struct config_source *source;
+};
+
+void block_defaults(struct block block);
+
+/* Reads the keys of the Lua table on top of the stack. */
+bool block_read(struct block block, lua_State *lua, struct error *error);
+
+bool block_gives(struct block block, const char *key);
+
+/* Puts "FILE:LINE: BLOCK: " before the error, with the line of `key` if there is one. False. */
+bool block_blame(struct block block, const char *key, struct error *error);
+
+/* Fails, naming the key, if a value that needs a restart differs from `old`. */
+bool block_succeeds(struct block block, const struct config_block *old, struct error *error);
+
+void block_free(struct block block);

@@ -1,0 +1,83 @@
+/* The gateway's settings. Once it is shared between threads a config never changes: a reload makes
+ * a new one, and each holder releases the old. Durations are milliseconds, and 0 means off. */
+#pragma once
+
+#include <lua.h>
+#include <stdatomic.h>
+
+#include "base/address.h"
+#include "base/slice.h"
+
+enum { CONFIG_LISTENER_LIMIT = 256, CONFIG_LOGIN_TYPE_LIMIT = 8 };
+
+/* What every block starts with. */
+struct config_block {
+    char *name;
+    int line;
+    uint64_t given; /* a bit for each row of the block's option table that the file sets */
+};
+
+struct gateway_config {
+    struct config_block block;
+    uint32_t reactors, workers;
+    bool pin_threads;
+    char *data_dir;
+    uint32_t handler_cpu, handler_timeout, drain_timeout;
+    uint64_t worker_memory;
+    uint32_t log_level, log_format;
+};
+
+struct listener_config {
+    struct config_block block;
+    struct address listen;
+    char *script;
+    struct slice settings; /* msgpack */
+
+    uint32_t backlog, keepalive, max_connections;
+    uint64_t receive_buffer, send_buffer;
+    bool no_delay, reuse_port;
+
+    uint64_t max_frame, deflate_above;
+    uint64_t low_watermark, high_watermark, max_output;
+    uint64_t input_watermark, max_input;
+
+    uint32_t idle_timeout, write_idle_timeout, all_idle_timeout;
+    uint32_t ping_interval, ping_timeout;
+    uint32_t login_timeout, partial_timeout, write_timeout, close_timeout;
+
+    /* From loading the script once, before the config is shared. */
+    struct slice sources; /* the script and its modules as they were read, for all workers */
+    uint16_t login_types[CONFIG_LOGIN_TYPE_LIMIT];
+    size_t login_type_count;
+};
+
+struct config_source {
+    const char *path;
+    struct slice text;
+};
+
+struct config {
+    atomic_uint holders;
+    struct config_source source;
+    struct gateway_config gateway;
+    struct listener_config *listeners;
+    size_t listener_count;
+};
+
+/* Reads and checks the file, but not the scripts that it names. NULL on failure. */
+struct config *config_load(const char *path, struct error *error);
+
+/* Takes the timeouts in the Lua table at `index` for those that the file does not set. */
+bool config_propose(struct listener_config *listener, lua_State *lua, int index,
+                    struct error *error);
+
+/* Puts the file, line and name of a listener before the error, and returns false. */
+bool config_blame(const struct config *config, size_t listener, const char *key,
+                  struct error *error);
+
+/* Whether a running gateway can go from `old` to `fresh`. If so, `fresh` has its listeners in the
+ * order of `old`, since connections know theirs by position. */
+bool config_succeed(struct config *fresh, const struct config *old, struct error *error);
+
+const struct config *config_hold(const struct config *config);
+void config_release(const struct config *config);

@@ -1,0 +1,146 @@
+#include "config/value.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "vm/vm.h"
+
+static void store_number(const struct option *option, void *field, double number) {
+    if (option->type == OPTION_FLAG)
+        *(bool *)field = number != 0;
+    else if (option->type == OPTION_SIZE)
+        *(uint64_t *)field = (uint64_t)number;
+    else if (option->type == OPTION_DURATION) /* a tiny duration must not round to "off" */
+        *(uint32_t *)field = number > 0 ? (uint32_t)fmax(1, round(number * 1000)) : 0;
+    else
+        *(uint32_t *)field = (uint32_t)number;
+}
+
+static void store_path(char **field, const char *path, const char *config_path) {
+    const char *slash = path[0] == '/' ? NULL : strrchr(config_path, '/');
+    size_t folder = slash ? (size_t)(slash - config_path) + 1 : 0, size = strlen(path) + 1;
+    *field = memory_resize(*field, folder + size);
+    memcpy(mempcpy(*field, config_path, folder), path, size);
+}
+
+static void store_data(struct slice *field, struct slice bytes) {
+    free((void *)field->bytes);
+    *field = slice_of(memory_copy(bytes.bytes, bytes.size), bytes.size);
+}
+
+void value_default(const struct option *option, struct config_block *block,
+                   const char *config_path) {
+    void *field = option_field(option, block);
+    if (option->type == OPTION_PATH && option->usual_text)
+        store_path(field, option->usual_text, config_path);
+    else if (option->type == OPTION_DATA)
+        store_data(field, slice_text("\x80"));
+    else if (option->type <= OPTION_CHOICE)
+        store_number(option, field, option->usual);
+}
+
+static bool read_number(const struct option *option, void *field, double number,
+                        struct error *error) {
+    if (!(number >= option->least && number <= option->most))
+        return error_set(error, "must be from %.15g to %.15g, not %.15g", option->least,
+                         option->most, number);
+    if (option->type != OPTION_DURATION && number != floor(number))
+        return error_set(error, "must be a whole number, not %.15g", number);
+    store_number(option, field, number);
+    return true;
+}
+
+static bool read_choice(const struct option *option, uint32_t *field, const char *text,
+                        struct error *error) {
+    error_set(error, "cannot be \"%s\"; it is one of", text);
+    for (uint32_t i = 0; option->choices[i]; i++) {
+        if (!strcmp(text, option->choices[i])) {
+            *field = i;
+            return true;
+        }
+        error_set(error, "%s%s \"%s\"", error->text, i ? "," : "", option->choices[i]);
+    }
+    return false;
+}
+
+static bool read_data(struct slice *field, lua_State *lua, struct error *error) {
+    vm_push(vm_of(lua), "config", "pack");
+    lua_pushvalue(lua, -2);
+    if (!vm_call(vm_of(lua), 1, 1, error))
+        return error_set(error, "must be plain data: %s", error->text);
+    store_data(field, vm_check_slice(lua, -1));
+    lua_pop(lua, 1);
+    return true;
+}
+
+bool value_read(const struct option *option, struct config_block *block, lua_State *lua,
+                const char *config_path, struct error *error) {
+    static const struct {
+        int type;
+        const char *name;
+    } EXPECTED[] = {
+        [OPTION_FLAG] = {LUA_TBOOLEAN, "true or false"},
+        [OPTION_COUNT] = {LUA_TNUMBER, "a number"},
+        [OPTION_DURATION] = {LUA_TNUMBER, "a number of seconds"},
+        [OPTION_SIZE] = {LUA_TNUMBER, "a number of bytes"},
+        [OPTION_CHOICE] = {LUA_TSTRING, "a string"},
+        [OPTION_PATH] = {LUA_TSTRING, "a path"},
+        [OPTION_ADDRESS] = {LUA_TSTRING, "an address like \"127.0.0.1:9000\""},
+        [OPTION_DATA] = {LUA_TTABLE, "a table"},
+    };
+    if (lua_type(lua, -1) != EXPECTED[option->type].type)
+        return error_set(error, "must be %s, not a %s", EXPECTED[option->type].name,
+                         luaL_typename(lua, -1));
+
+    void *field = option_field(option, block);
+    switch (option->type) {
+    case OPTION_FLAG:
+        store_number(option, field, lua_toboolean(lua, -1));
+        return true;
+    case OPTION_CHOICE:
+        return read_choice(option, field, lua_tostring(lua, -1), error);
+    case OPTION_PATH:
+        store_path(field, lua_tostring(lua, -1), config_path);
+        return lua_objlen(lua, -1) > 0 || error_set(error, "must not be empty");
+    case OPTION_ADDRESS:
+        return address_parse(field, lua_tostring(lua, -1), error) ||
+               error_set(error, "is not usable: %s", error->text);
+    case OPTION_DATA:
+        return read_data(field, lua, error);
+    default:
+        return read_number(option, field, lua_tonumber(lua, -1), error);
+    }
+}
+
+static struct slice value_bytes(const struct option *option, const struct config_block *block) {
+    const void *field = option_field(option, block);
+    switch (option->type) {
+    case OPTION_FLAG:
+        return slice_of(field, sizeof(bool));
+    case OPTION_SIZE:
+        return slice_of(field, sizeof(uint64_t));
+    case OPTION_PATH:
+        return slice_text(*(char *const *)field ? *(char *const *)field : "");
+    case OPTION_ADDRESS:
+        return slice_of(field, sizeof(struct address));
+    case OPTION_DATA:
+        return *(const struct slice *)field;
+    default:
+        return slice_of(field, sizeof(uint32_t));
+    }
+}
+
+bool value_equal(const struct option *option, const struct config_block *a,
+                 const struct config_block *b) {
+    struct slice left = value_bytes(option, a), right = value_bytes(option, b);
+    return left.size == right.size && !memcmp(left.bytes, right.bytes, left.size);
+}
+
+void value_free(const struct option *option, struct config_block *block) {
+    void *field = option_field(option, block);
+    if (option->type == OPTION_PATH)
+        free(*(char **)field);
+    else if (option->type == OPTION_DATA)
+        free((void *)((struct slice *)field)->bytes);
+}

@@ -1,0 +1,48 @@
+#include "io/channel.h"
+
+void channel_init(struct channel *channel) {
+    *channel = (struct channel){0};
+    pthread_mutex_init(&channel->lock, NULL);
+    pthread_cond_init(&channel->emptied, NULL);
+}
+
+void channel_close(struct channel *channel) {
+    chain_clear(&channel->pending);
+    pthread_cond_destroy(&channel->emptied);
+    pthread_mutex_destroy(&channel->lock);
+}
+
+static void on_wake(struct ev_loop *loop, ev_async *wake, int events) {
+    (void)loop, (void)wake, (void)events;
+}
+
+void channel_attach(struct channel *channel, struct ev_loop *receiver) {
+    channel->receiver = receiver;
+    ev_async_init(&channel->wake, on_wake);
+    ev_async_start(receiver, &channel->wake);
+}
+
+void channel_send(struct channel *channel, struct chain *batch) {
+    if (!batch->size)
+        return;
+    pthread_mutex_lock(&channel->lock);
+    bool was_empty = channel->pending.size == 0;
+    chain_splice(&channel->pending, batch);
+    pthread_mutex_unlock(&channel->lock);
+    if (was_empty)
+        ev_async_send(channel->receiver, &channel->wake);
+}
+
+void channel_await_room(struct channel *channel, size_t limit) {
+    pthread_mutex_lock(&channel->lock);
+    while (channel->pending.size > limit)
+        pthread_cond_wait(&channel->emptied, &channel->lock);
+    pthread_mutex_unlock(&channel->lock);
+}
+
+void channel_take(struct channel *channel, struct chain *into) {
+    pthread_mutex_lock(&channel->lock);
+    chain_splice(into, &channel->pending);
+    pthread_cond_broadcast(&channel->emptied);
+    pthread_mutex_unlock(&channel->lock);
+}

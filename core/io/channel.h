@@ -1,0 +1,31 @@
+/* Carries batches of bytes from any thread to one loop: one lock a batch, and a wake-up only for an
+ * empty channel. Each sender's bytes stay in order. */
+#pragma once
+
+#include <ev.h>
+#include <pthread.h>
+
+#include "base/chain.h"
+
+struct channel {
+    pthread_mutex_t lock;
+    pthread_cond_t emptied;
+    struct chain pending;
+    struct ev_loop *receiver;
+    ev_async wake;
+};
+
+void channel_init(struct channel *channel);
+void channel_close(struct channel *channel);
+
+/* Call before anything is sent. The loop wakes for each batch, but must take it itself. */
+void channel_attach(struct channel *channel, struct ev_loop *receiver);
+
+/* Moves `batch` into the channel. Never waits and never refuses. */
+void channel_send(struct channel *channel, struct chain *batch);
+
+/* Blocks while more than `limit` bytes are pending. Never call it on a reactor. */
+void channel_await_room(struct channel *channel, size_t limit);
+
+/* Moves all that is pending to the end of `into`. */
+void channel_take(struct channel *channel, struct chain *into);

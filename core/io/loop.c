@@ -1,0 +1,81 @@
+#include "io/loop.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/thread.h"
+
+static void on_woke(struct ev_loop *ev, ev_check *watcher, int events) {
+    (void)ev, (void)events;
+    CONTAINER_OF(watcher, struct loop, woke)->now = clock_ms();
+}
+
+static void on_busy(struct ev_loop *ev, ev_idle *watcher, int events) {
+    (void)ev, (void)watcher, (void)events;
+}
+
+static void on_alarm(struct ev_loop *ev, ev_timer *watcher, int events) {
+    (void)ev, (void)watcher, (void)events;
+}
+
+static void on_sleeping(struct ev_loop *ev, ev_prepare *watcher, int events) {
+    (void)events;
+    struct loop *loop = CONTAINER_OF(watcher, struct loop, sleeping);
+    uint64_t next = loop->turn(loop);
+    if (next <= loop->now) {
+        ev_idle_start(ev, &loop->busy);
+        return;
+    }
+    ev_idle_stop(ev, &loop->busy);
+    /* An alarm that is too early only costs a turn, so it is left alone. */
+    if (next == CLOCK_NEVER || (ev_is_active(&loop->alarm) && loop->alarm_at <= next))
+        return;
+    ev_timer_stop(ev, &loop->alarm);
+    ev_timer_set(&loop->alarm, (double)(next - loop->now) / 1000, 0);
+    ev_timer_start(ev, &loop->alarm);
+    loop->alarm_at = next;
+}
+
+void loop_init(struct loop *loop, struct channel *inbox, loop_turn *turn) {
+    *loop = (struct loop){.now = clock_ms(), .turn = turn};
+    loop->ev = ev_loop_new(EVBACKEND_EPOLL | EVFLAG_NOENV);
+    if (!loop->ev) {
+        fprintf(stderr, "moongate: cannot make an event loop: %s\n", strerror(errno));
+        _Exit(EXIT_FAILURE);
+    }
+    ev_check_init(&loop->woke, on_woke);
+    ev_set_priority(&loop->woke, EV_MAXPRI);
+    ev_check_start(loop->ev, &loop->woke);
+    ev_prepare_init(&loop->sleeping, on_sleeping);
+    ev_prepare_start(loop->ev, &loop->sleeping);
+    ev_idle_init(&loop->busy, on_busy);
+    ev_init(&loop->alarm, on_alarm);
+    channel_attach(inbox, loop->ev);
+}
+
+void loop_close(struct loop *loop) {
+    ev_loop_destroy(loop->ev);
+}
+
+void loop_run(struct loop *loop) {
+    ev_run(loop->ev, 0);
+}
+
+static void *run_thread(void *loop) {
+    loop_run(loop);
+    return NULL;
+}
+
+void loop_start(struct loop *loop, const char *name) {
+    loop->thread = thread_start(name, run_thread, loop);
+}
+
+void loop_join(struct loop *loop) {
+    pthread_join(loop->thread, NULL);
+}
+
+void loop_stop(struct loop *loop) {
+    ev_break(loop->ev, EVBREAK_ALL);
+}

@@ -1,0 +1,39 @@
+/* An event loop that does its own work in turns: once the ready watchers have run, and before it
+ * sleeps. */
+#pragma once
+
+#include "base/clock.h"
+#include "io/channel.h"
+
+enum { LOOP_AGAIN = 0 };
+
+struct loop;
+
+/* Returns when the next turn is needed at the latest: a time, LOOP_AGAIN or CLOCK_NEVER. */
+typedef uint64_t loop_turn(struct loop *loop);
+
+struct loop {
+    struct ev_loop *ev;
+    uint64_t now; /* milliseconds, read when the loop woke */
+    loop_turn *turn;
+    pthread_t thread;
+
+    ev_check woke;
+    ev_prepare sleeping;
+    ev_idle busy;
+    ev_timer alarm;
+    uint64_t alarm_at;
+};
+
+void loop_init(struct loop *loop, struct channel *inbox, loop_turn *turn);
+void loop_close(struct loop *loop);
+
+/* Runs on this thread until `loop_stop`. */
+void loop_run(struct loop *loop);
+
+/* Runs on a new thread. */
+void loop_start(struct loop *loop, const char *name);
+void loop_join(struct loop *loop);
+
+/* The loop's own thread only. */
+void loop_stop(struct loop *loop);

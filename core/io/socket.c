@@ -1,0 +1,78 @@
+#include "io/socket.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <unistd.h>
+
+enum { KEEPALIVE_PROBES = 3 };
+
+static bool set(int fd, int level, int name, int value) {
+    return setsockopt(fd, level, name, &value, sizeof value) == 0;
+}
+
+static bool set_keepalive(int fd, uint32_t silence_ms) {
+    int silence = (int)(silence_ms + 999) / 1000;
+    return set(fd, SOL_SOCKET, SO_KEEPALIVE, 1) && set(fd, IPPROTO_TCP, TCP_KEEPIDLE, silence) &&
+           set(fd, IPPROTO_TCP, TCP_KEEPINTVL,
+               (silence + KEEPALIVE_PROBES - 1) / KEEPALIVE_PROBES) &&
+           set(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
+}
+
+static bool set_options(int fd, int family, const struct listener_config *it) {
+    return set(fd, SOL_SOCKET, SO_REUSEADDR, 1) &&
+           set(fd, SOL_SOCKET, SO_REUSEPORT, it->reuse_port) &&
+           set(fd, IPPROTO_TCP, TCP_NODELAY, it->no_delay) &&
+           (family != AF_INET6 || set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
+           (!it->keepalive || set_keepalive(fd, it->keepalive)) &&
+           (!it->receive_buffer || set(fd, SOL_SOCKET, SO_RCVBUF, (int)it->receive_buffer)) &&
+           (!it->send_buffer || set(fd, SOL_SOCKET, SO_SNDBUF, (int)it->send_buffer));
+}
+
+int socket_listen(const struct listener_config *listener, struct address *bound,
+                  struct error *error) {
+    struct sockaddr_storage storage;
+    struct sockaddr *name = (struct sockaddr *)&storage;
+    socklen_t size = address_to_socket(&listener->listen, &storage);
+    int fd = socket(storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && set_options(fd, storage.ss_family, listener) && !bind(fd, name, size) &&
+        !listen(fd, (int)listener->backlog) && !getsockname(fd, name, &size)) {
+        *bound = address_from_socket(name);
+        return fd;
+    }
+    const char *cause = strerror(errno);
+    error_set(error, "cannot listen on %s: %s", address_format(&listener->listen).text, cause);
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+int socket_accept(int listener, struct address *peer) {
+    struct sockaddr_storage storage;
+    struct sockaddr *name = (struct sockaddr *)&storage;
+    int fd = accept4(listener, name, &(socklen_t){sizeof storage}, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0)
+        *peer = address_from_socket(name);
+    return fd;
+}
+
+static bool is_passing(int cause) {
+    return cause == EAGAIN || cause == EINTR;
+}
+
+ssize_t socket_read(int fd, uint8_t *into, size_t size) {
+    ssize_t count = recv(fd, into, size, 0);
+    return count >= 0 ? count : is_passing(errno) ? SOCKET_AGAIN : SOCKET_BROKEN;
+}
+
+ssize_t socket_write(int fd, struct iovec *parts, size_t count) {
+    ssize_t sent = count == 1 ? send(fd, parts->iov_base, parts->iov_len, MSG_NOSIGNAL)
+                              : sendmsg(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = count},
+                                        MSG_NOSIGNAL);
+    return sent >= 0 ? sent : is_passing(errno) ? 0 : SOCKET_BROKEN;
+}
+
+void socket_abort(int fd) {
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+    close(fd);
+}

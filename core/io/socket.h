@@ -1,0 +1,25 @@
+/* Non-blocking TCP sockets. */
+#pragma once
+
+#include <sys/uio.h>
+
+#include "config/config.h"
+
+enum { SOCKET_AGAIN = -1, SOCKET_BROKEN = -2 };
+
+/* Returns the descriptor and the address that it got, or -1. Accepted sockets inherit its options,
+ * so accepting costs no further call. */
+int socket_listen(const struct listener_config *listener, struct address *bound,
+                  struct error *error);
+
+/* Returns -1 and leaves the cause in errno. */
+int socket_accept(int listener, struct address *peer);
+
+/* The bytes read, 0 at the end of the stream, SOCKET_AGAIN or SOCKET_BROKEN. */
+ssize_t socket_read(int fd, uint8_t *into, size_t size);
+
+/* The bytes written, which may be none, or SOCKET_BROKEN. */
+ssize_t socket_write(int fd, struct iovec *parts, size_t count);
+
+/* Closes with a reset: the kernel drops what it holds, and the peer knows that it lost bytes. */
+void socket_abort(int fd);

@@ -1,0 +1,157 @@
+#include "reactor/acceptor.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "io/loop.h"
+#include "io/socket.h"
+
+enum { ACCEPTS_PER_TURN = 128, REST_MS = 100 };
+
+struct listener {
+    ev_io io;
+    struct address address;
+    uint32_t connections;
+};
+
+struct acceptor {
+    struct loop loop;
+    struct bus *bus;
+    const struct config *config;
+    struct inbox inbox;
+    struct outbox *reactors;
+    unsigned next_reactor;
+    uint64_t resting_until; /* after running out of descriptors */
+    size_t listener_count;
+    struct listener listeners[];
+};
+
+static void watch(struct acceptor *acceptor, bool on) {
+    for (size_t i = 0; i < acceptor->listener_count; i++)
+        (on ? ev_io_start : ev_io_stop)(acceptor->loop.ev, &acceptor->listeners[i].io);
+}
+
+static void close_listeners(struct acceptor *acceptor) {
+    watch(acceptor, false);
+    for (size_t i = 0; i < acceptor->listener_count; i++)
+        close(acceptor->listeners[i].io.fd);
+    acceptor->listener_count = 0;
+}
+
+static void admit(struct acceptor *acceptor, size_t index, int fd, const struct address *peer) {
+    const struct listener_config *config = &acceptor->config->listeners[index];
+    struct listener *listener = &acceptor->listeners[index];
+    if (config->max_connections && listener->connections >= config->max_connections) {
+        LOG_SAMPLED("max_connections", LOG_WARN, "connection refused: max_connections is reached",
+                    log_text("listener", config->block.name),
+                    log_text("peer", address_format(peer).text));
+        close(fd);
+        return;
+    }
+    listener->connections++;
+    struct message head = {
+        .kind = MESSAGE_ACCEPTED, .type = (uint16_t)index, .number = (unsigned)fd};
+    unsigned reactor = acceptor->next_reactor++ % acceptor->bus->reactor_count;
+    outbox_post(&acceptor->reactors[reactor], &head, slice_of(peer, sizeof *peer));
+}
+
+static void on_connections(struct ev_loop *ev, ev_io *io, int events) {
+    (void)ev, (void)events;
+    struct acceptor *acceptor = io->data;
+    size_t index = (size_t)(CONTAINER_OF(io, struct listener, io) - acceptor->listeners);
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        struct address peer;
+        int fd = socket_accept(io->fd, &peer);
+        int cause = errno;
+        if (fd >= 0) {
+            admit(acceptor, index, fd, &peer);
+        } else if (cause == EAGAIN) {
+            return;
+        } else if (cause == EMFILE || cause == ENFILE || cause == ENOBUFS || cause == ENOMEM) {
+            /* The listener stays readable, so going on would spin. */
+            LOG_SAMPLED("accept", LOG_ERROR, "cannot accept", log_text("error", strerror(cause)));
+            acceptor->resting_until = acceptor->loop.now + REST_MS;
+            watch(acceptor, false);
+            return;
+        }
+    }
+}
+
+static void commit(struct acceptor *acceptor, const struct config *config) {
+    bool first = !acceptor->config;
+    config_release(acceptor->config);
+    acceptor->config = config_hold(config);
+    if (!first)
+        return;
+    watch(acceptor, true);
+    for (size_t i = 0; i < acceptor->listener_count; i++)
+        LOG(LOG_INFO, "listening", log_text("listener", config->listeners[i].block.name),
+            log_text("address", address_format(&acceptor->listeners[i].address).text));
+}
+
+static void obey(struct acceptor *acceptor, const struct message *message) {
+    if (message->kind == MESSAGE_COMMIT)
+        commit(acceptor, message->pointer);
+    else
+        close_listeners(acceptor);
+    if (message->kind == MESSAGE_STOP)
+        loop_stop(&acceptor->loop);
+    bus_report(acceptor->bus, NULL);
+}
+
+static uint64_t turn(struct loop *loop) {
+    struct acceptor *acceptor = CONTAINER_OF(loop, struct acceptor, loop);
+    /* First, so that the reactors have every connection before a DRAIN is reported. */
+    for (unsigned i = 0; i < acceptor->bus->reactor_count; i++)
+        outbox_flush(&acceptor->reactors[i]);
+    for (const struct message *message; (message = inbox_next(&acceptor->inbox));) {
+        if (message->kind == MESSAGE_RELEASED)
+            acceptor->listeners[message->type].connections--;
+        else
+            obey(acceptor, message);
+    }
+    if (loop->now >= acceptor->resting_until) {
+        acceptor->resting_until = CLOCK_NEVER;
+        watch(acceptor, true);
+    }
+    return acceptor->resting_until;
+}
+
+struct acceptor *acceptor_start(struct bus *bus, const struct config *config, struct error *error) {
+    struct acceptor *acceptor =
+        memory_new(1, sizeof *acceptor + config->listener_count * sizeof(struct listener));
+    acceptor->bus = bus;
+    acceptor->inbox.channel = &bus->acceptor;
+    acceptor->reactors = bus_outboxes(bus->reactors, bus->reactor_count);
+    acceptor->resting_until = CLOCK_NEVER;
+    loop_init(&acceptor->loop, &bus->acceptor, turn);
+
+    for (size_t i = 0; i < config->listener_count; i++) {
+        struct listener *listener = &acceptor->listeners[i];
+        int fd = socket_listen(&config->listeners[i], &listener->address, error);
+        if (fd < 0) {
+            config_blame(config, i, "listen", error);
+            acceptor_free(acceptor);
+            return NULL;
+        }
+        ev_io_init(&listener->io, on_connections, fd, EV_READ);
+        listener->io.data = acceptor;
+        acceptor->listener_count++;
+    }
+    loop_start(&acceptor->loop, "acceptor");
+    return acceptor;
+}
+
+void acceptor_join(struct acceptor *acceptor) {
+    loop_join(&acceptor->loop);
+}
+
+void acceptor_free(struct acceptor *acceptor) {
+    close_listeners(acceptor);
+    loop_close(&acceptor->loop);
+    config_release(acceptor->config);
+    free(acceptor->reactors);
+    free(acceptor);
+}

@@ -1,0 +1,35 @@
+/* A connection's life on its reactor: opening, pausing and the stages of closing. A connection is
+ * freed only when a turn ends, so a pointer to one is good through any call here. */
+#pragma once
+
+#include "reactor/state.h"
+
+void connection_open(struct reactor *reactor, const struct message *accepted);
+
+void connection_pause(struct connection *conn, enum pause pause, bool on);
+
+/* Points the watcher at what the connection now waits for. */
+void connection_watch(struct connection *conn);
+
+/* Takes no more frames, but lets those that arrived be answered. `name` is a script's own for the
+ * reason, or empty. Only the first reason counts. */
+void connection_end(struct connection *conn, enum reason reason, struct slice name);
+
+/* The same, and whatever is not flushed within `close_timeout` is dropped. */
+void connection_close(struct connection *conn, enum reason reason, struct slice name);
+
+/* Closes the socket now. */
+void connection_drop(struct connection *conn, enum reason reason);
+
+/* The worker has finished with the connection. */
+void connection_done(struct connection *conn);
+
+/* Moves a closing connection on, if its output and the peer allow. */
+void connection_advance(struct connection *conn);
+
+/* Frees the connections that finished closing in this turn. */
+void connection_reap(struct reactor *reactor);
+
+static inline bool connection_has_socket(const struct connection *conn) {
+    return conn->io.fd >= 0;
+}

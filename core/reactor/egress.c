@@ -1,0 +1,127 @@
+#include "reactor/egress.h"
+
+#include <stdlib.h>
+
+#include "io/socket.h"
+#include "reactor/connection.h"
+#include "reactor/lane.h"
+#include "reactor/timeouts.h"
+#include "wire/pack.h"
+
+enum { PART_LIMIT = 32, GATHER_LIMIT = 64 << 10 };
+
+/* Devices that were sent away together come back spread over this time. */
+enum { RETRY_LEAST_MS = 1000, RETRY_SPREAD_MS = 29000 };
+
+/* Acts on the amount of output that now waits. */
+static void review(struct connection *conn) {
+    const struct listener_config *listener = listener_of(conn);
+    if (conn->output.size > listener->high_watermark) {
+        connection_pause(conn, PAUSE_OUTPUT, true);
+    } else if (conn->output.size <= listener->low_watermark) {
+        connection_pause(conn, PAUSE_OUTPUT, false);
+        if (conn->probed && conn->stage <= STAGE_ENDING)
+            lane_post(conn, (struct message){.kind = MESSAGE_DRAINED}, (struct slice){0});
+        conn->probed = false;
+    }
+    connection_advance(conn);
+}
+
+/* Writes the waiting output and then `more`, and returns what is left of that. */
+static struct slice transmit(struct connection *conn, struct slice more) {
+    struct iovec parts[PART_LIMIT + 1];
+    size_t count = 0;
+    struct buffer *buffer = conn->output.head;
+    for (; buffer && count < PART_LIMIT; buffer = buffer->next)
+        parts[count++] = (struct iovec){buffer->bytes + buffer->start, buffer_size(buffer)};
+    if (!buffer && more.size)
+        parts[count++] = (struct iovec){(void *)more.bytes, more.size};
+
+    ssize_t sent = socket_write(conn->io.fd, parts, count);
+    if (sent == SOCKET_BROKEN) {
+        connection_drop(conn, REASON_RESET);
+        return (struct slice){0};
+    }
+    size_t of_waiting = (size_t)sent < conn->output.size ? (size_t)sent : conn->output.size;
+    if (of_waiting)
+        chain_consume(&conn->output, of_waiting);
+    more = slice_skip(more, (size_t)sent - of_waiting);
+
+    bool was_blocked = conn->blocked;
+    conn->blocked = conn->output.size || more.size;
+    conn->wrote_turn = reactor_of(conn)->turn;
+    if (sent || !was_blocked)
+        timeouts_written(conn);
+    if (conn->blocked != was_blocked)
+        connection_watch(conn);
+    return more;
+}
+
+void egress_write(struct connection *conn, struct slice bytes) {
+    if (!connection_has_socket(conn) || conn->stage >= STAGE_LINGERING)
+        return;
+    struct reactor *reactor = reactor_of(conn);
+    const struct listener_config *listener = listener_of(conn);
+    size_t total = conn->output.size + bytes.size;
+    bool gathers = conn->wrote_turn == reactor->turn && total <= GATHER_LIMIT &&
+                   total <= listener->high_watermark;
+    if (!conn->blocked && !gathers)
+        bytes = transmit(conn, bytes);
+    if (conn->output.size + bytes.size > listener->max_output) {
+        connection_drop(conn, REASON_OUTPUT_LIMIT);
+        return;
+    }
+    if (bytes.size && !conn->blocked && !conn->output.size)
+        buffer_append(&reactor->gathered, slice_of(&conn->handle, sizeof conn->handle));
+    chain_append(&conn->output, bytes);
+    review(conn);
+}
+
+void egress_frame(struct connection *conn, const struct native_frame *frame) {
+    struct buffer *whole = NULL;
+    size_t head = native_head_size(frame->flags);
+    native_put_head(buffer_reserve(&whole, head + frame->body.size), frame);
+    whole->end += head;
+    buffer_append(&whole, frame->body);
+    egress_write(conn, buffer_slice(whole));
+    buffer_release(&whole);
+}
+
+void egress_goaway(struct connection *conn, enum reason reason) {
+    struct buffer *body = NULL;
+    pack_map(&body, 2);
+    pack_text(&body, "reason");
+    pack_text(&body, REASON_NAMES[reason]);
+    pack_text(&body, "retry_after_ms");
+    pack_uint32(&body, RETRY_LEAST_MS + arc4random_uniform(RETRY_SPREAD_MS));
+    egress_frame(conn, &(struct native_frame){.type = NATIVE_GOAWAY, .body = buffer_slice(body)});
+    buffer_release(&body);
+}
+
+void egress_flush(struct connection *conn) {
+    if (!conn->output.size)
+        return;
+    transmit(conn, slice_text(""));
+    review(conn);
+}
+
+void egress_flush_gathered(struct reactor *reactor) {
+    struct slice handles = buffer_slice(reactor->gathered);
+    for (size_t at = 0; at < handles.size; at += sizeof(struct handle)) {
+        struct connection *conn = reactor_find(reactor, *(const struct handle *)&handles.bytes[at]);
+        if (!conn->blocked)
+            egress_flush(conn);
+    }
+    buffer_release(&reactor->gathered);
+}
+
+void egress_probe(struct connection *conn) {
+    conn->probed = true;
+    review(conn);
+}
+
+void egress_discard(struct connection *conn) {
+    chain_clear(&conn->output);
+    conn->blocked = false;
+    review(conn);
+}

@@ -1,0 +1,21 @@
+/* Output: to the socket at once where it can go, and under the watermarks where it must wait. */
+#pragma once
+
+#include "reactor/state.h"
+#include "wire/native.h"
+
+/* A connection's first write of a turn goes out at once; further small ones are gathered. Past
+ * `max_output` the connection is dropped. */
+void egress_write(struct connection *conn, struct slice bytes);
+
+void egress_frame(struct connection *conn, const struct native_frame *frame);
+void egress_goaway(struct connection *conn, enum reason reason);
+
+void egress_flush(struct connection *conn);
+void egress_flush_gathered(struct reactor *reactor);
+
+/* Sends DRAINED once the output is at the low watermark. */
+void egress_probe(struct connection *conn);
+
+/* For a connection whose socket is gone. */
+void egress_discard(struct connection *conn);

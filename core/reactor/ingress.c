@@ -1,0 +1,94 @@
+#include "reactor/ingress.h"
+
+#include "io/socket.h"
+#include "reactor/connection.h"
+#include "reactor/egress.h"
+#include "reactor/lane.h"
+#include "reactor/timeouts.h"
+#include "wire/native.h"
+
+static bool is_login(const struct listener_config *listener, uint16_t type) {
+    for (size_t i = 0; i < listener->login_type_count; i++)
+        if (listener->login_types[i] == type)
+            return true;
+    return false;
+}
+
+static void deliver(struct connection *conn, const struct listener_config *listener,
+                    struct native_frame *frame) {
+    if (frame->type == NATIVE_PING) {
+        if (frame->flags & NATIVE_REQUEST) {
+            frame->flags ^= NATIVE_REQUEST | NATIVE_RESPONSE;
+            egress_frame(conn, frame);
+        }
+        return;
+    }
+    struct message head = {.kind = MESSAGE_FRAME,
+                           .flags = frame->flags,
+                           .type = frame->type,
+                           .number = frame->sequence};
+    if (!conn->logged_in && is_login(listener, frame->type) && !(frame->flags & NATIVE_RESPONSE)) {
+        head.flags |= MESSAGE_LOGIN_FRAME;
+        timeouts_login_pending(conn, +1);
+    }
+    lane_post(conn, head, frame->body);
+}
+
+/* Delivers the whole frames in `input`, and returns the rest. */
+static struct slice take_frames(struct connection *conn, struct slice input) {
+    static const enum reason FAULTS[] = {
+        [NATIVE_BAD_MAGIC] = REASON_BAD_MAGIC,       [NATIVE_BAD_VERSION] = REASON_BAD_VERSION,
+        [NATIVE_BAD_FLAGS] = REASON_BAD_FLAGS,       [NATIVE_TOO_SHORT] = REASON_BAD_LENGTH,
+        [NATIVE_TOO_LARGE] = REASON_FRAME_TOO_LARGE,
+    };
+    const struct listener_config *listener = listener_of(conn);
+    size_t size = input.size;
+    while (input.size && conn->stage == STAGE_OPEN) {
+        struct native_frame frame;
+        enum native_result result = native_take(&input, listener->max_frame, &frame);
+        if (result == NATIVE_PARTIAL)
+            break;
+        if (result == NATIVE_WHOLE)
+            deliver(conn, listener, &frame);
+        else
+            connection_end(conn, FAULTS[result], (struct slice){0});
+    }
+    if (input.size < size)
+        timeouts_frame_read(conn);
+    return conn->stage == STAGE_OPEN ? input : (struct slice){0};
+}
+
+/* An unfinished frame takes memory for the bytes that came, not for the length that it claims. */
+static void take_bytes(struct connection *conn, struct slice bytes) {
+    if (!conn->partial) {
+        buffer_append(&conn->partial, take_frames(conn, bytes));
+    } else {
+        buffer_append(&conn->partial, bytes);
+        struct slice held = buffer_slice(conn->partial), rest = take_frames(conn, held);
+        if (rest.size < held.size) {
+            struct buffer *spent = conn->partial;
+            conn->partial = NULL;
+            buffer_append(&conn->partial, rest);
+            buffer_release(&spent);
+        }
+    }
+    if (conn->partial)
+        timeouts_start(conn, TIMEOUT_PARTIAL);
+}
+
+void ingress_read(struct connection *conn) {
+    if (conn->stage == STAGE_OPEN && !lane_admits(conn))
+        return;
+    uint8_t *scratch = reactor_of(conn)->scratch;
+    ssize_t count = socket_read(conn->io.fd, scratch, READ_SIZE);
+    if (count > 0 && conn->stage == STAGE_OPEN) {
+        take_bytes(conn, slice_of(scratch, (size_t)count));
+    } else if (count == 0) {
+        conn->peer_finished = true;
+        connection_end(conn, REASON_PEER_CLOSED, (struct slice){0});
+        connection_watch(conn);
+        connection_advance(conn);
+    } else if (count == SOCKET_BROKEN) {
+        connection_drop(conn, REASON_RESET);
+    }
+}

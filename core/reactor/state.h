@@ -1,0 +1,103 @@
+/* What the files of a reactor share. Owning thread only. */
+#pragma once
+
+#include "base/wheel.h"
+#include "bus/bus.h"
+#include "bus/reason.h"
+#include "config/config.h"
+#include "io/loop.h"
+
+enum { READ_SIZE = 64 << 10 };
+
+struct reactor {
+    struct loop loop;
+    struct bus *bus;
+    const struct config *config;
+    unsigned id;
+    uint32_t turn;
+    bool draining;
+
+    struct inbox inbox;
+    struct outbox acceptor;
+    struct lane *lanes; /* by worker */
+    size_t connection_count;
+    struct buffer *gathered; /* the handles of connections to flush when the turn ends */
+    struct list finished;    /* connections to free when the turn ends */
+    struct wheel wheel;
+    uint8_t scratch[READ_SIZE];
+};
+
+/* This reactor's way to one worker, and the connections that use it. */
+struct lane {
+    struct reactor *reactor;
+    struct outbox outbox;
+    struct table connections;
+    struct list line;       /* connections that wait for credit, longest first */
+    size_t in_flight;       /* bytes that the worker has not reached */
+    uint32_t sent, reached; /* batches */
+};
+
+enum stage {
+    STAGE_OPEN,
+    STAGE_ENDING,    /* no more frames; the worker is finishing those that it has */
+    STAGE_FLUSHING,  /* the worker is done; output remains */
+    STAGE_LINGERING, /* our FIN is out; closing on unread input would reset what it follows */
+    STAGE_FINISHED,
+};
+
+/* Why we do not read. */
+enum pause { PAUSE_CREDIT = 1, PAUSE_WORKER = 2, PAUSE_OUTPUT = 4 };
+
+enum timeout {
+    TIMEOUT_READ_IDLE,
+    TIMEOUT_WRITE_IDLE,
+    TIMEOUT_ALL_IDLE,
+    TIMEOUT_PING, /* until we ping, and then until the answer */
+    TIMEOUT_LOGIN,
+    TIMEOUT_PARTIAL,
+    TIMEOUT_WRITE,
+    TIMEOUT_CLOSE,
+    TIMEOUT_COUNT,
+};
+
+struct connection {
+    ev_io io; /* `fd` is -1 once the socket is gone; `data` is the lane */
+    struct handle handle;
+    struct buffer *partial;
+    struct chain output;
+
+    struct list in_line;    /* in its lane's line, or among the finished */
+    uint32_t batch, queued; /* its last batch, and its bytes since the worker last caught up */
+    uint32_t wrote_turn;
+
+    uint32_t since[TIMEOUT_COUNT]; /* when each clock started, in wrapping milliseconds */
+    uint32_t idle_ms, logins_pending;
+    struct wheel_entry deadline;
+    uint64_t opened_at;
+
+    uint8_t listener, stage, pauses, reason;
+    bool blocked : 1; /* the socket took only part of the output */
+    bool probed : 1;
+    bool pinged : 1;
+    bool logged_in : 1;
+    bool own_idle : 1; /* `idle_ms` overrides the listener's */
+    bool hurried : 1;  /* the close has a deadline */
+    bool peer_finished : 1;
+};
+
+static inline struct lane *lane_of(const struct connection *conn) {
+    return conn->io.data;
+}
+
+static inline struct reactor *reactor_of(const struct connection *conn) {
+    return lane_of(conn)->reactor;
+}
+
+static inline const struct listener_config *listener_of(const struct connection *conn) {
+    return &reactor_of(conn)->config->listeners[conn->listener];
+}
+
+/* NULL for a stale handle. */
+static inline struct connection *reactor_find(struct reactor *reactor, struct handle handle) {
+    return table_find(&reactor->lanes[handle.worker].connections, handle_key(handle));
+}

@@ -1,0 +1,172 @@
+#include "reactor/timeouts.h"
+
+#include "base/memory.h"
+#include "reactor/connection.h"
+#include "reactor/egress.h"
+#include "reactor/lane.h"
+
+enum { LINGER_MS = 1000, EXPIRIES_PER_TURN = 1024 };
+
+static uint32_t now_of(const struct connection *conn) {
+    return (uint32_t)reactor_of(conn)->loop.now;
+}
+
+static bool login_clock_runs(const struct connection *conn) {
+    return !conn->pauses && !conn->logins_pending;
+}
+
+/* The clock's limit, or 0 if it is not running. */
+static uint32_t limit_of(const struct connection *conn, enum timeout timeout) {
+    const struct listener_config *it = listener_of(conn);
+    bool open = conn->stage == STAGE_OPEN;
+    /* When we stopped reading, the silence is ours and not the device's. */
+    bool reading = open && !conn->pauses;
+    switch (timeout) {
+    case TIMEOUT_READ_IDLE:
+        return !reading ? 0 : conn->own_idle ? conn->idle_ms : it->idle_timeout;
+    case TIMEOUT_WRITE_IDLE:
+        return open && !conn->blocked ? it->write_idle_timeout : 0;
+    case TIMEOUT_ALL_IDLE:
+        return reading ? it->all_idle_timeout : 0;
+    case TIMEOUT_PING:
+        return !reading ? 0 : conn->pinged ? it->ping_timeout : it->ping_interval;
+    case TIMEOUT_LOGIN:
+        return open && it->login_type_count && !conn->logged_in && login_clock_runs(conn)
+                   ? it->login_timeout
+                   : 0;
+    case TIMEOUT_PARTIAL:
+        return reading && conn->partial ? it->partial_timeout : 0;
+    case TIMEOUT_WRITE:
+        return conn->blocked ? it->write_timeout : 0;
+    default:
+        if (conn->stage == STAGE_LINGERING)
+            return it->close_timeout < LINGER_MS ? it->close_timeout : LINGER_MS;
+        return conn->hurried ? it->close_timeout : 0;
+    }
+}
+
+static uint64_t deadline_of(const struct connection *conn, enum timeout timeout) {
+    uint32_t limit = limit_of(conn, timeout), elapsed = now_of(conn) - conn->since[timeout];
+    if (!limit || !connection_has_socket(conn))
+        return CLOCK_NEVER;
+    /* One more, since the clock started somewhere inside its first millisecond. */
+    return reactor_of(conn)->loop.now + (elapsed > limit ? 0 : limit - elapsed + 1);
+}
+
+static void arm(struct connection *conn, enum timeout timeout) {
+    uint64_t deadline = deadline_of(conn, timeout);
+    if (deadline < (wheel_holds(&conn->deadline) ? conn->deadline.deadline : CLOCK_NEVER))
+        wheel_add(&reactor_of(conn)->wheel, &conn->deadline, deadline);
+}
+
+static void arm_all(struct connection *conn) {
+    for (enum timeout timeout = 0; timeout < TIMEOUT_COUNT; timeout++)
+        arm(conn, timeout);
+}
+
+/* While the login clock stands still, `since` holds the time that it has run instead. */
+static void toggle_login_clock(struct connection *conn) {
+    conn->since[TIMEOUT_LOGIN] = now_of(conn) - conn->since[TIMEOUT_LOGIN];
+    arm(conn, TIMEOUT_LOGIN);
+}
+
+void timeouts_open(struct connection *conn) {
+    for (enum timeout timeout = 0; timeout < TIMEOUT_COUNT; timeout++)
+        conn->since[timeout] = now_of(conn);
+    arm_all(conn);
+}
+
+void timeouts_start(struct connection *conn, enum timeout timeout) {
+    conn->since[timeout] = now_of(conn);
+    arm(conn, timeout);
+}
+
+void timeouts_frame_read(struct connection *conn) {
+    uint32_t now = now_of(conn);
+    conn->since[TIMEOUT_READ_IDLE] = conn->since[TIMEOUT_ALL_IDLE] = now;
+    conn->since[TIMEOUT_PING] = now;
+    if (conn->pinged) {
+        conn->pinged = false;
+        arm(conn, TIMEOUT_PING);
+    }
+}
+
+void timeouts_written(struct connection *conn) {
+    conn->since[TIMEOUT_ALL_IDLE] = now_of(conn);
+    timeouts_start(conn, conn->blocked ? TIMEOUT_WRITE : TIMEOUT_WRITE_IDLE);
+}
+
+void timeouts_pause_changed(struct connection *conn) {
+    if (!conn->logins_pending)
+        toggle_login_clock(conn);
+    if (conn->pauses)
+        return;
+    timeouts_start(conn, TIMEOUT_READ_IDLE);
+    timeouts_start(conn, TIMEOUT_ALL_IDLE);
+    timeouts_start(conn, TIMEOUT_PING);
+    timeouts_start(conn, TIMEOUT_PARTIAL);
+}
+
+void timeouts_login_pending(struct connection *conn, int change) {
+    bool ran = login_clock_runs(conn);
+    conn->logins_pending += (uint32_t)change;
+    if (ran != login_clock_runs(conn))
+        toggle_login_clock(conn);
+}
+
+void timeouts_reload(struct connection *conn, const struct listener_config *old) {
+    if (!old->login_type_count || !old->login_timeout)
+        conn->since[TIMEOUT_LOGIN] = login_clock_runs(conn) ? now_of(conn) : 0;
+    arm_all(conn);
+}
+
+/* The script decides what idleness means. */
+static void report_idle(struct connection *conn, enum idle_kind kind) {
+    /* Reports must not pile up for a worker that is stuck. */
+    if (conn->queued < READ_SIZE || !lane_carries(conn))
+        lane_post(conn, (struct message){.kind = MESSAGE_IDLE, .type = kind}, (struct slice){0});
+}
+
+static void expire(struct connection *conn, enum timeout timeout) {
+    const struct slice unnamed = {0};
+    conn->since[timeout] = now_of(conn);
+    switch (timeout) {
+    case TIMEOUT_READ_IDLE:
+        report_idle(conn, IDLE_READ);
+        break;
+    case TIMEOUT_WRITE_IDLE:
+        report_idle(conn, IDLE_WRITE);
+        break;
+    case TIMEOUT_ALL_IDLE:
+        report_idle(conn, IDLE_ALL);
+        break;
+    case TIMEOUT_PING:
+        if (conn->pinged)
+            connection_close(conn, REASON_PING_TIMEOUT, unnamed);
+        else
+            egress_frame(conn, &(struct native_frame){NATIVE_REQUEST, NATIVE_PING});
+        conn->pinged = true;
+        break;
+    case TIMEOUT_LOGIN:
+        connection_close(conn, REASON_LOGIN_TIMEOUT, unnamed);
+        break;
+    case TIMEOUT_PARTIAL:
+        connection_close(conn, REASON_PARTIAL_TIMEOUT, unnamed);
+        break;
+    default: /* a closing connection already has its reason */
+        connection_drop(conn, REASON_WRITE_TIMEOUT);
+    }
+}
+
+void timeouts_run(struct reactor *reactor) {
+    uint64_t now = reactor->loop.now;
+    wheel_advance(&reactor->wheel, now);
+    struct wheel_entry *due;
+    for (int i = 0; i < EXPIRIES_PER_TURN && (due = wheel_take(&reactor->wheel)); i++) {
+        struct connection *conn = CONTAINER_OF(due, struct connection, deadline);
+        for (enum timeout timeout = 0; timeout < TIMEOUT_COUNT; timeout++)
+            if (deadline_of(conn, timeout) <= now)
+                expire(conn, timeout);
+        arm_all(conn);
+    }
+}

@@ -1,0 +1,27 @@
+/* A connection's clocks. It has one entry in the wheel, for the earliest of them. Traffic only
+ * stores a time; the entry finds out when it comes due whether anything really ran out. */
+#pragma once
+
+#include "reactor/state.h"
+
+void timeouts_open(struct connection *conn);
+
+/* Starts a clock from now. */
+void timeouts_start(struct connection *conn, enum timeout timeout);
+
+void timeouts_frame_read(struct connection *conn);
+
+/* The socket took bytes, or output has just begun to wait. */
+void timeouts_written(struct connection *conn);
+
+/* Reading has just stopped or resumed. */
+void timeouts_pause_changed(struct connection *conn);
+
+/* A login frame went to the worker (+1) or was handled (-1). */
+void timeouts_login_pending(struct connection *conn, int change);
+
+/* The listener's settings have changed from `old`. */
+void timeouts_reload(struct connection *conn, const struct listener_config *old);
+
+/* Acts on the clocks that ran out, within a budget. */
+void timeouts_run(struct reactor *reactor);

@@ -1,0 +1,94 @@
+/* The scheduler's C half, as Lua calls it. Both C and the FFI read this file, so it is plain
+ * declarations. A connection is named by its slot, a small number that is reused after JOB_CLOSE.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#pragma GCC visibility push(default)
+
+struct script;
+
+enum job_kind {
+    JOB_NONE,
+    /* These take turns in their connection's queue. */
+    JOB_FRAME,
+    JOB_CONNECT,
+    JOB_UNMATCHED,
+    JOB_RELOAD,
+    /* These pass it. */
+    JOB_REPLY,
+    JOB_IDLE,    /* `type` is the kind of idleness */
+    JOB_OVERRUN, /* too much is queued to go on reading for a reply */
+    JOB_ENDED,   /* nothing more will arrive */
+    JOB_CLOSE,   /* after the queue's last job */
+    JOB_ALARM,   /* `number` is the alarm */
+};
+
+enum job_hold { HOLD_NONE, HOLD_SHARED, HOLD_EXCLUSIVE };
+
+struct job {
+    uint32_t slot, number, size;
+    uint16_t type;
+    uint8_t listener, kind, hold;
+    bool is_request, is_error, is_login, logged_in;
+};
+
+/* The current job. A handler that waits takes a copy and sets `kind` to JOB_NONE; when it goes on,
+ * it puts the copy back. */
+struct job *script_job(struct script *script);
+
+/* Ends the current job and makes the next one current. Returns its kind. */
+int script_next(struct script *script);
+
+/* Keeps the current job's place in its queue through a wait. Shared holds let later jobs start. */
+void script_hold(struct script *script, bool shared);
+
+/* Reads the current frame's body onto the tape. Returns NULL, or the fault. */
+const char *script_body(struct script *script);
+
+/* Queues the current reply, which nobody awaits, to come back as JOB_UNMATCHED. */
+void script_requeue(struct script *script);
+
+/* The reason of the current JOB_CLOSE. */
+const char *script_reason(struct script *script);
+
+/* Logs the current JOB_CLOSE and frees its slot. */
+void script_forget(struct script *script, const char *device, size_t device_size);
+
+/* Gives each connection of a listener a JOB_RELOAD, ahead of its queued frames. */
+void script_announce_reload(struct script *script, int listener);
+
+/* These take their body from `vm_pack`, or none. They return NULL, or why it cannot be sent. */
+const char *script_respond(struct script *script, bool is_error, bool has_body);
+const char *script_notify(struct script *script, uint32_t slot, uint16_t type, bool has_body);
+const char *script_request(struct script *script, uint32_t slot, uint16_t type, uint32_t sequence,
+                           bool has_body);
+
+/* Counts a request that awaits its reply (+1) or no longer does (-1). */
+void script_awaiting(struct script *script, uint32_t slot, int change);
+
+bool script_can_send(struct script *script, uint32_t slot);
+bool script_can_receive(struct script *script, uint32_t slot);
+bool script_is_overrun(struct script *script, uint32_t slot);
+
+/* Valid until the next call. */
+const char *script_peer(struct script *script, uint32_t slot);
+
+void script_logged_in(struct script *script, uint32_t slot);
+void script_set_idle(struct script *script, uint32_t slot, uint32_t ms);
+
+/* `reason` is one of the gateway's, or the script's own. With `drop_queue`, frames that have not
+ * started are never handled. */
+void script_close(struct script *script, uint32_t slot, const char *reason, bool drop_queue);
+
+/* Milliseconds. */
+double script_now(struct script *script);
+
+/* Makes a JOB_ALARM at that time, or at once for 0. An alarm's number is reused once it rang. */
+uint32_t script_alarm(struct script *script, double at);
+void script_cancel_alarm(struct script *script, uint32_t alarm);
+
+#pragma GCC visibility pop

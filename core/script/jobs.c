@@ -1,0 +1,135 @@
+#include "script/jobs.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "script/output.h"
+#include "script/queue.h"
+#include "wire/deflate.h"
+
+enum source { SOURCE_ALARMS, SOURCE_PARKED, SOURCE_HOST, SOURCE_COUNT };
+
+/* Changes every few milliseconds, and costs a fifth of the exact clock. */
+static long coarse_clock(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_nsec;
+}
+
+static bool take_alarm(struct script *script) {
+    struct wheel_entry *due = wheel_take(&script->wheel);
+    if (!due)
+        return false;
+    uint32_t number = CONTAINER_OF(due, struct alarm, entry)->number;
+    table_remove(&script->alarms, number);
+    script->job = (struct job){.kind = JOB_ALARM, .number = number};
+    return true;
+}
+
+static bool open_session(struct script *script, const struct message *message) {
+    struct session *session = pages_reach(&script->sessions, slot_of(script, message->handle));
+    *session = (struct session){
+        .handle = message->handle, .listener = (uint8_t)message->type, .open = true};
+    memcpy(&session->peer, message->payload, sizeof session->peer);
+    return job_start(script, session, JOB_CONNECT, NULL);
+}
+
+/* False if the message makes no job now. */
+static bool accept_message(struct script *script, const struct message *message) {
+    if (message->kind == MESSAGE_OPEN)
+        return open_session(script, message);
+    struct session *session = session_at(script, slot_of(script, message->handle));
+    switch (message->kind) {
+    case MESSAGE_FRAME:
+        if (message->flags & NATIVE_RESPONSE)
+            return job_start(script, session, JOB_REPLY, message);
+        return queue_offer(script, session, message) ||
+               (session->requests && session->paused &&
+                job_start(script, session, JOB_OVERRUN, NULL));
+    case MESSAGE_IDLE:
+        return job_start(script, session, JOB_IDLE, message);
+    case MESSAGE_DRAINED:
+        if (session->open)
+            output_drained(script, session);
+        return false;
+    default:
+        session->ended = true;
+        session->muted |= ((const struct ending *)message->payload)->socket_gone;
+        queue_offer(script, session, message);
+        return job_start(script, session, JOB_ENDED, NULL);
+    }
+}
+
+static bool take_message(struct script *script) {
+    for (const struct message *message; (message = script->host->receive(script->host));)
+        if (accept_message(script, message))
+            return true;
+    return false;
+}
+
+static bool take_job(struct script *script) {
+    for (unsigned i = 0; i < SOURCE_COUNT; i++) {
+        enum source source = (script->first_source + i) % SOURCE_COUNT;
+        if (source == SOURCE_ALARMS   ? take_alarm(script)
+            : source == SOURCE_PARKED ? queue_take_ready(script)
+                                      : take_message(script))
+            return true;
+    }
+    return queue_take_ready(script); /* the host's messages may have made a connection ready */
+}
+
+void jobs_begin(struct script *script) {
+    /* Under load the sources take turns at being first, so that none starves. */
+    script->first_source = script->out_of_time ? (script->first_source + 1) % SOURCE_COUNT : 0;
+    script->out_of_time = false;
+    script->slice = coarse_clock();
+    wheel_advance(&script->wheel, script->host->now(script->host));
+}
+
+struct job *script_job(struct script *script) {
+    return &script->job;
+}
+
+int script_next(struct script *script) {
+    queue_finish(script);
+    guard_begin(&script->vm->guard);
+    if (coarse_clock() != script->slice) {
+        script->out_of_time = true;
+        queue_yield(script, session_at(script, script->job.slot));
+    } else if (take_job(script)) {
+        return script->job.kind;
+    }
+    script->job = (struct job){.kind = JOB_NONE};
+    return JOB_NONE;
+}
+
+const char *script_body(struct script *script) {
+    struct slice body = message_payload(script->message);
+    if (script->message->flags & NATIVE_DEFLATE) {
+        size_t limit = script->config->listeners[script->job.listener].max_frame;
+        buffer_clear(script->scratch);
+        const char *fault = deflate_read(&script->scratch, body, limit);
+        if (fault)
+            return fault;
+        body = buffer_slice(script->scratch);
+        script->job.size = (uint32_t)body.size;
+    }
+    return vm_unpack(script->vm, body.bytes, body.size);
+}
+
+double script_now(struct script *script) {
+    return (double)script->host->now(script->host);
+}
+
+uint32_t script_alarm(struct script *script, double at) {
+    struct table_key key;
+    struct alarm *alarm = table_add(&script->alarms, &key);
+    alarm->number = key.index;
+    wheel_add(&script->wheel, &alarm->entry, at < 0x1p62 ? (uint64_t)at : UINT64_C(1) << 62);
+    return key.index;
+}
+
+void script_cancel_alarm(struct script *script, uint32_t number) {
+    struct alarm *alarm = table_at(&script->alarms, number);
+    wheel_remove(&alarm->entry);
+    table_remove(&script->alarms, number);
+}

@@ -1,0 +1,68 @@
+#include "script/output.h"
+
+#include "script/queue.h"
+#include "wire/deflate.h"
+
+static void count_output(struct script *script, struct session *session, size_t size) {
+    size_t unconfirmed = session->unconfirmed + size;
+    session->unconfirmed = unconfirmed < UINT32_MAX ? (uint32_t)unconfirmed : UINT32_MAX;
+    if (unconfirmed <= session_listener(script, session)->high_watermark)
+        return;
+    if (session->probing) {
+        session->congested = true;
+        return;
+    }
+    session->probing = true;
+    session->unconfirmed = 0;
+    session_post(script, session, (struct message){.kind = MESSAGE_PROBE});
+}
+
+void output_drained(struct script *script, struct session *session) {
+    session->probing = session->congested = false;
+    count_output(script, session, 0);
+    queue_review(script, session);
+}
+
+static void compress_body(struct script *script, struct native_frame *frame) {
+    buffer_clear(script->scratch);
+    deflate_write(&script->scratch, frame->body);
+    if (buffer_size(script->scratch) < frame->body.size) {
+        frame->body = buffer_slice(script->scratch);
+        frame->flags |= NATIVE_DEFLATE;
+    }
+}
+
+static const char *send_frame(struct script *script, uint32_t slot, struct native_frame frame,
+                              bool has_body) {
+    struct session *session = session_at(script, slot);
+    const struct listener_config *listener = session_listener(script, session);
+    frame.body = buffer_slice(has_body ? script->vm->packed : NULL);
+    if (listener->deflate_above && frame.body.size > listener->deflate_above)
+        compress_body(script, &frame);
+    size_t head = native_head_size(frame.flags), size = head + frame.body.size;
+    if (size > listener->max_output)
+        return "the frame is larger than max_output";
+
+    uint8_t *out = script->host->write(script->host, session->handle, size);
+    native_put_head(out, &frame);
+    memcpy(out + head, frame.body.bytes, frame.body.size);
+    count_output(script, session, size);
+    return NULL;
+}
+
+const char *script_respond(struct script *script, bool is_error, bool has_body) {
+    const struct job *job = &script->job;
+    uint8_t flags = is_error ? NATIVE_RESPONSE | NATIVE_ERROR : NATIVE_RESPONSE;
+    return send_frame(script, job->slot, (struct native_frame){flags, job->type, job->number},
+                      has_body);
+}
+
+const char *script_notify(struct script *script, uint32_t slot, uint16_t type, bool has_body) {
+    return send_frame(script, slot, (struct native_frame){.type = type}, has_body);
+}
+
+const char *script_request(struct script *script, uint32_t slot, uint16_t type, uint32_t sequence,
+                           bool has_body) {
+    return send_frame(script, slot, (struct native_frame){NATIVE_REQUEST, type, sequence},
+                      has_body);
+}

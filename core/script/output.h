@@ -1,0 +1,9 @@
+/* Frames from scripts to devices. A worker cannot see a socket's queue, so it asks the reactor to
+ * confirm each high watermark's worth of output, and holds back a connection's handlers while it
+ * is a second one ahead. Queued requests therefore cannot push a slow reader over `max_output`. */
+#pragma once
+
+#include "script/state.h"
+
+/* The reactor answered the PROBE. */
+void output_drained(struct script *script, struct session *session);

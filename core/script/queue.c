@@ -1,0 +1,129 @@
+#include "script/queue.h"
+
+#include "base/memory.h"
+
+/* Handlers of one connection that `order_by` lets wait at the same time. */
+enum { SHARED_HOLD_LIMIT = 256 };
+
+static bool is_open_to(const struct script *script, const struct session *session,
+                       const struct message *message) {
+    if (!session->holds)
+        return !session->congested;
+    return !session->congested && !session->exclusive && session->holds < SHARED_HOLD_LIMIT &&
+           session->held_bytes <= session_listener(script, session)->input_watermark &&
+           !(message && message->kind == MESSAGE_END);
+}
+
+static bool has_work(const struct script *script, const struct session *session) {
+    return (session->parked.size || session->reloaded) &&
+           is_open_to(script, session, session->reloaded ? NULL : message_first(&session->parked));
+}
+
+static bool start(struct script *script, struct session *session, const struct message *message) {
+    if (message->kind == MESSAGE_END)
+        return job_start(script, session, JOB_CLOSE, message);
+    if (session->dropping)
+        return false;
+    enum job_kind kind = message->flags & MESSAGE_UNMATCHED ? JOB_UNMATCHED : JOB_FRAME;
+    return job_start(script, session, kind, message);
+}
+
+void queue_review(struct script *script, struct session *session) {
+    /* A reply can only arrive if we read on past the frames before it. */
+    const struct listener_config *listener = session_listener(script, session);
+    size_t limit = session->requests ? listener->max_input
+                   : session->paused ? listener->input_watermark / 2
+                                     : listener->input_watermark;
+    bool paused = session->parked.size > limit;
+    if (paused != session->paused)
+        session_post(script, session, (struct message){.kind = MESSAGE_PAUSE, .flags = paused});
+    session->paused = paused;
+
+    if (!list_linked(&session->ready) && has_work(script, session))
+        list_append(&script->ready, &session->ready);
+}
+
+static void park(struct script *script, struct session *session, const struct message *head,
+                 struct slice payload) {
+    message_push(&session->parked, head, payload);
+    queue_review(script, session);
+}
+
+bool queue_offer(struct script *script, struct session *session, const struct message *message) {
+    if (message->kind == MESSAGE_FRAME && !session->parked.size && !list_linked(&session->ready) &&
+        is_open_to(script, session, message))
+        return start(script, session, message);
+    park(script, session, message, message_payload(message));
+    return false;
+}
+
+bool queue_take_ready(struct script *script) {
+    while (!list_empty(&script->ready)) {
+        struct session *session = CONTAINER_OF(script->ready.next, struct session, ready);
+        if (!has_work(script, session)) {
+            list_remove(&session->ready);
+        } else if (session->reloaded) {
+            session->reloaded = false;
+            return job_start(script, session, JOB_RELOAD, NULL);
+        } else if (start(script, session, message_first(&session->parked))) {
+            script->lender = session;
+            return true;
+        } else {
+            message_drop_first(&session->parked);
+        }
+    }
+    return false;
+}
+
+void queue_finish(struct script *script) {
+    struct job *job = &script->job;
+    if (script->lender) {
+        message_drop_first(&script->lender->parked);
+        queue_review(script, script->lender);
+        script->lender = NULL;
+    }
+    if (job->kind == JOB_NONE || !(job->hold || job->is_login))
+        return;
+    struct session *session = session_at(script, job->slot);
+    if (job->is_login)
+        session_post(script, session, (struct message){.kind = MESSAGE_LOGIN_OVER});
+    if (job->hold) {
+        session->holds--;
+        session->held_bytes -= job->size;
+        session->exclusive = session->exclusive && job->hold != HOLD_EXCLUSIVE;
+        queue_review(script, session);
+    }
+}
+
+void queue_yield(struct script *script, struct session *session) {
+    list_remove(&session->ready);
+    if (session->open)
+        list_append(&script->ready, &session->ready);
+}
+
+void script_hold(struct script *script, bool shared) {
+    struct job *job = &script->job;
+    if (job->hold || job->kind >= JOB_REPLY)
+        return;
+    struct session *session = session_at(script, job->slot);
+    job->hold = shared ? HOLD_SHARED : HOLD_EXCLUSIVE;
+    session->holds++;
+    session->held_bytes += job->size;
+    session->exclusive = !shared;
+}
+
+void script_requeue(struct script *script) {
+    struct message head = *script->message;
+    head.flags |= MESSAGE_UNMATCHED;
+    park(script, session_at(script, script->job.slot), &head, message_payload(script->message));
+}
+
+void script_announce_reload(struct script *script, int listener) {
+    for (uint32_t slot = 0; slot < script->sessions.capacity; slot++) {
+        struct session *session = session_at(script, slot);
+        if (session->open && session->listener == listener) {
+            session->reloaded = true;
+            queue_review(script, session);
+        }
+    }
+}

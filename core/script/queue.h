@@ -1,0 +1,43 @@
+/* One connection's queue: which of its messages may become a job now, and when reading must pause
+ * because too many cannot. */
+#pragma once
+
+#include "script/state.h"
+#include "wire/native.h"
+
+/* Makes `message` the current job, or parks it and returns false. */
+bool queue_offer(struct script *script, struct session *session, const struct message *message);
+
+/* Makes a parked message of the longest-ready connection the current job. False if there is none.
+ */
+bool queue_take_ready(struct script *script);
+
+/* Gives up what the current job holds. */
+void queue_finish(struct script *script);
+
+/* Acts on any change to what a session has parked or is waiting for. */
+void queue_review(struct script *script, struct session *session);
+
+/* Sends the connection to the back, so that its further frames wait for everyone else's. */
+void queue_yield(struct script *script, struct session *session);
+
+/* Makes `message`, which may be NULL, the current job. */
+static inline bool job_start(struct script *script, struct session *session, enum job_kind kind,
+                             const struct message *message) {
+    script->message = message;
+    script->job = (struct job){
+        .slot = slot_of(script, session->handle),
+        .listener = session->listener,
+        .kind = (uint8_t)kind,
+        .logged_in = session->logged_in,
+    };
+    if (message) {
+        script->job.number = (uint32_t)message->number;
+        script->job.size = message->size;
+        script->job.type = message->type;
+        script->job.is_request = message->flags & NATIVE_REQUEST;
+        script->job.is_error = message->flags & NATIVE_ERROR;
+        script->job.is_login = message->flags & MESSAGE_LOGIN_FRAME;
+    }
+    return true;
+}

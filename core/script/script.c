@@ -1,0 +1,145 @@
+#include "script/script.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "script/jobs.h"
+
+/* The scheduler's entry point stays at this place on the stack. */
+enum { RUN_FUNCTION = 1 };
+
+/* The runtime's own Lua catches what scripts raise, so a failure here is our mistake. */
+static void call_runtime(struct script *script, int arguments) {
+    struct error error;
+    if (vm_call(script->vm, arguments, 0, &error))
+        return;
+    LOG(LOG_ERROR, "the script runtime failed", log_text("error", error.text));
+    log_stop();
+    abort();
+}
+
+static void limit_for_handlers(struct script *script) {
+    const struct gateway_config *gateway = &script->config->gateway;
+    guard_limit(&script->vm->guard, gateway->handler_cpu, gateway->worker_memory);
+}
+
+struct script *script_new(struct script_host *host, const struct config *config) {
+    struct script *script = memory_new(1, sizeof *script);
+    script->host = host;
+    script->config = config_hold(config);
+    script->sessions.item_size = sizeof(struct session);
+    pages_reach(&script->sessions, 0);
+    list_init(&script->ready);
+    table_init(&script->alarms, sizeof(struct alarm));
+    wheel_init(&script->wheel, host ? host->now(host) : 0);
+
+    script->vm = vm_new();
+    vm_push(script->vm, "native", "attach");
+    lua_pushlightuserdata(script->vm->lua, script);
+    call_runtime(script, 1);
+    vm_push(script->vm, "dispatch", "run");
+    return script;
+}
+
+void script_free(struct script *script) {
+    vm_free(script->vm);
+    table_free(&script->alarms);
+    pages_free(&script->sessions);
+    config_release(script->config);
+    free(script);
+}
+
+/* Calls the function `name` of `moongate.deploy` for one listener. */
+static bool load_listener(struct script *script, const struct config *config, size_t index,
+                          const char *name, int results, struct error *error) {
+    const struct listener_config *listener = &config->listeners[index];
+    uint32_t cpu = config->gateway.handler_cpu;
+    lua_State *lua = script->vm->lua;
+    guard_limit(&script->vm->guard, cpu > VM_LOAD_CPU_MS ? cpu : VM_LOAD_CPU_MS,
+                config->gateway.worker_memory);
+    struct error named_at = {0};
+    config_blame(config, index, "script", &named_at);
+
+    vm_push(script->vm, "deploy", name);
+    lua_createtable(lua, 0, 6);
+    lua_pushinteger(lua, (lua_Integer)index);
+    lua_setfield(lua, -2, "index");
+    lua_pushstring(lua, listener->block.name);
+    lua_setfield(lua, -2, "name");
+    lua_pushstring(lua, listener->script);
+    lua_setfield(lua, -2, "path");
+    lua_pushstring(lua, named_at.text);
+    lua_setfield(lua, -2, "named_at");
+    vm_push_slice(lua, listener->settings);
+    lua_setfield(lua, -2, "settings");
+    vm_push_slice(lua, listener->sources);
+    lua_setfield(lua, -2, "sources");
+    bool loaded = vm_call(script->vm, 1, results, error);
+
+    limit_for_handlers(script);
+    vm_rest(script->vm);
+    return loaded;
+}
+
+/* Takes the results of `deploy.survey`: sources, login types, timeouts, and where those stand. */
+static bool take_survey(struct listener_config *listener, lua_State *lua, struct error *error) {
+    enum { SOURCES = RUN_FUNCTION + 1, LOGIN_TYPES, TIMEOUTS, PLACE };
+    struct slice sources = vm_check_slice(lua, SOURCES);
+    listener->sources = slice_of(memory_copy(sources.bytes, sources.size), sources.size);
+    size_t count = lua_objlen(lua, LOGIN_TYPES);
+    if (count > CONFIG_LOGIN_TYPE_LIMIT)
+        return error_set(error, "%s: gw.protocol: more than %d login types",
+                         lua_tostring(lua, PLACE), CONFIG_LOGIN_TYPE_LIMIT);
+    for (size_t i = 0; i < count; i++) {
+        lua_rawgeti(lua, LOGIN_TYPES, (int)i + 1);
+        listener->login_types[listener->login_type_count++] = (uint16_t)lua_tointeger(lua, -1);
+    }
+    return config_propose(listener, lua, TIMEOUTS, error) ||
+           error_set(error, "%s: gw.protocol: %s", lua_tostring(lua, PLACE), error->text);
+}
+
+bool script_survey(struct config *config, struct error *error) {
+    struct script *script = script_new(NULL, config);
+    bool sound = true;
+    for (size_t i = 0; sound && i < config->listener_count; i++) {
+        sound = load_listener(script, config, i, "survey", 4, error) &&
+                take_survey(&config->listeners[i], script->vm->lua, error);
+        lua_settop(script->vm->lua, RUN_FUNCTION);
+    }
+    script_free(script);
+    return sound;
+}
+
+bool script_prepare(struct script *script, const struct config *config, struct error *error) {
+    for (size_t i = 0; i < config->listener_count; i++)
+        if (!load_listener(script, config, i, "prepare", 0, error))
+            return false;
+    return true;
+}
+
+void script_commit(struct script *script, const struct config *config) {
+    config_release(script->config);
+    script->config = config_hold(config);
+    limit_for_handlers(script);
+    vm_push(script->vm, "deploy", "commit");
+    lua_pushinteger(script->vm->lua, config->gateway.handler_timeout);
+    call_runtime(script, 1);
+}
+
+void script_discard(struct script *script) {
+    vm_push(script->vm, "deploy", "discard");
+    call_runtime(script, 0);
+}
+
+uint64_t script_run(struct script *script) {
+    jobs_begin(script);
+    lua_pushvalue(script->vm->lua, RUN_FUNCTION);
+    call_runtime(script, 0);
+    buffer_release(&script->scratch);
+    vm_rest(script->vm);
+    return script->out_of_time ? 0 : wheel_next(&script->wheel);
+}
+
+bool script_is_quiet(const struct script *script) {
+    return script->alarms.count == 0;
+}

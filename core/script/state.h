@@ -1,0 +1,75 @@
+/* What the files of the script layer share. */
+#pragma once
+
+#include "base/wheel.h"
+#include "script/ffi.h"
+#include "script/script.h"
+#include "vm/vm.h"
+
+/* A connection as its worker knows it. */
+struct session {
+    struct handle handle;
+    struct chain parked;  /* messages that wait for their turn */
+    struct list ready;    /* linked while it waits for the worker, not for a handler */
+    uint32_t held_bytes;  /* the frames of the handlers that are waiting */
+    uint32_t unconfirmed; /* output since the last PROBE */
+    uint16_t holds, requests;
+    struct address peer;
+    uint8_t listener;
+    bool open : 1;
+    bool exclusive : 1; /* one of the holds keeps every other job out */
+    bool logged_in : 1;
+    bool paused : 1;
+    bool probing : 1;
+    bool congested : 1; /* handlers wait for the device to take their output */
+    bool reloaded : 1;
+    bool ended : 1;    /* nothing more will arrive */
+    bool muted : 1;    /* nothing more may be sent, but for answers */
+    bool dropping : 1; /* queued frames are not handled */
+};
+
+struct alarm {
+    struct wheel_entry entry;
+    uint32_t number;
+};
+
+struct script {
+    struct script_host *host;
+    struct vm *vm;
+    const struct config *config;
+
+    struct job job;
+    const struct message *message; /* the job's */
+    struct session *lender;        /* whose first parked message that is */
+    struct buffer *scratch;        /* a body being inflated or deflated */
+    struct address_text peer_text;
+
+    struct pages sessions; /* by slot */
+    struct list ready;
+    struct table alarms;
+    struct wheel wheel;
+
+    long slice; /* the coarse clock when this run began */
+    unsigned first_source;
+    bool out_of_time;
+};
+
+static inline struct session *session_at(const struct script *script, uint32_t slot) {
+    return pages_at(&script->sessions, slot);
+}
+
+/* Slots interleave the reactors' indexes, so they stay dense. Slot 0 is always closed. */
+static inline uint32_t slot_of(const struct script *script, struct handle handle) {
+    return 1 + (uint32_t)handle.index * script->config->gateway.reactors + handle.reactor;
+}
+
+static inline const struct listener_config *session_listener(const struct script *script,
+                                                             const struct session *session) {
+    return &script->config->listeners[session->listener];
+}
+
+static inline void session_post(struct script *script, const struct session *session,
+                                struct message head) {
+    head.handle = session->handle;
+    script->host->post(script->host, &head, (struct slice){0});
+}

@@ -1,0 +1,139 @@
+#include "vm/bindings.h"
+
+#include "base/log.h"
+#include "base/spelling.h"
+#include "vm/builder.h"
+#include "vm/embedded.h"
+#include "vm/instrument.h"
+#include "vm/lexer.h"
+#include "vm/vm.h"
+#include "wire/json.h"
+
+enum { LOG_FIELD_LIMIT = 40 };
+
+static int push_and_release(lua_State *lua, struct buffer **text) {
+    vm_push_slice(lua, buffer_slice(*text));
+    buffer_release(text);
+    return 1;
+}
+
+static int core_embedded(lua_State *lua) {
+    const char *path = luaL_checkstring(lua, 1);
+    const struct embedded *file = EMBEDDED;
+    while (file->path && strcmp(file->path, path) != 0)
+        file++;
+    lua_pushstring(lua, file->text);
+    return 1;
+}
+
+static int core_enforce(lua_State *lua) {
+    guard_enforce(&vm_of(lua)->guard, lua);
+    return 0;
+}
+
+static int core_instrument(lua_State *lua) {
+    struct buffer *text = NULL;
+    instrument(&text, vm_check_slice(lua, 1));
+    return push_and_release(lua, &text);
+}
+
+static int core_required_names(lua_State *lua) {
+    struct lexer lexer = lexer_start(vm_check_slice(lua, 1));
+    bool after_require = false;
+    int count = 0;
+    lua_newtable(lua);
+    for (struct token token; (token = lexer_next(&lexer)).kind != TOKEN_END;) {
+        if (after_require && token.kind == TOKEN_STRING) {
+            vm_push_slice(lua, slice_of(token.text.bytes + 1, token.text.size - 2));
+            lua_rawseti(lua, -2, ++count);
+        }
+        after_require =
+            slice_is(token.text, "require") || (after_require && slice_is(token.text, "("));
+    }
+    return 1;
+}
+
+static int core_nearest(lua_State *lua) {
+    struct spelling spelling = {.typed = luaL_checkstring(lua, 1)};
+    for (int i = 1; i <= (int)lua_objlen(lua, 2); i++) {
+        lua_rawgeti(lua, 2, i);
+        spelling_offer(&spelling, luaL_checkstring(lua, -1));
+        lua_pop(lua, 1);
+    }
+    lua_pushstring(lua, spelling.nearest);
+    return 1;
+}
+
+static int convert(lua_State *lua, bool (*from)(struct buffer **, struct slice, struct error *)) {
+    struct buffer *out = NULL;
+    struct error error;
+    if (from(&out, vm_check_slice(lua, 1), &error))
+        return push_and_release(lua, &out);
+    buffer_release(&out);
+    lua_pushnil(lua);
+    lua_pushstring(lua, error.text);
+    return 2;
+}
+
+static int core_json_to_msgpack(lua_State *lua) {
+    return convert(lua, json_to_msgpack);
+}
+
+static int core_json_from_msgpack(lua_State *lua) {
+    return convert(lua, json_from_msgpack);
+}
+
+static int core_log_enabled(lua_State *lua) {
+    lua_pushboolean(lua, log_enabled((enum log_level)luaL_checkoption(lua, 1, NULL, LOG_LEVELS)));
+    return 1;
+}
+
+static int core_log(lua_State *lua) {
+    static const char *const KINDS[] = {[LOG_FIELD_TEXT] = "text",
+                                        [LOG_FIELD_NUMBER] = "",
+                                        [LOG_FIELD_LITERAL] = "literal",
+                                        [LOG_FIELD_LINES] = "lines",
+                                        NULL};
+    struct log_field fields[LOG_FIELD_LIMIT];
+    struct log_line line = {
+        .level = (enum log_level)luaL_checkoption(lua, 1, NULL, LOG_LEVELS),
+        .message = vm_check_slice(lua, 2),
+        .fields = fields,
+        .sampling_key = lua_tostring(lua, 4),
+    };
+    int end = (int)lua_objlen(lua, 3);
+    for (int at = 1; at < end && line.field_count < LOG_FIELD_LIMIT; at += 3) {
+        for (int i = 0; i < 3; i++)
+            lua_rawgeti(lua, 3, at + i);
+        fields[line.field_count++] = (struct log_field){
+            .name = luaL_checkstring(lua, -3),
+            .kind = (unsigned)luaL_checkoption(lua, -2, NULL, KINDS),
+            .text = vm_check_slice(lua, -1),
+        };
+        lua_pop(lua, 3); /* the table keeps the strings alive */
+    }
+    log_write(&line);
+    return 0;
+}
+
+int bindings_open(lua_State *lua) {
+    static const luaL_Reg FUNCTIONS[] = {
+        {"builder", builder_new},
+        {"embedded", core_embedded},
+        {"enforce", core_enforce},
+        {"instrument", core_instrument},
+        {"json_from_msgpack", core_json_from_msgpack},
+        {"json_to_msgpack", core_json_to_msgpack},
+        {"log", core_log},
+        {"log_enabled", core_log_enabled},
+        {"nearest", core_nearest},
+        {"required_names", core_required_names},
+        {0},
+    };
+    luaL_newlib(lua, FUNCTIONS);
+    lua_pushlightuserdata(lua, vm_of(lua));
+    lua_setfield(lua, -2, "vm");
+    lua_pushlightuserdata(lua, NULL);
+    lua_setfield(lua, -2, "null");
+    return 1;
+}

@@ -1,0 +1,85 @@
+#include "vm/builder.h"
+
+#include "vm/vm.h"
+
+enum { ARRAY_METATABLE = 1, MAP_METATABLE, LEAF };
+
+struct builder {
+    lua_State *lua;
+    const struct tape_item *first, *next;
+};
+
+static void push_value(struct builder *builder);
+
+static void mark(lua_State *lua, int metatable) {
+    lua_pushvalue(lua, lua_upvalueindex(metatable));
+    lua_setmetatable(lua, -2);
+}
+
+static void push_array(struct builder *builder, int size) {
+    lua_createtable(builder->lua, size, 0);
+    mark(builder->lua, ARRAY_METATABLE);
+    for (int i = 1; i <= size; i++) {
+        push_value(builder);
+        lua_rawseti(builder->lua, -2, i);
+    }
+}
+
+static void push_map(struct builder *builder, int size) {
+    bool could_be_array = false;
+    lua_createtable(builder->lua, 0, size);
+    for (int i = 0; i < size; i++) {
+        could_be_array |= builder->next->kind == TAPE_NUMBER;
+        push_value(builder);
+        push_value(builder);
+        lua_rawset(builder->lua, -3);
+    }
+    if (could_be_array)
+        mark(builder->lua, MAP_METATABLE);
+}
+
+static void push_value(struct builder *builder) {
+    lua_State *lua = builder->lua;
+    const struct tape_item *item = builder->next++;
+    switch (item->kind) {
+    case TAPE_NUMBER:
+        lua_pushnumber(lua, item->number);
+        break;
+    case TAPE_NIL:
+        lua_pushlightuserdata(lua, NULL);
+        break;
+    case TAPE_BOOL:
+        lua_pushboolean(lua, item->truth);
+        break;
+    case TAPE_STR:
+        vm_push_slice(lua, tape_bytes(item));
+        break;
+    case TAPE_NUMBERS:
+    case TAPE_ARRAY:
+        push_array(builder, (int)item->size);
+        break;
+    case TAPE_MAP:
+        push_map(builder, (int)item->size);
+        break;
+    default:
+        lua_pushvalue(lua, lua_upvalueindex(LEAF));
+        lua_pushinteger(lua, item - builder->first);
+        lua_call(lua, 1, 1);
+    }
+}
+
+static int build(lua_State *lua) {
+    const struct tape *tape = &vm_of(lua)->tape;
+    luaL_checkstack(lua, 2 * TAPE_DEPTH_LIMIT + 4, NULL);
+    if (tape->items->kind == TAPE_NIL)
+        lua_pushnil(lua);
+    else
+        push_value(&(struct builder){lua, tape->items, tape->items});
+    return 1;
+}
+
+int builder_new(lua_State *lua) {
+    lua_settop(lua, LEAF);
+    lua_pushcclosure(lua, build, LEAF);
+    return 1;
+}

@@ -1,0 +1,140 @@
+#include "vm/guard.h"
+
+#include <errno.h>
+#include <lauxlib.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+#define TICK_SIGNAL SIGRTMIN
+
+enum { COLLECTION_GAP_MS = 1000 };
+
+static bool in_script(lua_State *lua, lua_Debug *frame) {
+    lua_getinfo(lua, "Sl", frame);
+    return frame->currentline > 0 &&
+           strncmp(frame->source, GUARD_RUNTIME_PREFIX, strlen(GUARD_RUNTIME_PREFIX)) != 0;
+}
+
+static void on_instruction(lua_State *lua, lua_Debug *frame) {
+    void *heap;
+    lua_getallocf(lua, &heap);
+    struct guard *guard = CONTAINER_OF(heap, struct guard, heap);
+    if (!guard_alarmed(guard))
+        lua_sethook(lua, NULL, 0, 0);
+    else if (in_script(lua, frame))
+        guard_enforce(guard, lua);
+}
+
+/* lua_sethook is the one call that LuaJIT allows in a signal handler. */
+static void arm_hook(struct guard *guard) {
+    lua_sethook(guard->lua, on_instruction, LUA_MASKCOUNT, 1);
+}
+
+static void on_tick(int signal, siginfo_t *info, void *context) {
+    (void)signal, (void)context;
+    if (info->si_code != SI_TIMER)
+        return;
+    struct guard *guard = info->si_value.sival_ptr;
+    if (atomic_fetch_add_explicit(&guard->ticks, 1, memory_order_relaxed) >= GUARD_TICKS)
+        arm_hook(guard);
+}
+
+static void on_excess(struct heap *heap) {
+    struct guard *guard = CONTAINER_OF(heap, struct guard, heap);
+    guard->over_memory = true;
+    arm_hook(guard);
+}
+
+/* Whether a collection leaves room to work in. The first futile one may be a runaway's, whose data
+ * the second frees; after that the data is there to stay, and collections are spaced out. */
+static bool make_room(struct guard *guard, lua_State *lua) {
+    if (guard->futile_collections < 2 || clock_ms() - guard->collected_at >= COLLECTION_GAP_MS) {
+        unsigned ticks = guard->ticks;
+        lua_gc(lua, LUA_GCCOLLECT, 0);
+        guard->ticks = ticks;
+        guard->collected_at = clock_ms();
+        bool roomy = guard->heap.used <= guard->heap.limit / 8 * 7;
+        guard->futile_collections = roomy ? 0 : guard->futile_collections + 1;
+    }
+    guard->over_memory = false;
+    return guard->futile_collections == 0;
+}
+
+static void pass_verdict(struct guard *guard, lua_State *lua, const char *cause) {
+    lua_Debug frame;
+    for (int level = 0; lua_getstack(lua, level, &frame); level++) {
+        if (in_script(lua, &frame)) {
+            snprintf(guard->verdict, sizeof guard->verdict, "%s:%d: stopped: %s", frame.short_src,
+                     frame.currentline, cause);
+            return;
+        }
+    }
+    snprintf(guard->verdict, sizeof guard->verdict, "stopped: %s", cause);
+}
+
+void guard_enforce(struct guard *guard, lua_State *lua) {
+    char cause[128];
+    if (!guard->verdict[0] && guard->ticks > GUARD_TICKS) {
+        snprintf(cause, sizeof cause, "ran for more than %g s without waiting (handler_cpu)",
+                 guard->cpu_ms / 1000.0);
+        pass_verdict(guard, lua, cause);
+    } else if (!guard->verdict[0] && guard->over_memory && !make_room(guard, lua)) {
+        snprintf(cause, sizeof cause, "scripts hold more than %zu bytes (worker_memory)",
+                 guard->heap.limit);
+        pass_verdict(guard, lua, cause);
+    }
+    if (guard->verdict[0]) {
+        arm_hook(guard);
+        lua_pushstring(lua, guard->verdict);
+        lua_error(lua);
+    }
+}
+
+static void start_timer(struct guard *guard) {
+    struct sigaction action = {.sa_sigaction = on_tick, .sa_flags = SA_SIGINFO | SA_RESTART};
+    sigaction(TICK_SIGNAL, &action, NULL);
+    sigset_t tick;
+    sigemptyset(&tick);
+    sigaddset(&tick, TICK_SIGNAL);
+    pthread_sigmask(SIG_UNBLOCK, &tick, NULL);
+
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
+                             .sigev_signo = TICK_SIGNAL,
+                             .sigev_value.sival_ptr = guard};
+    event._sigev_un._tid = gettid(); /* glibc 2.36 has no other name for this field */
+    if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &guard->timer)) {
+        fprintf(stderr, "moongate: cannot make a CPU timer: %s\n", strerror(errno));
+        _Exit(EXIT_FAILURE);
+    }
+}
+
+void guard_open(struct guard *guard) {
+    *guard = (struct guard){0};
+    heap_init(&guard->heap);
+    guard->heap.on_excess = on_excess;
+    guard->lua = lua_newstate(heap_allocate, &guard->heap);
+    start_timer(guard);
+}
+
+void guard_close(struct guard *guard) {
+    timer_delete(guard->timer);
+    guard->heap.limit = SIZE_MAX;
+    lua_close(guard->lua);
+    heap_close(&guard->heap);
+}
+
+void guard_limit(struct guard *guard, uint32_t cpu_ms, size_t memory) {
+    guard->cpu_ms = cpu_ms;
+    guard->heap.limit = memory;
+    int64_t ns = (int64_t)cpu_ms * 1000000 / GUARD_TICKS;
+    struct timespec period = {ns / 1000000000, ns % 1000000000};
+    timer_settime(guard->timer, 0, &(struct itimerspec){period, period}, NULL);
+    guard_begin(guard);
+}

@@ -1,0 +1,51 @@
+/* Stops script code that takes too much CPU or memory. Owning thread only.
+ *
+ * A CPU timer's signal or the heap raises the alarm. Interpreted code meets it in a hook; compiled
+ * code, where hooks never fire, in the checks that `instrument` put in every loop and function.
+ * From then on the same error is raised at each step until the next stretch, so `pcall` cannot keep
+ * the code going. The runtime's own Lua is never interrupted, so its state stays whole. */
+#pragma once
+
+#include <lua.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <time.h>
+
+#include "vm/heap.h"
+
+/* Chunks named like this are the runtime's. */
+#define GUARD_RUNTIME_PREFIX "=moongate/"
+
+enum { GUARD_TICKS = 4 };
+
+struct guard {
+    struct heap heap;
+    lua_State *lua;
+    timer_t timer;
+    uint32_t cpu_ms;
+    atomic_uint ticks; /* of the timer, in this stretch; more than GUARD_TICKS is too many */
+    bool over_memory;
+    unsigned futile_collections;
+    uint64_t collected_at;
+    char verdict[256]; /* why this stretch was stopped, or empty */
+};
+
+/* Makes the Lua state, with no limits yet. */
+void guard_open(struct guard *guard);
+void guard_close(struct guard *guard);
+
+void guard_limit(struct guard *guard, uint32_t cpu_ms, size_t memory);
+
+/* Raises the verdict in `lua` if there is one. */
+void guard_enforce(struct guard *guard, lua_State *lua);
+
+/* Starts a stretch: script code from here to its end or its next wait. */
+static inline void guard_begin(struct guard *guard) {
+    atomic_store_explicit(&guard->ticks, 0, memory_order_relaxed);
+    guard->verdict[0] = '\0';
+}
+
+static inline bool guard_alarmed(struct guard *guard) {
+    return atomic_load_explicit(&guard->ticks, memory_order_relaxed) > GUARD_TICKS ||
+           guard->over_memory || guard->verdict[0];
+}

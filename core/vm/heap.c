@@ -1,0 +1,117 @@
+#include "vm/heap.h"
+
+#include <assert.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+/* An empty page serves any size next, so a burst of one size ties up no memory afterwards. */
+enum { PAGE_SIZE = 64 << 10, SPARE_LIMIT = 64 };
+
+struct page {
+    struct list link;
+    void *freed;     /* each free block points to the next */
+    uint8_t *unused; /* nothing from here on was ever handed out */
+    uint32_t taken, capacity;
+};
+
+static size_t class_of(size_t size) {
+    return (size - 1) / HEAP_GRAIN;
+}
+
+static size_t block_size(size_t size_class) {
+    return (size_class + 1) * HEAP_GRAIN;
+}
+
+static __attribute__((noinline)) void open_page(struct heap *heap, size_t size_class) {
+    struct page *page = (struct page *)list_shift(&heap->spare);
+    if (page)
+        heap->spare_count--;
+    else
+        page = memory_aligned(PAGE_SIZE);
+    *page = (struct page){
+        .unused = (uint8_t *)(page + 1),
+        .capacity = (uint32_t)((PAGE_SIZE - sizeof *page) / block_size(size_class)),
+    };
+    list_append(&heap->open[size_class], &page->link);
+}
+
+static __attribute__((noinline)) void retire_page(struct heap *heap, struct page *page) {
+    list_remove(&page->link);
+    if (heap->spare_count == SPARE_LIMIT) {
+        free(page);
+        return;
+    }
+    list_append(heap->spare.next, &page->link); /* first, while it is in the CPU's cache */
+    heap->spare_count++;
+}
+
+static inline void *take(struct heap *heap, size_t size) {
+    if (size > HEAP_LARGEST_BLOCK)
+        return memory_resize(NULL, size);
+    size_t size_class = class_of(size);
+    if (list_empty(&heap->open[size_class]))
+        open_page(heap, size_class);
+    struct page *page = (struct page *)heap->open[size_class].next;
+    void *block = page->freed;
+    if (block) {
+        page->freed = *(void **)block;
+    } else {
+        block = page->unused;
+        page->unused += block_size(size_class);
+    }
+    if (++page->taken == page->capacity)
+        list_remove(&page->link);
+    return block;
+}
+
+static inline void give_back(struct heap *heap, void *block, size_t size) {
+    if (size > HEAP_LARGEST_BLOCK) {
+        free(block);
+        return;
+    }
+    struct page *page = (struct page *)((uint8_t *)block - (uintptr_t)block % PAGE_SIZE);
+    *(void **)block = page->freed;
+    page->freed = block;
+    if (page->taken-- == page->capacity)
+        list_append(&heap->open[class_of(size)], &page->link);
+    else if (page->taken == 0)
+        retire_page(heap, page);
+}
+
+static __attribute__((noinline)) void *resize(struct heap *heap, void *block, size_t old_size,
+                                              size_t size) {
+    if (old_size > HEAP_LARGEST_BLOCK && size > HEAP_LARGEST_BLOCK)
+        return memory_resize(block, size);
+    void *moved = memcpy(take(heap, size), block, old_size < size ? old_size : size);
+    give_back(heap, block, old_size);
+    return moved;
+}
+
+void *heap_allocate(void *owner, void *block, size_t old_size, size_t size) {
+    struct heap *heap = owner;
+    heap->used += size - old_size;
+    if (size == 0) {
+        if (block)
+            give_back(heap, block, old_size);
+        return NULL;
+    }
+    if (heap->used > heap->limit)
+        heap->on_excess(heap);
+    return block ? resize(heap, block, old_size, size) : take(heap, size);
+}
+
+void heap_init(struct heap *heap) {
+    *heap = (struct heap){.limit = SIZE_MAX};
+    list_init(&heap->spare);
+    for (size_t i = 0; i < HEAP_CLASSES; i++)
+        list_init(&heap->open[i]);
+}
+
+void heap_close(struct heap *heap) {
+    assert(heap->used == 0);
+    for (struct list *page; (page = list_shift(&heap->spare));)
+        free(page);
+}

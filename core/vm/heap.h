@@ -1,0 +1,26 @@
+/* The allocator of one Lua state: pages of equal blocks, with no lock and no header per block. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/list.h"
+
+enum { HEAP_GRAIN = 8, HEAP_LARGEST_BLOCK = 512, HEAP_CLASSES = HEAP_LARGEST_BLOCK / HEAP_GRAIN };
+
+struct heap {
+    size_t used, limit;
+    /* Called for growth past `limit`, which is granted: compiled code can crash on a refusal. */
+    void (*on_excess)(struct heap *heap);
+    struct list open[HEAP_CLASSES]; /* pages with a free block */
+    struct list spare;
+    size_t spare_count;
+};
+
+void heap_init(struct heap *heap);
+
+/* Every block must have been freed. */
+void heap_close(struct heap *heap);
+
+/* A lua_Alloc whose first argument is the heap. */
+void *heap_allocate(void *owner, void *block, size_t old_size, size_t size);

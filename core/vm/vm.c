@@ -1,0 +1,113 @@
+#include "vm/vm.h"
+
+#include <lualib.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "vm/bindings.h"
+#include "vm/embedded.h"
+#include "vm/serial.h"
+
+/* A cycle marks all live data, so a small heap is left to grow by at least this much. */
+enum { GARBAGE_FLOOR = 1 << 20 };
+
+static int load_embedded(lua_State *lua) {
+    const struct embedded *file = lua_touserdata(lua, lua_upvalueindex(1));
+    const char *name = lua_pushfstring(lua, "=%s", file->path + strlen("lua/"));
+    if (luaL_loadbuffer(lua, file->text, strlen(file->text), name))
+        lua_error(lua);
+    lua_call(lua, 0, 1);
+    return 1;
+}
+
+static void preload(lua_State *lua) {
+    lua_getglobal(lua, "package");
+    lua_getfield(lua, -1, "preload");
+    lua_pushcfunction(lua, bindings_open);
+    lua_setfield(lua, -2, "moongate.core");
+    for (const struct embedded *file = EMBEDDED; file->path; file++) {
+        char name[128];
+        if (sscanf(file->path, "lua/moongate/%127[^.].lua", name) != 1)
+            continue;
+        lua_pushfstring(lua, "moongate.%s", name);
+        lua_pushlightuserdata(lua, (void *)file);
+        lua_pushcclosure(lua, load_embedded, 1);
+        lua_rawset(lua, -3);
+    }
+    lua_pop(lua, 2);
+}
+
+struct vm *vm_new(void) {
+    struct vm *vm = memory_new(1, sizeof *vm);
+    guard_open(&vm->guard);
+    vm->lua = vm->guard.lua;
+    vm->results.shape = vm->shape;
+    luaL_openlibs(vm->lua);
+    preload(vm->lua);
+    return vm;
+}
+
+void vm_free(struct vm *vm) {
+    vm_rest(vm);
+    guard_close(&vm->guard);
+    free(vm);
+}
+
+void vm_push(struct vm *vm, const char *module, const char *name) {
+    lua_getglobal(vm->lua, "require");
+    lua_pushfstring(vm->lua, "moongate.%s", module);
+    if (lua_pcall(vm->lua, 1, 1, 0)) {
+        fprintf(stderr, "moongate: %s\n", lua_tostring(vm->lua, -1));
+        abort();
+    }
+    lua_getfield(vm->lua, -1, name);
+    lua_remove(vm->lua, -2);
+}
+
+bool vm_call(struct vm *vm, int arguments, int results, struct error *error) {
+    guard_begin(&vm->guard);
+    if (!lua_pcall(vm->lua, arguments, results, 0))
+        return true;
+    const char *cause = lua_tostring(vm->lua, -1);
+    error_set(error, "%s", cause ? cause : "an error that is no string");
+    lua_pop(vm->lua, 1);
+    return false;
+}
+
+void vm_rest(struct vm *vm) {
+    tape_release(&vm->tape);
+    buffer_release(&vm->packed);
+    lua_gc(vm->lua, LUA_GCSETPAUSE, 200 + (int)((size_t)GARBAGE_FLOOR * 100 / vm->guard.heap.used));
+}
+
+const struct vm_results *vm_results(struct vm *vm) {
+    return &vm->results;
+}
+
+const char *vm_unpack(struct vm *vm, const uint8_t *bytes, size_t size) {
+    const char *fault = tape_read(&vm->tape, slice_of(bytes, size));
+    vm->results.items = vm->tape.items;
+    vm->results.shape_size = fault ? 0 : (uint32_t)shape_write(vm->shape, &vm->tape);
+    return fault;
+}
+
+const char *vm_pack(struct vm *vm, const uint8_t *serial) {
+    buffer_clear(vm->packed);
+    const char *fault = serial_to_msgpack(&vm->packed, serial);
+    struct slice packed = buffer_slice(vm->packed);
+    vm->results.packed = packed.bytes;
+    vm->results.packed_size = (uint32_t)packed.size;
+    return fault;
+}
+
+bool vm_alarmed(struct vm *vm) {
+    return guard_alarmed(&vm->guard);
+}
+
+bool vm_stopped(struct vm *vm) {
+    return vm->guard.verdict[0];
+}
+
+uint32_t vm_random(void) {
+    return arc4random();
+}

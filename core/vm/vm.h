@@ -1,0 +1,49 @@
+/* A LuaJIT state with the embedded `moongate.*` modules. The thread that made it owns it. */
+#pragma once
+
+#include <lauxlib.h>
+
+#include "base/error.h"
+#include "vm/ffi.h"
+#include "vm/guard.h"
+#include "wire/shape.h"
+
+/* Loading a file may use this much CPU even where handlers get less. */
+enum { VM_LOAD_CPU_MS = 2000 };
+
+struct vm {
+    struct guard guard;
+    lua_State *lua;
+    struct vm_results results;
+    struct tape tape;
+    struct buffer *packed;
+    uint8_t shape[SHAPE_LIMIT];
+};
+
+struct vm *vm_new(void);
+void vm_free(struct vm *vm);
+
+/* Pushes the field `name` of a `moongate.*` module. */
+void vm_push(struct vm *vm, const char *module, const char *name);
+
+/* Calls like `lua_pcall`. On failure nothing is left on the stack. */
+bool vm_call(struct vm *vm, int arguments, int results, struct error *error);
+
+/* To call when no Lua is running: gives back the codec's buffers and paces the collector. */
+void vm_rest(struct vm *vm);
+
+static inline struct vm *vm_of(lua_State *lua) {
+    void *heap;
+    lua_getallocf(lua, &heap);
+    return (struct vm *)((char *)heap - offsetof(struct vm, guard.heap));
+}
+
+static inline struct slice vm_check_slice(lua_State *lua, int index) {
+    size_t size;
+    const char *bytes = luaL_checklstring(lua, index, &size);
+    return slice_of(bytes, size);
+}
+
+static inline void vm_push_slice(lua_State *lua, struct slice bytes) {
+    lua_pushlstring(lua, (const char *)bytes.bytes, bytes.size);
+}

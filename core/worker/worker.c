@@ -1,0 +1,151 @@
+#include "worker/worker.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/thread.h"
+#include "io/loop.h"
+#include "script/script.h"
+
+/* Output leaves at the first; at the second, a script that outruns the reactor waits for it. */
+enum { STAGE_LIMIT = 256 << 10, CHANNEL_LIMIT = 4 << 20 };
+
+struct worker {
+    struct loop loop;
+    struct script_host host;
+    struct bus *bus;
+    const struct config *first_config; /* until the thread has its script */
+    struct script *script;
+    struct inbox inbox;
+    struct outbox *reactors;
+    const struct message *order; /* from the main thread; it waits until no Lua is running */
+    bool draining;
+};
+
+static struct worker *worker_of(struct script_host *host) {
+    return CONTAINER_OF(host, struct worker, host);
+}
+
+static void flush(struct outbox *outbox) {
+    if (!outbox->staged.size)
+        return;
+    channel_await_room(outbox->channel, CHANNEL_LIMIT);
+    outbox_flush(outbox);
+}
+
+static struct outbox *outbox_for(struct script_host *host, struct handle handle) {
+    struct outbox *outbox = &worker_of(host)->reactors[handle.reactor];
+    if (outbox->staged.size > STAGE_LIMIT)
+        flush(outbox);
+    return outbox;
+}
+
+static void host_post(struct script_host *host, const struct message *head, struct slice payload) {
+    outbox_post(outbox_for(host, head->handle), head, payload);
+}
+
+static uint8_t *host_write(struct script_host *host, struct handle handle, size_t size) {
+    return outbox_write(outbox_for(host, handle), handle, size);
+}
+
+static uint64_t host_now(struct script_host *host) {
+    (void)host;
+    return clock_ms();
+}
+
+static const struct message *host_receive(struct script_host *host) {
+    struct worker *worker = worker_of(host);
+    for (const struct message *message; !worker->order && (message = inbox_next(&worker->inbox));) {
+        if (message->kind <= MESSAGE_END)
+            return message;
+        if (message->kind == MESSAGE_MARK) {
+            struct message credit = *message;
+            credit.kind = MESSAGE_CREDIT;
+            host_post(host, &credit, (struct slice){0});
+            flush(&worker->reactors[credit.handle.reactor]);
+        } else {
+            worker->order = message;
+        }
+    }
+    return NULL;
+}
+
+static void obey(struct worker *worker, const struct message *order) {
+    struct error error;
+    bool done = true;
+    switch (order->kind) {
+    case MESSAGE_PREPARE:
+        done = script_prepare(worker->script, order->pointer, &error);
+        break;
+    case MESSAGE_DISCARD:
+        script_discard(worker->script);
+        break;
+    case MESSAGE_COMMIT:
+        script_commit(worker->script, order->pointer);
+        break;
+    case MESSAGE_DRAIN:
+        worker->draining = true;
+        return;
+    default:
+        loop_stop(&worker->loop);
+    }
+    bus_report(worker->bus, done ? NULL : error.text);
+}
+
+static uint64_t turn(struct loop *loop) {
+    struct worker *worker = CONTAINER_OF(loop, struct worker, loop);
+    uint64_t next = script_run(worker->script);
+    for (unsigned i = 0; i < worker->bus->reactor_count; i++)
+        flush(&worker->reactors[i]);
+    if (worker->order) {
+        obey(worker, worker->order);
+        worker->order = NULL;
+        return LOOP_AGAIN;
+    }
+    if (worker->draining && next != LOOP_AGAIN && script_is_quiet(worker->script)) {
+        worker->draining = false;
+        bus_report(worker->bus, NULL);
+    }
+    return next;
+}
+
+static void *run(void *argument) {
+    struct worker *worker = argument;
+    /* Waking a worker then does not preempt the reactor that is still filling its batch. */
+    pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
+    worker->script = script_new(&worker->host, worker->first_config);
+    config_release(worker->first_config);
+    loop_run(&worker->loop);
+    script_free(worker->script);
+    return NULL;
+}
+
+struct worker *worker_start(struct bus *bus, const struct config *config, unsigned id) {
+    struct worker *worker = memory_new(1, sizeof *worker);
+    worker->host = (struct script_host){host_receive, host_post, host_write, host_now};
+    worker->bus = bus;
+    worker->first_config = config_hold(config);
+    worker->inbox.channel = &bus->workers[id];
+    worker->reactors = bus_outboxes(bus->reactors, bus->reactor_count);
+    loop_init(&worker->loop, worker->inbox.channel, turn);
+
+    char name[24];
+    snprintf(name, sizeof name, "worker-%u", id);
+    worker->loop.thread = thread_start(name, run, worker);
+    if (config->gateway.pin_threads)
+        thread_pin(worker->loop.thread, bus->reactor_count + id);
+    return worker;
+}
+
+void worker_join(struct worker *worker) {
+    loop_join(&worker->loop);
+}
+
+void worker_free(struct worker *worker) {
+    chain_clear(&worker->inbox.backlog);
+    loop_close(&worker->loop);
+    free(worker->reactors);
+    free(worker);
+}

@@ -1,0 +1,88 @@
+-- The current job's response, and what happens when a job fails.
+local codec = require "moongate.codec"
+local errors = require "moongate.errors"
+local ffi = require "ffi"
+local link = require "moongate.link"
+local log = require "moongate.log"
+local native = require "moongate.native"
+local scheduler = require "moongate.scheduler"
+
+local C, script, job = native.C, native.script, native.job
+
+local MESSAGE_LIMIT = 1024
+local INTERNAL = { code = "internal", message = "internal error" }
+
+local answers = {}
+
+--- The running job's connection, if it has one.
+---@return moongate.Connection?
+function answers.connection()
+  local task = scheduler.peek()
+  return task and task.conn or link.by_slot[job.slot]
+end
+
+---@param body any
+function answers.respond(body)
+  if body ~= nil then
+    codec.pack(body)
+  end
+  local fault = C.script_respond(script, false, body ~= nil)
+  if fault ~= nil then
+    error(errors.failure("internal", ffi.string(fault)))
+  end
+end
+
+---@param err moongate.Error
+local function respond_with_error(err)
+  if job.kind == C.JOB_FRAME and job.is_request then
+    codec.pack { code = err.code:sub(1, MESSAGE_LIMIT), message = err.message:sub(1, MESSAGE_LIMIT) }
+    C.script_respond(script, true, true)
+  end
+end
+
+---@return table<string, any>
+local function describe_job()
+  local task, fields = scheduler.peek(), link.describe(answers.connection())
+  fields.handler = task and task.label or ("on[0x%04x]"):format(job.type)
+  return fields
+end
+
+--- Answers with an error that is no fault of the script's.
+---@param err moongate.Error
+function answers.refuse(err)
+  respond_with_error(err)
+  local fields = describe_job()
+  fields.code, fields.error = err.code, err.message
+  log.write("info", "frame refused", fields, "refused " .. err.code)
+end
+
+---@param err any
+---@param fiber thread
+local function report(err, fiber)
+  local task, conn = scheduler.peek(), answers.connection()
+  -- A return value or a tail call fails after the script's own frames are gone.
+  local fn = task and task.fn or conn and link.protocol(conn).script.on[job.type]
+  local place = errors.place(fiber) or errors.origin(fn)
+  local fields = describe_job()
+  fields.error, fields.traceback = errors.located(err, place), errors.traceback(fiber)
+  local expected = errors.kind(err) and err.code ~= "internal"
+  log.write(expected and "warn" or "error", "script error", fields, "error " .. (place or ""))
+end
+
+--- For a job that raised. The device learns the code of an error object, and nothing of any other.
+---@param err any
+---@param fiber thread
+function answers.fail(err, fiber)
+  local kind = errors.kind(err)
+  if kind and not (type(err.code) == "string" and type(err.message) == "string") then
+    kind, err = nil, "an error object's code and message must stay strings"
+  end
+  if kind == "refusal" then
+    answers.refuse(err)
+  else
+    respond_with_error(kind and err.code ~= "internal" and err or INTERNAL)
+    report(err, fiber)
+  end
+end
+
+return answers

@@ -1,0 +1,47 @@
+-- `require "moongate"`: what scripts call `gw`.
+local answers = require "moongate.answers"
+local codec = require "moongate.codec"
+local errors = require "moongate.errors"
+local link = require "moongate.link"
+local log = require "moongate.log"
+local protocol = require "moongate.protocol"
+local scheduler = require "moongate.scheduler"
+local values = require "moongate.values"
+
+---@class moongate
+---@field settings table The listener's `settings`.
+local gw = {
+  protocol = protocol.new,
+  null = values.null,
+  array = values.array,
+  map = values.map,
+  bin = values.bin,
+  ext = values.ext,
+  msgpack = codec.msgpack,
+  json = codec.json,
+  log = log.for_scripts(function()
+    return link.describe(answers.connection())
+  end),
+}
+
+--- Ends the handler with an error response. It is an answer, not a fault, and has no traceback.
+---@param code string
+---@param message string? The code, by default.
+function gw.fail(code, message)
+  if type(code) ~= "string" or code == "" then
+    error("gw.fail takes a code, which is a string", 2)
+  end
+  error(errors.refusal(code, message == nil and code or values.text(message)))
+end
+
+--- Waits. Other connections go on meanwhile, and this one's later frames keep their turn.
+---@param seconds number
+function gw.sleep(seconds)
+  if type(seconds) ~= "number" or seconds < 0 or seconds ~= seconds then
+    error("gw.sleep takes a number of seconds", 2)
+  end
+  scheduler.check_can_wait("gw.sleep")
+  scheduler.wait(scheduler.after(seconds))
+end
+
+return gw

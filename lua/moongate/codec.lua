@@ -1,0 +1,92 @@
+-- Lua values to and from msgpack and JSON. JSON goes by way of msgpack, so both keep the same values.
+local buffer = require "string.buffer"
+local core = require "moongate.core"
+local errors = require "moongate.errors"
+local ffi = require "ffi"
+local native = require "moongate.native"
+local shapes = require "moongate.shapes"
+local values = require "moongate.values"
+
+local C, vm = native.C, native.vm
+local results = C.vm_results(vm)
+
+local KEPT_BUFFER = 256 * 1024
+local serial = buffer.new { metatable = values.marks }
+local serialize = serial.encode
+
+local codec = {}
+
+---@param cause string
+local function unencodable(cause)
+  serial:free()
+  cause = cause:match("cannot serialize '(%w+)'") or cause
+  cause = cause:find("too deep") and "a table that contains itself, or is nested too deep" or cause
+  error(errors.failure("internal", "cannot encode " .. cause:gsub("^%l+$", "a %0")))
+end
+
+--- Leaves the value's msgpack where the C core sends from.
+---@param value any
+function codec.pack(value)
+  local ok, err = pcall(serialize, serial:reset(), value)
+  if not ok then
+    unencodable(tostring(err))
+  end
+  local fault = C.vm_pack(vm, (serial:ref()))
+  if fault ~= nil then
+    unencodable(ffi.string(fault))
+  elseif #serial > KEPT_BUFFER then
+    serial:free()
+  end
+end
+
+---@param name string
+---@param input any
+---@return string
+local function bytes_of(name, input)
+  input = getmetatable(input) == values.Bin and input.bytes or input
+  if type(input) ~= "string" then
+    error(("%s takes a string, not %s"):format(name, type(input)), 3)
+  end
+  return input
+end
+
+codec.msgpack = {}
+
+---@param value any
+---@return string
+function codec.msgpack.encode(value)
+  codec.pack(value)
+  return ffi.string(results.packed, results.packed_size)
+end
+
+--- Raises `bad_body` unless `bytes` is exactly one value. No bytes are nil.
+---@param bytes string|moongate.Bin
+---@return any
+function codec.msgpack.decode(bytes)
+  bytes = bytes_of("gw.msgpack.decode", bytes)
+  codec.input = bytes -- the tape points into it, which the collector cannot see
+  local fault = C.vm_unpack(vm, bytes, #bytes)
+  if fault ~= nil then
+    error(errors.failure("bad_body", ffi.string(fault)))
+  end
+  return shapes.build()
+end
+
+codec.json = {}
+
+---@param value any
+---@return string
+function codec.json.encode(value)
+  local json, fault = core.json_from_msgpack(codec.msgpack.encode(value))
+  return json or error(errors.failure("internal", "cannot encode JSON: " .. fault))
+end
+
+--- Raises `bad_body` unless `text` is exactly one value.
+---@param text string|moongate.Bin
+---@return any
+function codec.json.decode(text)
+  local msgpack, fault = core.json_to_msgpack(bytes_of("gw.json.decode", text))
+  return codec.msgpack.decode(msgpack or error(errors.failure("bad_body", fault --[[@as string]])))
+end
+
+return codec

@@ -1,0 +1,210 @@
+-- The `conn` that handlers get.
+local codec = require "moongate.codec"
+local errors = require "moongate.errors"
+local ffi = require "ffi"
+local link = require "moongate.link"
+local native = require "moongate.native"
+local protocol = require "moongate.protocol"
+local requests = require "moongate.requests"
+local scheduler = require "moongate.scheduler"
+local timers = require "moongate.timers"
+local values = require "moongate.values"
+
+local C, script = native.C, native.script
+
+local REQUEST_TIMEOUT = 10
+local ID_LIMIT, REASON_LIMIT = 256, 63
+local LONGEST = 20 * 86400
+
+---@class moongate.Connection
+---@field id string? The device's id, once it has logged in.
+---@field tenant string?
+---@field peer string "ip:port"
+---@field state table Plain data that survives reloads.
+local Connection = {}
+
+--- `state` and `peer` are made on first use, so that an idle connection is one small table.
+local meta = {}
+
+---@param conn moongate.Connection
+function meta.__index(conn, key)
+  if key == "state" then
+    return rawset(conn, key, {})[key]
+  elseif key == "peer" then
+    return ffi.string(C.script_peer(script, link.slot(conn)))
+  end
+  return Connection[key]
+end
+
+function meta.__newindex(conn, key, value)
+  if key ~= "state" then
+    error(("cannot set conn.%s: keep your own data in conn.state"):format(tostring(key)), 2)
+  end
+  rawset(conn, key, value)
+end
+
+---@param conn moongate.Connection
+function meta.__tostring(conn)
+  return conn.id or conn.peer
+end
+
+---@param conn any
+---@param method string
+---@param condition any
+---@param rule string?
+local function check(conn, method, condition, rule)
+  if getmetatable(conn) ~= meta then
+    error(("call it with a colon: conn:%s(...)"):format(method), 3)
+  elseif not condition then
+    error(("conn:%s: %s"):format(method, rule), 3)
+  end
+end
+
+local SECONDS_RULE = "a time is a number of seconds, from 0 to 20 days"
+
+local function is_seconds(value)
+  return type(value) == "number" and value >= 0 and value <= LONGEST
+end
+
+--- Names the device and opens the connection to all frame types. Repeating it does nothing, and
+--- another id raises.
+---@param id string|integer An integer stands for its digits.
+---@param options { tenant: string? }?
+function Connection:login(id, options)
+  if values.is_integer(id, 0, 2 ^ 53) or values.is_wide(id) then
+    id = values.text(id)
+  end
+  local is_id = type(id) == "string" and #id > 0 and #id <= ID_LIMIT
+  check(self, "login", is_id, "an id is a string of 1 to 256 bytes")
+  check(self, "login", type(options or {}) == "table", "the options are a table")
+  if self.id == id then
+    return
+  elseif self.id then
+    error(errors.refusal("unauthorized", "the connection is logged in with another id"))
+  elseif link.slot(self) == 0 then
+    error(requests.closed())
+  end
+  rawset(self, "id", id)
+  rawset(self, "tenant", options and options.tenant)
+  C.script_logged_in(script, link.slot(self))
+  link.logging_in[self] = true
+  scheduler.finally(function()
+    link.logging_in[self] = nil
+    timers.release(self)
+  end)
+end
+
+--- Sends a notification. Does not wait.
+---@param frame_type integer
+---@param body any
+---@return boolean # False if the connection is closed.
+function Connection:send(frame_type, body)
+  check(self, "send", protocol.is_type(frame_type), protocol.TYPE_RULE)
+  if not C.script_can_send(script, link.slot(self)) then
+    return false
+  end
+  codec.pack(body)
+  local fault = C.script_notify(script, link.slot(self), frame_type, body ~= nil)
+  if fault ~= nil then
+    error(errors.failure("internal", ffi.string(fault)))
+  end
+  return true
+end
+
+--- Asks the device, and waits for its reply. Raises `timeout`, `closed`, `busy`, `bad_body` or the
+--- device's own error.
+---@param frame_type integer
+---@param body any
+---@param options { timeout: number? }? 10 seconds by default.
+---@return any
+function Connection:request(frame_type, body, options)
+  check(self, "request", protocol.is_type(frame_type), protocol.TYPE_RULE)
+  check(self, "request", type(options or {}) == "table", "the options are a table")
+  local timeout = options and options.timeout or REQUEST_TIMEOUT
+  check(self, "request", is_seconds(timeout), SECONDS_RULE)
+  scheduler.check_can_wait("conn:request")
+  return (requests.send(self, frame_type, body, timeout))
+end
+
+--- Closes once the running handlers have answered and the output is flushed, up to `close_timeout`.
+--- Frames that have not started are not handled.
+---@param reason string? For `on_close` and the log; "script" by default.
+function Connection:close(reason)
+  reason = reason or "script"
+  local is_reason = type(reason) == "string" and reason ~= ""
+  check(self, "close", is_reason, "a reason is a string")
+  C.script_close(script, link.slot(self), reason:sub(1, REASON_LIMIT), true)
+  requests.fail_all(self, requests.closed)
+  timers.cancel_all(self)
+end
+
+--- Overrides the listener's `idle_timeout` for this connection; 0 turns it off.
+---@param seconds number
+function Connection:set_idle(seconds)
+  check(self, "set_idle", is_seconds(seconds), SECONDS_RULE)
+  C.script_set_idle(script, link.slot(self), math.ceil(seconds * 1000))
+end
+
+---@param conn moongate.Connection
+---@param name any
+---@return boolean # False if the connection is closed.
+local function can_start(conn, name)
+  local known = link.protocol(conn).script.timers
+  if not known[name] then
+    local names = {}
+    for known_name in pairs(known) do
+      names[#names + 1] = known_name
+    end
+    error(('the protocol has no timer "%s"%s'):format(name, errors.hint(name, names)), 3)
+  end
+  return C.script_can_receive(script, link.slot(conn))
+end
+
+--- Calls `timers[name]` once, after `seconds`. Replaces a timer of that name.
+---@param seconds number
+---@param name string
+function Connection:after(seconds, name)
+  check(self, "after", is_seconds(seconds), SECONDS_RULE)
+  if can_start(self, name) then
+    timers.set(self, name, seconds)
+  end
+end
+
+--- Calls `timers[name]` every `seconds`, starting at a random point of the first period. A run never
+--- overlaps the one before. Replaces a timer of that name.
+---@param seconds number
+---@param name string
+function Connection:every(seconds, name)
+  check(self, "every", is_seconds(seconds) and seconds > 0, "a period is above 0 and up to 20 days")
+  if can_start(self, name) then
+    timers.set(self, name, math.random() * seconds, seconds)
+  end
+end
+
+---@param name string
+function Connection:cancel(name)
+  check(self, "cancel", type(name) == "string", "a timer's name is a string")
+  timers.cancel(self, name)
+end
+
+local connection = { methods = Connection }
+
+---@param slot integer
+---@param listener integer
+---@return moongate.Connection
+function connection.open(slot, listener)
+  local conn = setmetatable({ slot, listener }, meta)
+  link.by_slot[slot] = conn
+  return conn
+end
+
+--- Parts the current job's connection from its slot. Scripts may keep the object.
+---@param conn moongate.Connection
+function connection.forget(conn)
+  rawset(conn, "peer", conn.peer)
+  link.by_slot[link.slot(conn)] = nil
+  conn[1] = 0
+  C.script_forget(script, conn.id, conn.id and #conn.id or 0)
+end
+
+return connection

@@ -1,0 +1,81 @@
+-- Loads the listeners' scripts beside the running ones, and then switches to all of them or none.
+local api = require "moongate.api"
+local codec = require "moongate.codec"
+local log = require "moongate.log"
+local modules = require "moongate.modules"
+local native = require "moongate.native"
+local protocol = require "moongate.protocol"
+local sandbox = require "moongate.sandbox"
+local scheduler = require "moongate.scheduler"
+local shapes = require "moongate.shapes"
+local timers = require "moongate.timers"
+
+local deploy = {}
+
+---@class moongate.Listener As the C core describes it.
+---@field index integer
+---@field name string
+---@field path string The script's.
+---@field named_at string The start of a message about the config's `script` key.
+---@field settings string msgpack
+---@field sources string msgpack of `moongate.Sources`, once surveyed.
+
+---@type table<integer, moongate.Running>
+local prepared = {}
+
+-- Unseeded, every worker and every gateway would draw the same numbers.
+math.randomseed(native.C.vm_random())
+
+---@param listener moongate.Listener
+---@param sources moongate.Sources
+---@return moongate.Running
+local function load_script(listener, sources)
+  local gw = { settings = codec.msgpack.decode(listener.settings) }
+  for name, value in pairs(api) do
+    gw[name] = value
+  end
+  local script = modules.load(listener.path, sources, { print = api.log.info }, gw)
+  return protocol.seal(script, listener.path, listener.name)
+end
+
+--- Loads a script from disk, only to check it and to learn what it declares.
+---@param listener moongate.Listener
+---@return string sources
+---@return integer[] login_types
+---@return table<string, any> timeouts
+---@return string place
+function deploy.survey(listener)
+  log.muted = true
+  local text, err = sandbox.read(listener.path)
+  if not text then
+    error(listener.named_at .. "cannot read the script " .. err, 0)
+  end
+  local sources = { [""] = { path = listener.path, text = text } }
+  local running = load_script(listener, sources)
+  return codec.msgpack.encode(sources), running.login_types, running.timeouts, running.place
+end
+
+---@param listener moongate.Listener
+function deploy.prepare(listener)
+  prepared[listener.index] = load_script(listener, codec.msgpack.decode(listener.sources))
+end
+
+function deploy.discard()
+  prepared = {}
+end
+
+---@param handler_timeout number Milliseconds.
+function deploy.commit(handler_timeout)
+  scheduler.handler_timeout = handler_timeout
+  for index, running in pairs(prepared) do
+    protocol.of_listener[index] = running
+    if running.script.on_reload then
+      native.C.script_announce_reload(native.script, index)
+    end
+  end
+  prepared = {}
+  timers.release_all()
+  shapes.reset()
+end
+
+return deploy

@@ -1,0 +1,170 @@
+-- What each kind of job does: from the C core's queue to a script's handlers and hooks.
+local answers = require "moongate.answers"
+local connection = require "moongate.connection"
+local errors = require "moongate.errors"
+local ffi = require "ffi"
+local link = require "moongate.link"
+local log = require "moongate.log"
+local native = require "moongate.native"
+local protocol = require "moongate.protocol"
+local requests = require "moongate.requests"
+local scheduler = require "moongate.scheduler"
+local shapes = require "moongate.shapes"
+local timers = require "moongate.timers"
+local turns = require "moongate.turns"
+
+local C, script, job = native.C, native.script, native.job
+local by_slot, of_listener = link.by_slot, protocol.of_listener
+
+--- Why the current frame cannot be handled, if so. Otherwise its body is on the tape.
+---@param running moongate.Running
+---@param frame_type integer
+---@return moongate.Error?
+local function screen(running, frame_type)
+  if running.logins and not job.logged_in and not running.logins[frame_type] then
+    return errors.refusal("unauthorized", "log in first")
+  end
+  local declared = running.script
+  if not declared.on[frame_type] and not (declared.on_unknown and protocol.is_type(frame_type)) then
+    return protocol.unknown_type(frame_type)
+  end
+  local fault = C.script_body(script)
+  if fault ~= nil then
+    return errors.refusal("bad_body", ffi.string(fault))
+  end
+end
+
+local function on_frame()
+  local conn, running, frame_type = by_slot[job.slot], of_listener[job.listener], job.type
+  local refusal = screen(running, frame_type)
+  if refusal then
+    return answers.refuse(refusal)
+  end
+  local body = shapes.build()
+
+  -- A login is never overtaken: what follows it depends on how it ends.
+  if running.order_by and not (running.logins and running.logins[frame_type]) then
+    local key = running.order_by(frame_type, body)
+    scheduler.task().shared = true
+    if key ~= nil then
+      turns.take(conn, key)
+      running = link.protocol(conn) -- a reload may have come meanwhile
+    end
+  end
+
+  local result = running.around(conn, frame_type, body)
+  scheduler.check_not_stopped()
+  if job.is_request then
+    answers.respond(result)
+  end
+end
+
+--- Calls a hook, if the protocol has it.
+---@param name string
+---@param conn moongate.Connection
+---@return any
+local function call_hook(name, conn, ...)
+  local hook = link.protocol(conn).script[name]
+  if hook then
+    local task = scheduler.task()
+    task.conn, task.label, task.fn = conn, name, hook
+    local result = hook(conn, ...)
+    scheduler.check_not_stopped()
+    return result
+  end
+end
+
+local function on_connect()
+  local conn = connection.open(job.slot, job.listener)
+  if link.protocol(conn).script.on_connect then
+    local accepted = false
+    scheduler.finally(function()
+      if not accepted then
+        conn:close("refused") -- the hook may be a check, which must not fail open
+      end
+    end)
+    call_hook("on_connect", conn)
+    accepted = true
+  end
+end
+
+local function on_reply()
+  local conn = by_slot[job.slot]
+  if requests.deliver(conn) then
+    return
+  elseif link.protocol(conn).script.on_unmatched then
+    C.script_requeue(script)
+  else
+    log.write("debug", "a reply that nobody awaits was dropped", link.describe(conn), "unmatched")
+  end
+end
+
+local function on_unmatched()
+  local conn = by_slot[job.slot]
+  local admitted = job.logged_in or not link.protocol(conn).logins
+  if admitted and C.script_body(script) == nil then
+    call_hook("on_unmatched", conn, job.type, shapes.build())
+  end
+end
+
+--- By `enum idle_kind`: the hook's word for it, and the reason to close with.
+local IDLENESS = { [0] = { "read", "idle_timeout" }, { "write" }, { "all", "all_idle_timeout" } }
+
+--- The kinds of idleness whose hook is running, by connection.
+---@type table<string, table<moongate.Connection, true>>
+local idling = { read = {}, write = {}, all = {} }
+
+local function on_idle()
+  local conn, kind, reason = by_slot[job.slot], unpack(IDLENESS[job.type])
+  if idling[kind][conn] then
+    return
+  end
+  local kept = false
+  idling[kind][conn] = true
+  scheduler.finally(function()
+    idling[kind][conn] = nil
+    if reason and not kept then
+      C.script_close(script, link.slot(conn), reason, false)
+    end
+  end)
+  kept = call_hook("on_idle", conn, kind) == true
+end
+
+local function on_ended()
+  local conn = by_slot[job.slot]
+  requests.fail_all(conn, requests.closed)
+  timers.cancel_all(conn)
+end
+
+local function on_close()
+  local conn, reason = by_slot[job.slot], ffi.string(C.script_reason(script))
+  connection.forget(conn)
+  call_hook("on_close", conn, reason)
+end
+
+local OTHER_JOBS = {
+  [C.JOB_CONNECT] = on_connect,
+  [C.JOB_REPLY] = on_reply,
+  [C.JOB_UNMATCHED] = on_unmatched,
+  [C.JOB_IDLE] = on_idle,
+  [C.JOB_ENDED] = on_ended,
+  [C.JOB_CLOSE] = on_close,
+  [C.JOB_ALARM] = scheduler.on_alarm,
+  [C.JOB_RELOAD] = function()
+    call_hook("on_reload", by_slot[job.slot])
+  end,
+  [C.JOB_OVERRUN] = function()
+    requests.fail_all(by_slot[job.slot], requests.overrun)
+  end,
+}
+
+---@param kind integer
+local function perform(kind)
+  if kind == C.JOB_FRAME then
+    on_frame()
+  else
+    OTHER_JOBS[kind]()
+  end
+end
+
+return { run = scheduler.driver(perform, answers.fail) }

@@ -1,0 +1,124 @@
+-- Error objects, and where in a script an error belongs.
+local core = require "moongate.core"
+
+local errors = {}
+
+---@class moongate.Error
+---@field code string
+---@field message string
+
+---@param err moongate.Error
+local function describe(err)
+  return err.message == err.code and err.code or err.code .. ": " .. err.message
+end
+
+local function join(a, b)
+  return tostring(a) .. tostring(b)
+end
+
+local Failure = { __tostring = describe, __concat = join }
+local Refusal = { __tostring = describe, __concat = join }
+
+--- Something that went wrong around a script: a timeout, a closed connection.
+---@param code string
+---@param message string
+---@return moongate.Error
+function errors.failure(code, message)
+  return setmetatable({ code = code, message = message }, Failure)
+end
+
+--- An answer that a script chose.
+---@param code string
+---@param message string
+---@return moongate.Error
+function errors.refusal(code, message)
+  return setmetatable({ code = code, message = message }, Refusal)
+end
+
+---@param err any
+---@return "failure"|"refusal"|nil
+function errors.kind(err)
+  local meta = getmetatable(err)
+  return meta == Failure and "failure" or meta == Refusal and "refusal" or nil
+end
+
+---@param typed any
+---@param names string[]
+---@return string # A suggestion to append to a message, or nothing.
+function errors.hint(typed, names)
+  local nearest = core.nearest(tostring(typed), names)
+  return nearest and (' (did you mean "%s"?)'):format(nearest) or ""
+end
+
+--- LuaJIT cuts a long path to its last bytes in messages; this is how to undo that.
+---@type table<string, string>
+local full_paths = {}
+
+---@param path string
+function errors.note_path(path)
+  local short = debug.getinfo(assert(load("", "@" .. path)), "S").short_src
+  if short ~= path then
+    full_paths[short] = path
+  end
+end
+
+--- Any error as text, with whole paths.
+---@param err any
+---@return string
+function errors.text(err)
+  local ok, text = pcall(tostring, err)
+  if not ok or type(text) ~= "string" then
+    return "an error that has no text"
+  end
+  return (text:gsub("(%.%.%.[^:\n]+):", function(short)
+    return full_paths[short] and full_paths[short] .. ":"
+  end))
+end
+
+---@param frame debuginfo
+---@return boolean
+local function in_script(frame)
+  return frame.currentline > 0 and not frame.source:find("^=moongate/")
+end
+
+--- "FILE:LINE" of the innermost script code on a coroutine's stack, or on the running one's.
+---@param thread thread?
+---@return string?
+function errors.place(thread)
+  for level = 0, 200 do
+    local frame = thread and debug.getinfo(thread, level, "Sl")
+      or not thread and debug.getinfo(level, "Sl")
+    if not frame then
+      break
+    elseif in_script(frame) then
+      return errors.text(frame.short_src .. ":" .. frame.currentline)
+    end
+  end
+end
+
+--- "FILE:LINE" where a script's function starts.
+---@param fn any
+---@return string?
+function errors.origin(fn)
+  local info = type(fn) == "function" and debug.getinfo(fn, "S")
+  return info and info.linedefined > 0 and errors.text(info.short_src .. ":" .. info.linedefined)
+    or nil
+end
+
+--- The error's text, starting with `place` unless it names a place itself.
+---@param err any
+---@param place string?
+---@return string
+function errors.located(err, place)
+  local text = errors.text(err):gsub("^moongate/[%w_.]+:%d+: ", "")
+  return place and not text:find("^[^\n]-:%d+: ") and place .. ": " .. text or text
+end
+
+--- A coroutine's stack without the runtime's own frames.
+---@param thread thread
+---@return string
+function errors.traceback(thread)
+  return errors.text((debug.traceback(thread):gsub("\n\tmoongate/[^\n]*", ""):gsub("\t", "  ")))
+end
+
+return errors

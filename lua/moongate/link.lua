@@ -1,0 +1,40 @@
+-- The runtime's side of a connection object: its slot in the C core and its protocol.
+local protocol = require "moongate.protocol"
+
+--- A connection object is `{ slot, listener }`. Slot 0 means closed, in the C core too.
+local link = {
+  ---@type table<integer, moongate.Connection>
+  by_slot = {},
+
+  --- Connections whose `conn:login` came from a handler that has not ended yet.
+  ---@type table<moongate.Connection, true>
+  logging_in = {},
+}
+
+---@param conn moongate.Connection
+---@return integer
+function link.slot(conn)
+  return conn[1]
+end
+
+---@param conn moongate.Connection
+---@return moongate.Running
+function link.protocol(conn)
+  return protocol.of_listener[conn[2]]
+end
+
+--- Whether work from outside the connection's queue may run: any login it needs is over.
+---@param conn moongate.Connection
+---@return boolean
+function link.is_admitted(conn)
+  return not link.logging_in[conn] and (conn.id ~= nil or not link.protocol(conn).logins)
+end
+
+--- The fields that name a connection in the log.
+---@param conn moongate.Connection?
+---@return table<string, any>
+function link.describe(conn)
+  return conn and { listener = link.protocol(conn).listener, peer = conn.peer, device = conn.id } or {}
+end
+
+return link

@@ -1,0 +1,92 @@
+-- One load of one listener's script: its own globals and its own `require`, so that a reload gets
+-- new modules while running handlers keep the old.
+local core = require "moongate.core"
+local sandbox = require "moongate.sandbox"
+
+local modules = {}
+
+--- The files of a load, by module name; the script itself is "". Every worker gets the sources that
+--- the first load read, so a file that changes during a reload cannot make them differ.
+---@alias moongate.Sources table<string, { path: string, text: string }>
+
+local BUILT_IN = {
+  bit = require "bit",
+  math = math,
+  string = string,
+  table = table,
+  ["string.buffer"] = require "string.buffer",
+  ["table.clear"] = require "table.clear",
+  ["table.new"] = require "table.new",
+}
+
+local SYSTEM_PATH = package.path:gsub("^%./%?%.lua;", "")
+local LOADING = {}
+
+---@param path string The script's.
+---@param sources moongate.Sources Gains each file that had to be read.
+---@param globals table<string, any> Further globals.
+---@param gw table What `require "moongate"` gives.
+---@return any # What the script returned.
+function modules.load(path, sources, globals, gw)
+  local folder = path:match("^.*/") or "./"
+  local environment, base = sandbox.environment()
+  local loaded = setmetatable({ moongate = gw }, { __index = BUILT_IN })
+  local own_package = {
+    loaded = loaded,
+    path = ("%s?.lua;%s?/init.lua;%s"):format(folder, folder, SYSTEM_PATH),
+  }
+
+  ---@type table<string, function>
+  local chunks = {}
+
+  --- Also compiles the modules that the file names, so that one required later, inside a handler,
+  --- is checked now and belongs to this load.
+  ---@param name string
+  ---@return function?
+  local function compile(name)
+    if not sources[name] then
+      local found = package.searchpath(name, own_package.path)
+      sources[name] = found and { path = found, text = assert(sandbox.read(found)) }
+    end
+    local source = sources[name]
+    if source and not chunks[name] then
+      local text = tostring(source.text) -- bin if it is not UTF-8
+      chunks[name] = sandbox.compile_file(tostring(source.path), text, environment)
+      for _, required in ipairs(core.required_names(text)) do
+        if loaded[required] == nil then
+          compile(required)
+        end
+      end
+    end
+    return chunks[name]
+  end
+
+  ---@param name string
+  function base.require(name)
+    if loaded[name] == LOADING then
+      error(('module "%s" requires itself'):format(name), 2)
+    elseif loaded[name] == nil then
+      local chunk = type(name) == "string" and name ~= "" and compile(name)
+      if not chunk then
+        error(('module "%s" not found: it must be a Lua file in %s'):format(name, own_package.path), 2)
+      end
+      loaded[name] = LOADING
+      local ok, result = pcall(chunk, name)
+      loaded[name] = nil
+      if not ok then
+        error(result, 0)
+      end
+      loaded[name] = result == nil or result
+    end
+    return loaded[name]
+  end
+
+  base.package = own_package
+  for name, value in pairs(globals) do
+    base[name] = value
+  end
+  loaded.os, loaded.coroutine = base.os, base.coroutine
+  return sandbox.run(compile("") --[[@as function]], path)
+end
+
+return modules

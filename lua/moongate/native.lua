@@ -1,0 +1,34 @@
+-- The C core, through the FFI. Its declarations are the headers that C itself compiles.
+local core = require "moongate.core"
+local ffi = require "ffi"
+
+for _, header in ipairs { "core/wire/tape_item.h", "core/vm/ffi.h", "core/script/ffi.h" } do
+  ffi.cdef((core.embedded(header):gsub("\n#[^\n]*", "")))
+end
+
+---@class moongate.Job The `struct job` of core/script/ffi.h.
+---@field slot integer
+---@field number integer
+---@field type integer
+---@field listener integer
+---@field kind integer
+---@field is_request boolean
+---@field is_error boolean
+---@field logged_in boolean
+
+---@class moongate.native
+---@field script ffi.cdata* Set by `attach`, before any module that needs it is loaded.
+---@field job moongate.Job
+local native = {
+  ---@type any
+  C = ffi.C,
+  vm = ffi.cast("struct vm *", core.vm),
+}
+
+---@param script lightuserdata
+function native.attach(script)
+  native.script = ffi.cast("struct script *", script)
+  native.job = native.C.script_job(native.script)[0]
+end
+
+return native

@@ -1,0 +1,117 @@
+-- Requests from the gateway to a device, and their replies.
+local codec = require "moongate.codec"
+local errors = require "moongate.errors"
+local ffi = require "ffi"
+local link = require "moongate.link"
+local native = require "moongate.native"
+local scheduler = require "moongate.scheduler"
+local shapes = require "moongate.shapes"
+
+local C, script, job = native.C, native.script, native.job
+
+local requests = {}
+
+---@alias moongate.Request { task: moongate.Task, type: integer }
+---@alias moongate.Outcome { body: any, err: moongate.Error? }
+
+--- By connection, then by sequence.
+---@type table<moongate.Connection, table<integer, moongate.Request>>
+local awaited = {}
+local last_sequence = 0
+
+---@return moongate.Error
+function requests.closed()
+  return errors.failure("closed", "the connection is closed")
+end
+
+---@return moongate.Error
+function requests.overrun()
+  return errors.failure("busy", "more than max_input is queued ahead of the device's reply")
+end
+
+---@param conn moongate.Connection
+---@param sequence integer
+local function forget(conn, sequence)
+  local pending = awaited[conn]
+  if pending and pending[sequence] then
+    pending[sequence] = nil
+    awaited[conn] = next(pending) and pending
+    C.script_awaiting(script, link.slot(conn), -1)
+  end
+end
+
+--- Sends a request and returns the reply's body, or raises.
+---@param conn moongate.Connection
+---@param frame_type integer
+---@param body any
+---@param timeout number
+---@return any
+function requests.send(conn, frame_type, body, timeout)
+  local slot = link.slot(conn)
+  if not C.script_can_receive(script, slot) then
+    error(requests.closed())
+  elseif C.script_is_overrun(script, slot) then
+    error(requests.overrun())
+  end
+  last_sequence = (last_sequence + 1) % 2 ^ 32
+  local sequence = last_sequence
+  codec.pack(body)
+  local fault = C.script_request(script, slot, frame_type, sequence, body ~= nil)
+  if fault ~= nil then
+    error(errors.failure("internal", ffi.string(fault)))
+  end
+
+  awaited[conn] = awaited[conn] or {}
+  awaited[conn][sequence] = { task = scheduler.task(), type = frame_type }
+  C.script_awaiting(script, slot, 1)
+  local ok, woken, outcome = pcall(scheduler.wait, scheduler.after(timeout), true)
+  forget(conn, sequence)
+  if not ok then
+    error(woken)
+  elseif not woken then
+    error(errors.failure("timeout", ("the device did not reply within %g s"):format(timeout)))
+  elseif outcome.err then
+    error(outcome.err)
+  end
+  return outcome.body
+end
+
+--- The current job's frame as the outcome of a request.
+---@return moongate.Outcome
+local function read_reply()
+  local fault = C.script_body(script)
+  if fault ~= nil then
+    return { err = errors.failure("bad_body", "the device's reply is bad: " .. ffi.string(fault)) }
+  end
+  local body = shapes.build()
+  if not job.is_error then
+    return { body = body }
+  elseif type(body) ~= "table" or type(body.code) ~= "string" then
+    return { err = errors.failure("bad_body", "the device replied with an error that has no code") }
+  end
+  return { err = errors.failure(body.code, type(body.message) == "string" and body.message or body.code) }
+end
+
+--- Gives the current job's reply to whoever awaits it. False if nobody does.
+---@param conn moongate.Connection
+---@return boolean
+function requests.deliver(conn)
+  local request = awaited[conn] and awaited[conn][job.number]
+  if not request or request.type ~= job.type then
+    return false
+  end
+  forget(conn, job.number)
+  scheduler.wake(request.task, read_reply())
+  return true
+end
+
+---@param conn moongate.Connection
+---@param make_error fun(): moongate.Error
+function requests.fail_all(conn, make_error)
+  for sequence, request in pairs(awaited[conn] or {}) do
+    forget(conn, sequence)
+    scheduler.wake(request.task, { err = make_error() })
+  end
+end
+
+return requests

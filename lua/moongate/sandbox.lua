@@ -1,0 +1,143 @@
+-- What a user's Lua file runs in: stoppable code, a library that cannot block or end the process,
+-- and no globals to set.
+local core = require "moongate.core"
+local errors = require "moongate.errors"
+local native = require "moongate.native"
+local values = require "moongate.values"
+
+local C, vm = native.C, native.vm
+
+--- Loop turns and calls between two looks at the limits.
+local FUEL = 200
+
+local sandbox = {
+  --- The scheduler's coroutines, which scripts must not get hold of.
+  ---@type table<thread, true>
+  reserved = setmetatable({}, { __mode = "k" }),
+}
+
+local function refuel()
+  if C.vm_alarmed(vm) then
+    core.enforce()
+  end
+  return FUEL
+end
+
+---@param source string
+---@param name string
+---@param environment table
+---@return function? chunk
+---@return string? error
+function sandbox.compile(source, name, environment)
+  -- First as it was written, so that a syntax error quotes the user's own words.
+  local chunk, err = load(source, name, "t")
+  if chunk then
+    chunk, err = load(core.instrument(source), name, "t", environment)
+  end
+  return chunk and chunk(refuel), err
+end
+
+---@param path string
+---@param source string
+---@param environment table
+---@return function
+function sandbox.compile_file(path, source, environment)
+  if source:find("^\255\254") or source:find("^\254\255") then
+    error(path .. ":1: the file is saved as UTF-16; save it as UTF-8", 0)
+  end
+  errors.note_path(path)
+  local chunk, err = sandbox.compile(source, "@" .. path, environment)
+  return chunk or error(errors.located(err, path .. ":1"), 0)
+end
+
+---@param path string
+---@return string? text
+---@return string? error
+function sandbox.read(path)
+  local file, err = io.open(path, "rb")
+  if not file then
+    return nil, err
+  end
+  local text, read_error = file:read("*a")
+  file:close()
+  return text, read_error and path .. ": " .. read_error
+end
+
+--- Calls a file's top level. An error comes out as text that starts with a file and line.
+---@param chunk function
+---@param path string
+---@return any
+function sandbox.run(chunk, path)
+  local thread = coroutine.create(chunk)
+  sandbox.reserved[thread] = true
+  local ok, result = coroutine.resume(thread)
+  if ok and C.vm_stopped(vm) then
+    ok, result = pcall(core.enforce)
+  end
+  if not ok then
+    error(errors.located(result, errors.place(thread) or path .. ":1"), 0)
+  end
+  return result
+end
+
+---@param library table
+---@param names string
+---@return table
+local function pick(library, names)
+  local picked = {}
+  for name in names:gmatch("%S+") do
+    picked[name] = library[name]
+  end
+  return picked
+end
+
+---@return thread?
+local function own_coroutine()
+  local thread = coroutine.running()
+  return not sandbox.reserved[thread] and thread or nil
+end
+
+local function own_yield(...)
+  if not own_coroutine() then
+    error("coroutine.yield needs a coroutine of the script's own; to wait, use gw.sleep", 2)
+  end
+  return coroutine.yield(...)
+end
+
+local function refuse_global(_, name)
+  error(('cannot set the global "%s": declare it local'):format(tostring(name)), 2)
+end
+
+--- A new environment, and the table behind it to add globals to.
+---@return table environment
+---@return table globals
+function sandbox.environment()
+  local globals = pick(_G, [[
+    _VERSION assert bit error getmetatable ipairs math next pairs pcall rawequal rawget rawset
+    select setmetatable string table tonumber type unpack xpcall]])
+  local environment = setmetatable({}, { __index = globals, __newindex = refuse_global })
+  globals._G = environment
+  globals.tostring = values.text
+  globals.os = pick(os, "clock date difftime getenv time")
+  globals.debug = pick(debug, "traceback")
+  globals.coroutine = pick(coroutine, "create resume status wrap")
+  globals.coroutine.running, globals.coroutine.yield = own_coroutine, own_yield
+
+  function globals.collectgarbage(option)
+    if option ~= nil and option ~= "collect" and option ~= "count" then
+      error('collectgarbage takes "collect" or "count"', 2)
+    end
+    return collectgarbage(option or "collect")
+  end
+
+  function globals.load(source, name, _, own_environment)
+    if type(source) ~= "string" then
+      error("load takes a string", 2)
+    end
+    return sandbox.compile(source, name or source, own_environment or environment)
+  end
+  globals.loadstring = globals.load
+  return environment, globals
+end
+
+return sandbox

@@ -1,0 +1,248 @@
+-- Runs jobs in pooled coroutines. One coroutine, a fiber, takes job after job with no switch between
+-- them. Only when a handler waits does it keep that fiber, and another takes over the loop.
+--
+-- There is no pcall around a job, since compiled code cannot return through one: an error ends the
+-- fiber, whose stack is then still there for the traceback.
+local core = require "moongate.core"
+local errors = require "moongate.errors"
+local ffi = require "ffi"
+local native = require "moongate.native"
+local sandbox = require "moongate.sandbox"
+
+local C, vm, script, job = native.C, native.vm, native.script, native.job
+local yield = coroutine.yield
+
+local POOL_LIMIT = 256
+
+--- What a fiber tells the driver when it yields.
+local IDLE, WAITING, SWITCH, ABANDONED = 1, 2, 3, 4
+
+--- What is known about a job beyond the C core's `struct job`. Most jobs never need one.
+---@class moongate.Task
+---@field conn moongate.Connection?
+---@field label string? What runs, where that is no frame's handler.
+---@field fn function? The script's function.
+---@field shared boolean? While it waits, its connection's later frames may start.
+---@field is_timer boolean?
+---@field cleanups function[]?
+---@field deadline number? For `handler_timeout`.
+---@field overdue boolean?
+---@field job moongate.Job? Its copy, while it waits.
+---@field fiber thread?
+---@field alarm integer?
+---@field woken boolean?
+---@field outcome any
+---@field ring fun(task: moongate.Task)?
+---@field call any The arguments that middleware passes on.
+
+---@class moongate.Sleeper Anything that an alarm can be set for.
+---@field alarm integer?
+---@field ring fun(sleeper: any)
+
+local scheduler = {
+  --- Milliseconds.
+  handler_timeout = math.huge,
+}
+
+---@type moongate.Task?
+local current
+---@type thread?
+local running
+---@type thread[]
+local pool = {}
+---@type table<integer, moongate.Sleeper>
+local sleepers = {}
+
+--- The running job's task, made on first need.
+---@return moongate.Task
+function scheduler.task()
+  current = current or {}
+  return current
+end
+
+---@return moongate.Task?
+function scheduler.peek()
+  return current
+end
+
+--- Runs `cleanup` when the job has ended, well or not, and its answer is queued.
+---@param cleanup function
+function scheduler.finally(cleanup)
+  local task = scheduler.task()
+  task.cleanups = task.cleanups or {}
+  task.cleanups[#task.cleanups + 1] = cleanup
+end
+
+local function conclude()
+  local cleanups = current and current.cleanups
+  current = nil
+  if cleanups then
+    for i = #cleanups, 1, -1 do
+      cleanups[i]()
+    end
+  end
+end
+
+---@return number milliseconds
+function scheduler.now()
+  return C.script_now(script)
+end
+
+---@param sleeper moongate.Sleeper|moongate.Task
+function scheduler.cancel_alarm(sleeper)
+  if sleeper.alarm then
+    C.script_cancel_alarm(script, sleeper.alarm)
+    sleepers[sleeper.alarm] = nil
+    sleeper.alarm = nil
+  end
+end
+
+--- Calls `sleeper:ring()` as a job of its own at that time, or as soon as may be for 0.
+---@param sleeper moongate.Sleeper|moongate.Task
+---@param at number
+function scheduler.set_alarm(sleeper, at)
+  scheduler.cancel_alarm(sleeper)
+  sleeper.alarm = C.script_alarm(script, at)
+  sleepers[sleeper.alarm] = sleeper
+end
+
+--- The time `seconds` from now, and never before it.
+---@param seconds number
+---@return number
+function scheduler.after(seconds)
+  return scheduler.now() + math.ceil(seconds * 1000) + 1
+end
+
+function scheduler.on_alarm()
+  local sleeper = sleepers[job.number]
+  sleepers[job.number] = nil
+  sleeper.alarm = nil
+  sleeper:ring()
+end
+
+---@param task moongate.Task
+local function switch_to(task)
+  yield(SWITCH, task)
+end
+
+--- A script that caught the error that stopped it has failed all the same.
+function scheduler.check_not_stopped()
+  if C.vm_stopped(vm) then
+    core.enforce()
+  end
+end
+
+local function overdue()
+  return errors.failure("timeout", "the handler took longer than handler_timeout")
+end
+
+--- Raises unless the caller may wait. To call before doing what the wait is for. A handler that
+--- caught its `handler_timeout` and wants to wait again ends here.
+---@param name string
+function scheduler.check_can_wait(name)
+  if not running or coroutine.running() ~= running or not coroutine.isyieldable() then
+    error(name .. " can wait only in a handler, hook or timer: not while a file loads, in a coroutine"
+      .. " of the script's own, or in a callback such as table.sort's", 3)
+  end
+  scheduler.check_not_stopped()
+  if current and current.overdue then
+    yield(ABANDONED, overdue())
+  end
+end
+
+--- Waits for `wake`, or until `at`. This is outside `handler_timeout`.
+---@param at number
+---@return boolean woken
+---@return any outcome
+function scheduler.suspend(at)
+  local task = scheduler.task()
+  C.script_hold(script, task.shared or false)
+  task.job = task.job or ffi.new("struct job") --[[@as moongate.Job]]
+  ffi.copy(task.job, job, ffi.sizeof("struct job") --[[@as integer]])
+  job.kind = C.JOB_NONE
+  task.fiber, task.ring, task.woken, task.outcome = running, switch_to, false, nil
+  scheduler.set_alarm(task, at)
+  yield(WAITING)
+  task.fiber = nil
+  return task.woken, task.outcome
+end
+
+--- Waits for `wake`, or until `at`. Raises `timeout` when the handler's own time is up first.
+---@param at number
+---@param for_device boolean? A timer's waits for its device do not count.
+---@return boolean woken
+---@return any outcome
+function scheduler.wait(at, for_device)
+  local task, now = scheduler.task(), scheduler.now()
+  task.deadline = task.deadline or now + scheduler.handler_timeout
+  local free = for_device and task.is_timer
+  local woken, outcome = scheduler.suspend(free and at or math.min(at, task.deadline))
+  if free then
+    task.deadline = task.deadline + (scheduler.now() - now)
+  elseif not woken and at > task.deadline then
+    task.overdue = true
+    error(overdue())
+  end
+  return woken, outcome
+end
+
+--- Ends a task's wait. Does nothing if it is not waiting, or was woken already.
+---@param task moongate.Task
+---@param outcome any
+function scheduler.wake(task, outcome)
+  if task.fiber and not task.woken then
+    task.woken, task.outcome = true, outcome
+    scheduler.set_alarm(task, 0)
+  end
+end
+
+--- Returns the function that the C core calls to have jobs done.
+---@param perform fun(kind: integer) Does the current job.
+---@param on_error fun(err: any, fiber: thread) Answers and logs for a job that raised.
+---@return function
+function scheduler.driver(perform, on_error)
+  local function serve()
+    while true do
+      local kind = C.script_next(script)
+      if kind == C.JOB_NONE then
+        yield(IDLE)
+      else
+        perform(kind)
+        if current then
+          conclude()
+        end
+      end
+    end
+  end
+
+  local function free_fiber()
+    local fiber = table.remove(pool) or coroutine.create(serve)
+    sandbox.reserved[fiber] = true
+    return fiber
+  end
+
+  return function()
+    running = free_fiber()
+    while true do
+      local ok, signal, detail = coroutine.resume(running)
+      if ok and (signal == IDLE or signal == SWITCH) and #pool < POOL_LIMIT then
+        pool[#pool + 1] = running
+      end
+      if not ok or signal == ABANDONED then
+        on_error(ok and detail or signal, running)
+        conclude()
+        running = free_fiber()
+      elseif signal == WAITING then
+        current, running = nil, free_fiber()
+      elseif signal == SWITCH then
+        current, running = detail, detail.fiber
+        ffi.copy(job, detail.job, ffi.sizeof("struct job") --[[@as integer]])
+      else
+        running = nil
+        return
+      end
+    end
+  end
+end
+
+return scheduler

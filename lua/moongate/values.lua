@@ -1,0 +1,126 @@
+-- The values that msgpack has and Lua lacks, and text for any value that keeps every digit.
+local core = require "moongate.core"
+local ffi = require "ffi"
+
+local values = {
+  --- nil inside an array or a map.
+  null = core.null,
+}
+
+---@class moongate.Bin Bytes that travel as bin even if they are UTF-8.
+---@field bytes string
+
+---@class moongate.Ext
+---@field type integer
+---@field bytes string
+
+---@param a moongate.Bin|moongate.Ext
+---@param b moongate.Bin|moongate.Ext
+local function same_bytes(a, b)
+  return getmetatable(a) == getmetatable(b) and a.bytes == b.bytes and a.type == b.type
+end
+
+---@param value moongate.Bin|moongate.Ext
+local function bytes_of(value)
+  return value.bytes
+end
+
+local function join(a, b)
+  return tostring(a) .. tostring(b)
+end
+
+local Array, Map = {}, {}
+local Bin = { __eq = same_bytes, __tostring = bytes_of, __concat = join }
+local Ext = { __eq = same_bytes, __tostring = bytes_of }
+
+values.Array, values.Map, values.Bin = Array, Map, Bin
+
+--- In the order of `enum serial_mark`.
+values.marks = { Array, Map, Bin, Ext }
+
+---@param name string
+---@param value any
+---@param expected type
+local function check(name, value, expected)
+  if type(value) ~= expected then
+    error(("%s takes a %s, not %s"):format(name, expected, type(value)), 3)
+  end
+end
+
+--- Marks a table as an array, so that it is one even when empty.
+---@generic T: table
+---@param items T?
+---@return T
+function values.array(items)
+  check("gw.array", items or {}, "table")
+  return setmetatable(items or {}, Array)
+end
+
+--- Marks a table as a map, so that it is one even when its keys are 1 to n.
+---@generic T: table
+---@param entries T?
+---@return T
+function values.map(entries)
+  check("gw.map", entries or {}, "table")
+  return setmetatable(entries or {}, Map)
+end
+
+---@param bytes string
+---@return moongate.Bin
+function values.bin(bytes)
+  check("gw.bin", bytes, "string")
+  return setmetatable({ bytes = bytes }, Bin)
+end
+
+---@param ext_type integer From -128 to 127.
+---@param bytes string
+---@return moongate.Ext
+function values.ext(ext_type, bytes)
+  check("gw.ext", bytes, "string")
+  if not values.is_integer(ext_type, -128, 127) then
+    error("gw.ext takes a type from -128 to 127", 2)
+  end
+  return setmetatable({ type = ext_type, bytes = bytes }, Ext)
+end
+
+---@param value any
+---@param least number
+---@param most number
+---@return boolean
+function values.is_integer(value, least, most)
+  return type(value) == "number" and value >= least and value <= most and value % 1 == 0
+end
+
+--- Whether this is a 64-bit integer that a Lua number could not hold.
+---@param value any
+---@return boolean
+function values.is_wide(value)
+  return type(value) == "cdata" and (ffi.istype("int64_t", value) or ffi.istype("uint64_t", value))
+end
+
+---@param number number
+---@return string
+local function number_text(number)
+  if values.is_integer(number, -2 ^ 63, 2 ^ 64) then
+    return ("%.0f"):format(number)
+  end
+  local text = ("%.15g"):format(number)
+  if tonumber(text) ~= number then
+    text = ("%.16g"):format(number)
+  end
+  return tonumber(text) == number and text or ("%.17g"):format(number)
+end
+
+--- `tostring`, but where that keeps 14 digits of a number this keeps all.
+---@param value any
+---@return string
+function values.text(value)
+  if type(value) == "number" then
+    return number_text(value)
+  elseif values.is_wide(value) then
+    return (tostring(value):gsub("U?LL$", ""))
+  end
+  return rawequal(value, core.null) and "null" or tostring(value)
+end
+
+return values

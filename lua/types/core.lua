@@ -1,0 +1,21 @@
+---@meta moongate.core
+-- The module that core/vm/bindings.c defines.
+
+---@alias moongate.LogLevel "debug"|"info"|"warn"|"error"
+
+---@class moongate.core
+---@field vm lightuserdata
+---@field null lightuserdata
+---@field builder fun(array: table, map: table, leaf: fun(index: integer): any): fun(): any
+---@field embedded fun(path: string): string
+---@field enforce fun() Raises if script code must stop.
+---@field instrument fun(source: string): string
+---@field json_from_msgpack fun(msgpack: string): string?, string?
+---@field json_to_msgpack fun(json: string): string?, string?
+---@field log fun(level: moongate.LogLevel, message: string, triples: string[], sampling_key: string?)
+---@field log_enabled fun(level: moongate.LogLevel): boolean
+---@field nearest fun(typed: string, names: string[]): string?
+---@field required_names fun(source: string): string[]
+local core = {}
+
+return core
