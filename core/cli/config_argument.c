@@ -23,7 +23,7 @@ const char *config_argument(int argc, char **argv, const char *summary) {
     const char *path = argc > 1 ? argv[1] : config_argument_default();
     if (argc <= 2 && path && path[0] != '-')
         return path;
-    bool asked = argc == 2 && (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"));
+    bool asked = path && (!strcmp(path, "--help") || !strcmp(path, "-h"));
     if (!path)
         fprintf(stderr, "moongate %s: there is no config file here\n", argv[0]);
     fprintf(asked ? stdout : stderr,

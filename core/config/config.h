@@ -80,4 +80,4 @@ bool config_blame(const struct config *config, size_t listener, const char *key,
 bool config_succeed(struct config *fresh, const struct config *old, struct error *error);
 
 const struct config *config_hold(const struct config *config);
-void config_release(const struct config *config);
+void config_release(const struct config *held);

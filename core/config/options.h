@@ -24,7 +24,7 @@ enum option_trait {
 
 struct option {
     const char *name;
-    size_t offset;
+    unsigned offset;
     enum option_type type;
     const char *help;
     double usual, least, most; /* in the units of the file */

@@ -89,6 +89,6 @@ double script_now(struct script *script);
 
 /* Makes a JOB_ALARM at that time, or at once for 0. An alarm's number is reused once it rang. */
 uint32_t script_alarm(struct script *script, double at);
-void script_cancel_alarm(struct script *script, uint32_t alarm);
+void script_cancel_alarm(struct script *script, uint32_t number);
 
 #pragma GCC visibility pop

@@ -48,7 +48,7 @@ void script_close(struct script *script, uint32_t slot, const char *reason, bool
     session->muted |= drop_queue;
     session->dropping |= drop_queue;
     struct message head = {.kind = MESSAGE_CLOSE, .type = REASON_SCRIPT, .handle = session->handle};
-    for (uint16_t known = 0; known < REASON_COUNT; known++)
+    for (uint16_t known = 0; REASON_NAMES[known]; known++)
         if (!strcmp(reason, REASON_NAMES[known]))
             head.type = known;
     script->host->post(script->host, &head, slice_text(reason));

@@ -112,6 +112,8 @@ void heap_init(struct heap *heap) {
 
 void heap_close(struct heap *heap) {
     assert(heap->used == 0);
-    for (struct list *page; (page = list_shift(&heap->spare));)
+    for (struct list *page = heap->spare.next, *next; page != &heap->spare; page = next) {
+        next = page->next;
         free(page);
+    }
 }

@@ -9,7 +9,6 @@ local scheduler = require "moongate.scheduler"
 
 local C, script, job = native.C, native.script, native.job
 
-local MESSAGE_LIMIT = 1024
 local INTERNAL = { code = "internal", message = "internal error" }
 
 local answers = {}
@@ -35,8 +34,10 @@ end
 ---@param err moongate.Error
 local function respond_with_error(err)
   if job.kind == C.JOB_FRAME and job.is_request then
-    codec.pack { code = err.code:sub(1, MESSAGE_LIMIT), message = err.message:sub(1, MESSAGE_LIMIT) }
-    C.script_respond(script, true, true)
+    codec.pack { code = err.code, message = err.message }
+    if C.script_respond(script, true, true) ~= nil and err ~= INTERNAL then
+      respond_with_error(INTERNAL) -- the script's own message is too large to send
+    end
   end
 end
 

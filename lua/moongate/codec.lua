@@ -1,4 +1,4 @@
--- Lua values to and from msgpack and JSON. JSON goes by way of msgpack, so both keep the same values.
+-- Lua values to and from msgpack and JSON. JSON goes by way of msgpack, so one mapping serves both.
 local buffer = require "string.buffer"
 local core = require "moongate.core"
 local errors = require "moongate.errors"
@@ -11,7 +11,7 @@ local C, vm = native.C, native.vm
 local results = C.vm_results(vm)
 
 local KEPT_BUFFER = 256 * 1024
-local serial = buffer.new { metatable = values.marks }
+local serial = buffer.new(0, { metatable = values.marks })
 local serialize = serial.encode
 
 local codec = {}

@@ -18,7 +18,7 @@ end
 ---@param named boolean
 ---@return function
 local function block_function(calls, kind, named)
-  local usage = named and ('write %s "NAME" { ... }'):format(kind) or ("write %s { ... }"):format(kind)
+  local usage = (named and 'write %s "NAME" { ... }' or "write %s { ... }"):format(kind)
 
   return function(argument)
     local name = named and argument or nil
@@ -29,7 +29,8 @@ local function block_function(calls, kind, named)
     end
     for _, call in ipairs(calls) do
       if call[1] == kind and call[4] == name then
-        error(("%s is already on line %d"):format(name and ('%s "%s"'):format(kind, name) or kind, call[2]), 2)
+        local title = name and ('%s "%s"'):format(kind, name) or kind
+        error(("%s is already on line %d"):format(title, call[2]), 2)
       end
     end
     local call = { kind, calling_line(), not named and argument, name }

@@ -175,7 +175,7 @@ end
 ---@param seconds number
 ---@param name string
 function Connection:every(seconds, name)
-  check(self, "every", is_seconds(seconds) and seconds > 0, "a period is above 0 and up to 20 days")
+  check(self, "every", is_seconds(seconds) and seconds > 0, "a period is above 0, up to 20 days")
   if can_start(self, name) then
     timers.set(self, name, math.random() * seconds, seconds)
   end

@@ -34,7 +34,10 @@ end
 ---@param conn moongate.Connection?
 ---@return table<string, any>
 function link.describe(conn)
-  return conn and { listener = link.protocol(conn).listener, peer = conn.peer, device = conn.id } or {}
+  if not conn then
+    return {}
+  end
+  return { listener = link.protocol(conn).listener, peer = conn.peer, device = conn.id }
 end
 
 return link

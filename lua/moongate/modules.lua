@@ -30,6 +30,7 @@ local LOADING = {}
 function modules.load(path, sources, globals, gw)
   local folder = path:match("^.*/") or "./"
   local environment, base = sandbox.environment()
+  ---@type table<string, any>
   local loaded = setmetatable({ moongate = gw }, { __index = BUILT_IN })
   local own_package = {
     loaded = loaded,
@@ -68,7 +69,7 @@ function modules.load(path, sources, globals, gw)
     elseif loaded[name] == nil then
       local chunk = type(name) == "string" and name ~= "" and compile(name)
       if not chunk then
-        error(('module "%s" not found: it must be a Lua file in %s'):format(name, own_package.path), 2)
+        error(('module "%s" not found: no Lua file in %s'):format(name, own_package.path), 2)
       end
       loaded[name] = LOADING
       local ok, result = pcall(chunk, name)

@@ -11,7 +11,8 @@ local protocol = {
 
 ---@alias moongate.Handler fun(conn: moongate.Connection, body: any): any
 ---@alias moongate.Next fun(conn: moongate.Connection?, type: integer?, body: any): any
----@alias moongate.Middleware fun(conn: moongate.Connection, type: integer, body: any, next: moongate.Next): any
+---@alias moongate.Middleware
+---| fun(conn: moongate.Connection, type: integer, body: any, next: moongate.Next): any
 
 ---@class moongate.ProtocolOptions
 ---@field login? integer|integer[] Until `conn:login`, only these types are handled.
@@ -39,7 +40,7 @@ local protocol = {
 ---@field order_by function|false
 ---@field timeouts table<string, any>
 ---@field middleware moongate.Middleware[]
----@field around fun(conn: moongate.Connection, type: integer, body: any): any The handlers inside their middleware.
+---@field around moongate.Next The handlers inside their middleware.
 
 local HOOKS = { "on_unknown", "on_unmatched", "on_connect", "on_close", "on_idle", "on_reload" }
 local OPTIONS = { "login", "order_by" }

@@ -89,7 +89,8 @@ local function read_reply()
   elseif type(body) ~= "table" or type(body.code) ~= "string" then
     return { err = errors.failure("bad_body", "the device replied with an error that has no code") }
   end
-  return { err = errors.failure(body.code, type(body.message) == "string" and body.message or body.code) }
+  local message = type(body.message) == "string" and body.message or body.code
+  return { err = errors.failure(body.code, message) }
 end
 
 --- Gives the current job's reply to whoever awaits it. False if nobody does.

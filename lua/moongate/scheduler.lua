@@ -1,5 +1,5 @@
--- Runs jobs in pooled coroutines. One coroutine, a fiber, takes job after job with no switch between
--- them. Only when a handler waits does it keep that fiber, and another takes over the loop.
+-- Runs jobs in pooled coroutines. One coroutine, a fiber, takes job after job with no switch in
+-- between. Only when a handler waits does it keep that fiber, and another takes over the loop.
 --
 -- There is no pcall around a job, since compiled code cannot return through one: an error ends the
 -- fiber, whose stack is then still there for the traceback.
@@ -11,6 +11,7 @@ local sandbox = require "moongate.sandbox"
 
 local C, vm, script, job = native.C, native.vm, native.script, native.job
 local yield = coroutine.yield
+local is_yieldable = rawget(coroutine, "isyieldable") -- LuaJIT's takes no argument
 
 local POOL_LIMIT = 256
 
@@ -140,9 +141,9 @@ end
 --- caught its `handler_timeout` and wants to wait again ends here.
 ---@param name string
 function scheduler.check_can_wait(name)
-  if not running or coroutine.running() ~= running or not coroutine.isyieldable() then
-    error(name .. " can wait only in a handler, hook or timer: not while a file loads, in a coroutine"
-      .. " of the script's own, or in a callback such as table.sort's", 3)
+  if not running or coroutine.running() ~= running or not is_yieldable() then
+    error(name .. " can wait only in a handler, hook or timer: not while a file loads, in a"
+      .. " coroutine of the script's own, or in a callback such as table.sort's", 3)
   end
   scheduler.check_not_stopped()
   if current and current.overdue then

@@ -43,6 +43,10 @@ end
 
 local build_any = core.builder(Array, values.Map, leaf)
 
+local BUILDER = [[
+local text, numbers, leaf, mark, Array, null = ...
+return function(items) local skipped0 = 0 %s return %s end]]
+local RUN = "local skipped%d = skipped%d + items[%s].size"
 local EXPRESSIONS = {
   [C.TAPE_NUMBER] = "items[@].number",
   [C.TAPE_BOOL] = "items[@].truth",
@@ -67,7 +71,7 @@ local function write_builder(shape)
     local kind, place = take(1):byte(), ("%d + skipped%d"):format(index, #runs)
     index = index + 1
     if kind == C.TAPE_NUMBERS then
-      runs[#runs + 1] = ("local skipped%d = skipped%d + items[%s].size"):format(#runs + 1, #runs, place)
+      runs[#runs + 1] = RUN:format(#runs + 1, #runs, place)
     elseif kind == C.TAPE_ARRAY or kind == C.TAPE_MAP then
       local parts = {}
       for i = 1, take(1):byte() do
@@ -85,12 +89,9 @@ local function write_builder(shape)
   end
 
   local value = expression()
-  return #runs <= RUN_LIMIT
-      and ("local text, numbers, leaf, mark, Array, null = ... return function(items) local skipped0 = 0 %s return %s end"):format(
-        table.concat(runs, " "),
-        value == "null" and "nil" or value
-      )
-    or nil
+  if #runs <= RUN_LIMIT then
+    return BUILDER:format(table.concat(runs, " "), value == "null" and "nil" or value)
+  end
 end
 
 ---@type table<string, fun(items: any): any>

@@ -12,7 +12,7 @@
 ---@field instrument fun(source: string): string
 ---@field json_from_msgpack fun(msgpack: string): string?, string?
 ---@field json_to_msgpack fun(json: string): string?, string?
----@field log fun(level: moongate.LogLevel, message: string, triples: string[], sampling_key: string?)
+---@field log fun(level: moongate.LogLevel, message: string, triples: string[], key: string?)
 ---@field log_enabled fun(level: moongate.LogLevel): boolean
 ---@field nearest fun(typed: string, names: string[]): string?
 ---@field required_names fun(source: string): string[]
