@@ -1,0 +1,35 @@
+import contextlib
+
+import pytest
+
+from harness.gateway import Gateway
+
+LOG_TAIL = 6000
+
+
+def finish(gateway):
+    try:
+        if gateway.process:
+            gateway.stop()
+    finally:
+        gateway.close_devices()
+        if gateway.log:
+            print(gateway.log.text[-LOG_TAIL:])  # pytest shows it for a failed test
+
+
+@pytest.fixture
+def new_gateway(tmp_path):
+    """Makes further gateways, each in the folder of that name. All are stopped after the test."""
+    with contextlib.ExitStack() as stack:
+        def make(name):
+            gateway = Gateway(tmp_path / name)
+            stack.callback(finish, gateway)
+            return gateway
+
+        yield make
+
+
+@pytest.fixture
+def gateway(new_gateway):
+    """A gateway to `start`. The test fails unless it then exits with 0 and no sanitizer report."""
+    return new_gateway("gateway")

@@ -1,0 +1,181 @@
+"""One gateway process in a folder of its own."""
+import os
+import signal
+import subprocess
+import textwrap
+from pathlib import Path
+
+from harness.binary import BINARY, PATIENCE, check_for_sanitizer_report, moongate, wait_until
+from harness.device import Device
+from harness.log import Log
+
+# Frame types. Every generated script has these names, and handles ECHO unless the test does.
+LOGIN, ECHO, WORK, OTHER, PUSH = 0x0100, 0x0101, 0x0102, 0x0103, 0x0200
+
+SCRIPT = """\
+local gw = require "moongate"
+local LOGIN, ECHO, WORK, OTHER, PUSH = 0x0100, 0x0101, 0x0102, 0x0103, 0x0200
+local p = gw.protocol {{ {protocol} }}
+p.on[ECHO] = function(_, body) return body end
+{script}
+return p
+"""
+
+CONFIG = """\
+gateway {{ reactors = {reactors}, workers = {workers}, {gateway} }}
+listener "main" {{ listen = "{listen}", script = "main.lua", {listener} }}
+{config}
+"""
+
+# What `configure`, `start` and `reload` take. All but the counts are Lua text.
+PARTS = {
+    "script": "",    # handlers on the protocol `p`
+    "protocol": "",  # keys of gw.protocol
+    "listener": "",  # keys of the listener "main"
+    "gateway": "",   # keys of the gateway block
+    "config": "",    # further blocks
+    "listen": "127.0.0.1:0",
+    "reactors": 1,
+    "workers": 1,
+}
+
+
+class Gateway:
+    """
+    gateway.start("p.on[WORK] = function(conn, body) return body + 1 end", listener="max_frame = 99")
+    assert gateway.connect().call(WORK, 1) == 2
+    """
+
+    def __init__(self, folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder
+        self.config_path = folder / "moongate.lua"
+        self.env = {}
+        self.process = None
+        self.log = None
+        self._parts = dict(PARTS)
+        self._files = {}
+        self._devices = []
+
+    def configure(self, script=None, *, files=None, **parts):
+        """Writes the config and the script. What is left out stays as it was.
+
+        `files` maps paths to text or bytes, and may replace "main.lua" or "moongate.lua" whole.
+        """
+        assert parts.keys() <= PARTS.keys()
+        self._parts.update(parts)
+        if script is not None:
+            self._parts["script"] = textwrap.dedent(script)
+        generated = {"main.lua": SCRIPT.format(**self._parts),
+                     "moongate.lua": CONFIG.format(**self._parts)}
+        self._files.update(files or {})
+        for name, content in {**generated, **self._files}.items():
+            self.write(name, content)
+        return self
+
+    def write(self, name, content):
+        """Replaces a file in one step, so that a running gateway never reads half of it."""
+        path, draft = self.folder / name, self.folder / ".draft"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(textwrap.dedent(content).encode() if isinstance(content, str) else content)
+        draft.replace(path)
+        return path
+
+    def place(self, text, name="main.lua"):
+        """ "FILE:LINE:" of the first line that contains `text`, as errors give it."""
+        lines = (self.folder / name).read_text().splitlines()
+        return f"{name}:{next(n for n, line in enumerate(lines, 1) if text in line)}:"
+
+    def check(self, script=None, **parts):
+        """Configures, and returns the result of `moongate check`."""
+        self.configure(script, **parts)
+        return moongate("check", self.config_path, env=self.env)
+
+    def spawn(self, *, prefix=()):
+        """Starts the process without waiting. `prefix` is a command that execs it, like prlimit."""
+        assert self.process is None, "it runs already"
+        self.process = subprocess.Popen(
+            [*prefix, BINARY, "run", self.config_path], cwd=self.folder,
+            env={**os.environ, **self.env}, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        self.log = Log(self.process.stderr)
+
+    def start(self, script=None, *, env=None, prefix=(), **parts):
+        """Configures, starts and waits until it is ready. After `stop` or `kill`, starts anew."""
+        self.env.update(env or {})
+        self.configure(script, **parts)
+        self.spawn(prefix=prefix)
+        self.log.wait("ready")
+        return self
+
+    def try_reload(self, script=None, **parts):
+        """Configures, sends SIGHUP, and returns the log line with the outcome."""
+        self.configure(script, **parts)
+        since = len(self.log.lines)
+        self.process.send_signal(signal.SIGHUP)
+        return self.log.wait(("reloaded", "reload failed"), since=since)
+
+    def reload(self, script=None, **parts):
+        outcome = self.try_reload(script, **parts)
+        assert outcome["message"] == "reloaded", outcome
+
+    def wait(self):
+        """Waits for the process to end, and returns its exit status."""
+        process, self.process = self.process, None
+        try:
+            process.wait(PATIENCE)
+        finally:
+            process.kill()
+            process.wait()
+            self.log.join()
+        check_for_sanitizer_report(self.log.text)
+        return process.returncode
+
+    def stop(self):
+        """Closes its devices and sends SIGTERM. The gateway must end well, and of itself."""
+        self.close_devices()
+        self.process.terminate()
+        assert self.wait() == 0
+
+    def kill(self):
+        self.process.kill()
+        assert self.wait() == -signal.SIGKILL
+
+    def restart(self, script=None, **options):
+        self.stop()
+        return self.start(script, **options)
+
+    def address(self, listener="main"):
+        """(host, port)"""
+        host, port = self.log.wait("listening", listener=listener)["address"].rsplit(":", 1)
+        return host.strip("[]"), int(port)
+
+    def connect(self, listener="main", *, host=None, **options):
+        bound, port = self.address(listener)
+        self._devices.append(Device((host or bound, port), **options))
+        return self._devices[-1]
+
+    def close_devices(self):
+        while self._devices:
+            self._devices.pop().close()
+
+    def close_reason(self, device):
+        """Waits for the device's line in the log. Of many at once, the log keeps only some."""
+        return self.log.wait("connection closed", peer=device.peer)["reason"]
+
+    @property
+    def proc(self):
+        return Path(f"/proc/{self.process.pid}")
+
+    def descriptors(self):
+        return len(os.listdir(self.proc / "fd"))
+
+    def wait_for_descriptors(self, count):
+        wait_until(lambda: self.descriptors() == count, f"{count} open descriptors")
+
+    def memory(self):
+        """Resident bytes."""
+        return int((self.proc / "statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    def cpu_seconds(self):
+        fields = (self.proc / "stat").read_text().rsplit(")", 1)[1].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
