@@ -11,7 +11,7 @@ local C, vm = native.C, native.vm
 local results = C.vm_results(vm)
 
 local KEPT_BUFFER = 256 * 1024
-local serial = buffer.new(0, { metatable = values.marks })
+local serial = buffer.new(0, { metatable = values.marks } --[[@as any]])
 local serialize = serial.encode
 
 local codec = {}

@@ -170,7 +170,7 @@ function Connection:after(seconds, name)
   end
 end
 
---- Calls `timers[name]` every `seconds`, starting at a random point of the first period. A run never
+--- Calls `timers[name]` every `seconds`, from a random point of the first period on. A run never
 --- overlaps the one before. Replaces a timer of that name.
 ---@param seconds number
 ---@param name string
