@@ -5,6 +5,7 @@ local errors = require "moongate.errors"
 local link = require "moongate.link"
 local log = require "moongate.log"
 local protocol = require "moongate.protocol"
+local reader = require "moongate.reader"
 local scheduler = require "moongate.scheduler"
 local values = require "moongate.values"
 
@@ -19,6 +20,7 @@ local gw = {
   ext = values.ext,
   msgpack = codec.msgpack,
   json = codec.json,
+  reader = reader.new,
   log = log.for_scripts(function()
     return link.describe(answers.connection())
   end),

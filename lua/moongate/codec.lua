@@ -39,17 +39,6 @@ function codec.pack(value)
   end
 end
 
----@param name string
----@param input any
----@return string
-local function bytes_of(name, input)
-  input = getmetatable(input) == values.Bin and input.bytes or input
-  if type(input) ~= "string" then
-    error(("%s takes a string, not %s"):format(name, type(input)), 3)
-  end
-  return input
-end
-
 codec.msgpack = {}
 
 ---@param value any
@@ -63,7 +52,7 @@ end
 ---@param bytes string|moongate.Bin
 ---@return any
 function codec.msgpack.decode(bytes)
-  bytes = bytes_of("gw.msgpack.decode", bytes)
+  bytes = values.bytes("gw.msgpack.decode", bytes)
   codec.input = bytes -- the tape points into it, which the collector cannot see
   local fault = C.vm_unpack(vm, bytes, #bytes)
   if fault ~= nil then
@@ -85,7 +74,7 @@ end
 ---@param text string|moongate.Bin
 ---@return any
 function codec.json.decode(text)
-  local msgpack, fault = core.json_to_msgpack(bytes_of("gw.json.decode", text))
+  local msgpack, fault = core.json_to_msgpack(values.bytes("gw.json.decode", text))
   return codec.msgpack.decode(msgpack or error(errors.failure("bad_body", fault --[[@as string]])))
 end
 

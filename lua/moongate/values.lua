@@ -72,6 +72,19 @@ function values.bin(bytes)
   return setmetatable({ bytes = bytes }, Bin)
 end
 
+--- The bytes of a string or a bin. Anything else is the fault of whoever called `name`.
+---@param name string
+---@param input any
+---@return string
+function values.bytes(name, input)
+  if type(input) == "string" then
+    return input
+  elseif getmetatable(input) ~= Bin then
+    error(("%s takes a string, not %s"):format(name, type(input)), 3)
+  end
+  return input.bytes
+end
+
 ---@param ext_type integer From -128 to 127.
 ---@param bytes string
 ---@return moongate.Ext
