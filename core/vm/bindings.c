@@ -31,6 +31,13 @@ static int core_enforce(lua_State *lua) {
     return 0;
 }
 
+static int core_pcall(lua_State *lua) {
+    luaL_checkany(lua, 1);
+    lua_pushboolean(lua, lua_pcall(lua, lua_gettop(lua) - 1, 1, 0) == 0);
+    lua_insert(lua, -2);
+    return 2;
+}
+
 static int core_instrument(lua_State *lua) {
     struct buffer *text = NULL;
     instrument(&text, vm_check_slice(lua, 1));
@@ -127,6 +134,7 @@ int bindings_open(lua_State *lua) {
         {"log", core_log},
         {"log_enabled", core_log_enabled},
         {"nearest", core_nearest},
+        {"pcall", core_pcall},
         {"required_names", core_required_names},
         {0},
     };

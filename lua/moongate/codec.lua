@@ -27,7 +27,8 @@ end
 --- Leaves the value's msgpack where the C core sends from.
 ---@param value any
 function codec.pack(value)
-  local ok, err = pcall(serialize, serial:reset(), value)
+  -- Raising from compiled code, the serializer puts its message over live slots of the Lua stack.
+  local ok, err = core.pcall(serialize, serial:reset(), value)
   if not ok then
     unencodable(tostring(err))
   end

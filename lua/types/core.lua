@@ -15,6 +15,7 @@
 ---@field log fun(level: moongate.LogLevel, message: string, triples: string[], key: string?)
 ---@field log_enabled fun(level: moongate.LogLevel): boolean
 ---@field nearest fun(typed: string, names: string[]): string?
+---@field pcall fun(fn: function, ...): boolean, any The JIT cannot inline `fn` through this one.
 ---@field required_names fun(source: string): string[]
 local core = {}
 
