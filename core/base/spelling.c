@@ -1,7 +1,7 @@
 #include "base/spelling.h"
 
-#include <ctype.h>
 #include <string.h>
+#include <strings.h>
 
 enum { LONGEST = 63 };
 
@@ -16,7 +16,7 @@ static size_t edit_distance(const char *typed, const char *name, size_t name_siz
     for (; *typed; typed++) {
         size_t diagonal = row[0]++;
         for (size_t j = 1; j <= name_size; j++) {
-            size_t replaced = diagonal + (tolower((unsigned char)*typed) != name[j - 1]);
+            size_t replaced = diagonal + (strncasecmp(typed, &name[j - 1], 1) != 0);
             diagonal = row[j];
             row[j] = least(replaced, least(row[j], row[j - 1]) + 1);
         }
