@@ -1,0 +1,109 @@
+local check = require "spec.support.check"
+local core = require "moongate.core"
+local limited = require "spec.support.limited"
+local sandbox = require "moongate.sandbox"
+
+local function compile(source)
+  return assert(sandbox.compile(source, "=t", (sandbox.environment())))
+end
+
+local SOURCES = {
+  ["nothing"] = "",
+  ["a last comment"] = "return 1 -- do",
+  ["long strings"] = "return [[ do ]], [==[\n function() ]] ]=] repeat ]==], [[]], [=[]]=]",
+  ["quoted strings"] = [[return "do \" do", 'do \' do', "\\", "do\]] .. '\n do", "a\\z\n do"',
+  ["comments"] = "--[[ do ]] local a = 1 --[=[ \n ]] do ]=] --[ do\n--[=x do\nerror(a - -a .. '')",
+  ["a comment in a signature"] = "local function f(a --[[ ) ]], -- )\n b) error(b) end f(1, 'x')",
+  ["words that hold keywords"] = "local undo, do_, éfunction = 1, 2, 3 return (undo), éfunction",
+  ["numbers"] = "local n = 0 for i = 0x1p0, 3., 1e-0 do n = n + i end return n, 1ULL, .5",
+  ["an index that is a long string"] = "local t = { [ [[do]] ] = 1 } return t[ [=[do]=] ]",
+  ["a call in brackets after do"] = "local n do (function() n = 1 end)() end return n",
+  ["methods"] = "local t = { u = {} } function t.u:f(a) return self == t.u, a end return t.u:f(2)",
+  ["goto continue"] = [[
+    local n = 0
+    for i = 1, 1000 do
+      if i % 2 == 0 then goto continue end
+      local odd = i
+      n = n + odd
+      ::continue::
+    end
+    error(n .. "")]],
+  ["a label before until"] = "local n = 0 repeat n = n + 1 goto a ::a:: until n == 500 return n",
+  ["a label before else"] = "if ... then goto a local x ::a:: else goto b local y ::b:: end",
+  ["labels in a row"] = "local n = 0 ::a::::b:: :: c :: n = n + 1 if n < 500 then goto a end"
+    .. " do goto d local x ::d:: ::e:: end return n",
+  ["a label that ends the file"] = "goto done local x = 1 ::done::",
+  ["until that sees a local"] = "local n = 0 repeat local m = n n = n + 1 until m > 300 return n",
+  ["varargs"] = "local function f(...) return select('#', ...), ... end return f(...)",
+  ["deep tail calls"] = "local function f(n) if n == 0 then return 0 end return f(n - 1) end"
+    .. " return f(1e5)",
+  ["an error at level 2"] = "local function f()\nerror('x', 2)\nend\n\nf()",
+  ["a byte order mark"] = "\xef\xbb\xbfdo\nerror('x') end",
+  ["a shebang"] = "#!/bin/do [[ '\ndo\nerror('x') end",
+  ["both of those"] = "\xef\xbb\xbf#! do\r\ndo\nerror('x') end",
+  ["only a shebang"] = "#!do",
+  ["CRLF"] = "do -- a\r\nlocal s = [[\r\n\r\n]] .. 'a\\\r\nb'\r\nerror(s) end\r\n",
+  ["CR alone"] = "-- a\rdo\rerror('x') end",
+}
+
+describe("an instrumented script keeps its results and line numbers with", function()
+  for name, source in pairs(SOURCES) do
+    it(name, function()
+      local plain = assert(load(source, "=t"))
+      check.same({ pcall(plain, 1, nil, 3) }, { pcall(compile(source), 1, nil, 3) })
+    end)
+  end
+end)
+
+local LOOPS = {
+  "while true do end",
+  "repeat until false",
+  "for _ = 1, math.huge do end",
+  "for _ in rawequal, 1, true do end",
+  "::again:: goto again",
+  "::a:: ::b:: goto a",
+  "local function f() return f() end f()",
+}
+
+describe("fuel is burnt by", function()
+  for _, source in ipairs(LOOPS) do
+    it(source, function()
+      local calls = 0
+      local main = assert(load(core.instrument(source)))(function()
+        calls = calls + 1
+        return calls < 100 and 200 or error("out of fuel")
+      end)
+      check.raises("out of fuel", main)
+    end)
+  end
+end)
+
+describe("the limits stop", function()
+  local function stopped(seconds, bytes, source)
+    local ok, err = limited(seconds, bytes, compile("\n" .. source))
+    assert.is_false(ok)
+    return err
+  end
+
+  for _, source in ipairs {
+    "while true do pcall(function() while true do end end) end",
+    "while true do xpcall(error, function() while true do end end) end",
+    "while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
+    "table.sort({ 1, 2 }, function() while true do end end)",
+    "load('\\nwhile true do end', '=t')()",
+    unpack(LOOPS),
+  } do
+    it(source, function()
+      assert.matches("^t:2: stopped: .*%(handler_cpu%)$", stopped(0.02, 2 ^ 40, source))
+    end)
+  end
+
+  it("endless allocation, and the memory comes back", function()
+    collectgarbage()
+    local before = collectgarbage("count") * 1024
+    local err = stopped(600, before + 2 ^ 24, "local t = {} while true do t = { t } end")
+    assert.matches("^t:2: stopped: .*%(worker_memory%)$", err)
+    collectgarbage()
+    assert.is_true(collectgarbage("count") * 1024 < before + 2 ^ 22)
+  end)
+end)

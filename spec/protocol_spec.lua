@@ -1,0 +1,74 @@
+local check = require "spec.support.check"
+local gw = require "moongate.api"
+local modules = require "moongate.modules"
+local protocol = require "moongate.protocol"
+
+-- The options are on line 2 and the declarations on line 3.
+local function seal(options, declarations, ending)
+  local text = ("local gw = require 'moongate'\nlocal p = gw.protocol(%s)\n%s\n%s"):format(
+    options, declarations, ending or "return p")
+  local script = modules.load("p.lua", { [""] = { path = "p.lua", text = text } }, {}, gw)
+  return protocol.seal(script, "p.lua", "test")
+end
+
+local RULE = "a frame type is a number from 0x0100 to 0xffff"
+
+describe("a protocol is refused with", function()
+  for _, case in ipairs {
+    { "5", "", "2: gw.protocol takes a table" },
+    { "{ logn = 256 }", "", '2: gw.protocol: unknown key "logn" (did you mean "login"?)' },
+    { "{ login = 1 }", "", "2: gw.protocol: login: " .. RULE },
+    { "{ login = {} }", "", "2: gw.protocol: login: " .. RULE },
+    { "{ login = { 256, 'a' } }", "", "2: gw.protocol: login: " .. RULE },
+    { "{ login = 256 }", "", "2: gw.protocol: the login type 0x0100 has no handler" },
+    { "{ order_by = 'id' }", "", "2: gw.protocol: order_by must be a function" },
+    { "", "p.on[1] = function() end", "3: on[1]: " .. RULE },
+    { "", "p.on[65536] = function() end", "3: on[65536]: " .. RULE },
+    { "", "function p.on.report() end", '3: on["report"]: ' .. RULE },
+    { "", "p.on[256] = {}", "2: on[256] must be a function" },
+    { "", "function p.on() end", "3: on must be a table of functions" },
+    { "", "p.timers[1] = function() end", "3: timers[1]: a timer's name is a string" },
+    { "", "p.commands.relay = true", '2: commands["relay"] must be a function' },
+    { "", "p.on_close = 1", "2: on_close must be a function" },
+    { "", "function p.on_clse() end", '3: unknown hook "on_clse" (did you mean "on_close"?)' },
+    { "", "function p.onClose() end", '3: unknown hook "onClose" (did you mean "on_close"?)' },
+    { "", "p.use {}", "3: use takes a function" },
+    { "", "gw.fail()", "3: gw.fail takes a code, which is a string" },
+    { "", "gw.sleep(-1)", "3: gw.sleep takes a number of seconds" },
+  } do
+    it(case[3], function()
+      assert.equal("p.lua:" .. case[3], check.raises("", seal, case[1], case[2]))
+    end)
+  end
+
+  it("a wait while the file loads", function()
+    check.raises("p.lua:3: gw.sleep can wait only in a handler", seal, "", "gw.sleep(1)")
+  end)
+
+  it("an ending that does not return it", function()
+    for _, ending in ipairs { "", "return {}", "return p.on", "return 'p'" } do
+      check.raises("p.lua:1: the script must end by returning its gw.", seal, "", "", ending)
+    end
+  end)
+end)
+
+describe("a sealed protocol", function()
+  it("lists its login types and the timeouts that it proposes", function()
+    local running = seal("{ login = { 256, 257 }, idle_timeout = 5 }", "p.on_unknown = type")
+    assert.same({ 256, 257 }, running.login_types)
+    assert.same({ idle_timeout = 5 }, running.timeouts)
+  end)
+
+  it("raises unknown_type for a type that nothing handles", function()
+    local err = check.raises("nothing handles type 0x0101", seal("", "").around, {}, 257)
+    assert.equal("unknown_type", err.code)
+  end)
+
+  it("runs the first middleware outermost, which may replace the arguments", function()
+    local running = seal("", [[
+      p.on[256] = function(_, body) return body end
+      p.use(function(conn, type, body, next) return "<" .. next(conn, type, body .. "!") .. ">" end)
+      p:use(function(_, _, _, next) return next() .. next() end)]])
+    assert.equal("<a!a!>", running.around({}, 256, "a"))
+  end)
+end)

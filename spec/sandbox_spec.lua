@@ -1,0 +1,87 @@
+local check = require "spec.support.check"
+local modules = require "moongate.modules"
+
+-- Loads `text` as a script, with the given modules beside it.
+local function run(text, files)
+  local sources = { [""] = { path = "main.lua", text = text } }
+  for name, source in pairs(files or {}) do
+    sources[name] = { path = name .. ".lua", text = source }
+  end
+  return modules.load("main.lua", sources, {}, {})
+end
+
+describe("the sandbox", function()
+  it("has nothing that blocks, ends the process or leaves the limits", function()
+    for name in ([[io dofile loadfile getfenv setfenv newproxy jit ffi module os.exit os.execute
+        os.remove os.rename os.setlocale debug.sethook debug.getinfo package.loadlib
+      ]]):gmatch("%S+") do
+      assert.is_true(run("return " .. name .. " == nil"), name)
+    end
+    for _, name in ipairs { "ffi", "io", "jit", "debug", "moongate.core" } do
+      local source = ("require %q"):format(name)
+      check.raises(('main.lua:1: module "%s" not found'):format(name), run, source)
+    end
+    assert.is_true(run "return require 'os' == os and require 'coroutine' == coroutine")
+  end)
+
+  it("refuses to set a global, by file and line", function()
+    check.raises('main.lua:2: cannot set the global "count"', run, "\ncount = 1")
+    check.raises('main.lua:1: cannot set the global "f"', run, "function f() end")
+    check.raises('cannot set the global "type"', run, "_G.type = 1")
+    check.raises('cannot set the global "x"', run, "load('x = 1')()")
+    check.raises('m.lua:1: cannot set the global "x"', run, "require 'm'", { m = "x = 1" })
+  end)
+
+  it("has a tostring that keeps every digit", function()
+    assert.equal("359769031878322", run "return tostring(359769031878322)")
+  end)
+
+  it("loads text, in a given environment, and no bytecode", function()
+    assert.equal(5, run "return load('return x', 'x', 't', { x = 5 })()")
+    assert.is_true(run "return load(string.dump(function() end)) == nil")
+    check.raises("load takes a string", run, "load(function() end)")
+  end)
+
+  it("lets a script use only its own coroutines", function()
+    assert.equal(2, run "return coroutine.wrap(function(n) coroutine.yield(n + 1) end)(1)")
+    assert.is_true(run "return coroutine.running() == nil")
+    check.raises("main.lua:1: coroutine.yield needs", run, "coroutine.yield()")
+  end)
+
+  it("does not let the collector be stopped", function()
+    assert.is_number(run "return collectgarbage('count')")
+    check.raises('collectgarbage takes "collect" or "count"', run, "collectgarbage('stop')")
+  end)
+
+  it("reports faults in the script's own words, with file and line", function()
+    check.raises("main.lua:2: unexpected symbol near '='", run, "do\n= end")
+    check.raises("main.lua:1: '<eof>' expected near 'end'", run, "end, function()")
+    check.raises("main.lua:2: plain", run, "\nerror('plain', 0)")
+    check.raises("main.lua:1: the file is saved as UTF-16", run, "\xff\xfer\0")
+  end)
+
+  it("keeps a long path whole", function()
+    local path = ("folder/"):rep(20) .. "main.lua"
+    local sources = { [""] = { path = path, text = "error('x')" } }
+    assert.equal(path .. ":1: x", check.raises("x", modules.load, path, sources, {}, {}))
+  end)
+end)
+
+describe("require", function()
+  it("runs a module once in a load, and anew in the next", function()
+    local files = { m = "return { name = ... }" }
+    local first = run("assert(require 'm' == require('m')) return require 'm'", files)
+    assert.equal("m", first.name)
+    assert.not_equal(first, run("return require 'm'", files))
+  end)
+
+  it("checks a module that only a handler would load", function()
+    local source = "return function() require 'm' end"
+    check.raises("m.lua:1: unexpected symbol", run, source, { m = "=" })
+  end)
+
+  it("names a module that requires itself", function()
+    local files = { a = "require 'b'", b = "require 'a'" }
+    check.raises('b.lua:1: module "a" requires itself', run, "require 'a'", files)
+  end)
+end)

@@ -1,0 +1,122 @@
+local check = require "spec.support.check"
+local gw = require "moongate.api"
+local samples = require "spec.support.samples"
+local shapes = require "moongate.shapes"
+
+local encode, decode = gw.msgpack.encode, gw.msgpack.decode
+
+describe("shapes", function()
+  local real_load = load
+  local made, alive
+
+  before_each(function()
+    check.seed()
+    shapes.reset()
+    made, alive = 0, setmetatable({}, { __mode = "k" })
+    _G.load = function(source, name)
+      local chunk = real_load(source, name)
+      made = made + 1
+      return chunk and function(...)
+        local builder = chunk(...)
+        alive[builder] = true
+        return builder
+      end
+    end
+  end)
+
+  after_each(function()
+    _G.load = real_load
+    shapes.reset()
+  end)
+
+  local function round_trips(make, times)
+    for _ = 1, times do
+      local value, bytes = make()
+      local decoded = decode(bytes)
+      check.same(value, decoded)
+      check.same(value, decode(encode(decoded)))
+    end
+  end
+
+  local function map_with(key)
+    return "\x81" .. encode("key" .. key) .. "\1"
+  end
+
+  it("give the same values from the generic builder and from their own", function()
+    for i = 1, 200 do
+      round_trips(samples.container(3), 40)
+      if i % 20 == 0 then
+        shapes.reset()
+      end
+    end
+    assert.is_true(made > 50, made)
+  end)
+
+  it("give the same values once their builders are compiled", function()
+    for _ = 1, 20 do
+      shapes.reset()
+      local all, decoded, make = {}, {}
+      repeat
+        make = samples.container(2)
+        local before = made
+        round_trips(make, 40)
+      until made > before
+      for i = 1, 300 do
+        all[i] = { make() }
+      end
+      jit.flush()
+      local compiled = check.compiled(function()
+        for i = 1, #all do
+          decoded[i] = decode(all[i][2])
+        end
+      end)
+      assert.is_true(compiled["=moongate/shape"])
+      for i = 1, #all do
+        check.same(all[i][1], decoded[i])
+      end
+    end
+  end)
+
+  it("that are too much for a Lua function still decode", function()
+    local runs, wide, deep = gw.array {}, gw.array {}, gw.array { "end" }
+    for i = 1, 255 do
+      runs[i], wide[i] = gw.array { i }, true
+    end
+    for _ = 1, 31 do
+      deep = gw.array { "a", "b", deep, gw.array { 1 } }
+    end
+    for _, value in ipairs { runs, wide, deep } do
+      round_trips(function()
+        return value, encode(value)
+      end, 40)
+    end
+  end)
+
+  it("take bounded memory and no builder when every message differs", function()
+    local function memory_after(first, last)
+      for i = first, last do
+        decode(map_with(i))
+      end
+      collectgarbage()
+      return collectgarbage("count")
+    end
+    local settled = memory_after(1, 5000)
+    assert.is_true(memory_after(5001, 100000) - settled < 256)
+    assert.equal(0, made)
+  end)
+
+  it("keep at most 64 builders, and follow traffic that has moved on", function()
+    for key = 1, 500 do
+      for _ = 1, 200 do
+        decode(map_with(key))
+      end
+    end
+    collectgarbage()
+    local count = 0
+    for _ in pairs(alive) do
+      count = count + 1
+    end
+    assert.is_true(made > 64, made)
+    assert.is_true(count <= 64, count)
+  end)
+end)

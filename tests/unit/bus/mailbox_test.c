@@ -1,0 +1,93 @@
+#include "bus/mailbox.h"
+
+#include "test.h"
+
+struct post {
+    struct ev_loop *loop;
+    struct channel channel;
+    struct inbox inbox;
+    struct outbox outbox;
+};
+
+static void post_open(struct post *post) {
+    *post = (struct post){.loop = ev_loop_new(EVFLAG_AUTO)};
+    post->inbox.channel = post->outbox.channel = &post->channel;
+    channel_init(&post->channel);
+    channel_attach(&post->channel, post->loop);
+}
+
+static void post_close(struct post *post) {
+    assert_null(inbox_next(&post->inbox));
+    ev_loop_destroy(post->loop);
+    channel_close(&post->channel);
+}
+
+static void write_bytes(struct post *post, struct handle handle, struct slice bytes) {
+    memcpy(outbox_write(&post->outbox, handle, bytes.size), bytes.bytes, bytes.size);
+}
+
+static void expect(struct post *post, enum message_kind kind, const char *payload) {
+    const struct message *message = inbox_next(&post->inbox);
+    assert_non_null(message);
+    assert_int_equal(message->kind, kind);
+    assert_slice_equal(message_payload(message), slice_text(payload));
+}
+
+TEST(mailbox_holds_messages_until_the_flush) {
+    struct post post;
+    post_open(&post);
+    outbox_post(&post.outbox, &(struct message){.kind = MESSAGE_FRAME}, BYTES("staged"));
+    assert_null(inbox_next(&post.inbox));
+    mailbox_send(&post.channel, &(struct message){.kind = MESSAGE_REPORT}, BYTES("at once"));
+    outbox_flush(&post.outbox);
+    expect(&post, MESSAGE_REPORT, "at once");
+    expect(&post, MESSAGE_FRAME, "staged");
+    post_close(&post);
+}
+
+TEST(mailbox_joins_only_writes_in_a_row_to_one_connection) {
+    struct handle old = {.index = 1, .generation = 1}, fresh = {.index = 1, .generation = 2};
+    struct post post;
+    post_open(&post);
+    write_bytes(&post, old, BYTES("a"));
+    write_bytes(&post, old, BYTES("b"));
+    write_bytes(&post, fresh, BYTES("c"));
+    outbox_post(&post.outbox, &(struct message){.kind = MESSAGE_PROBE, .handle = fresh}, BYTES(""));
+    write_bytes(&post, fresh, BYTES("d"));
+    outbox_flush(&post.outbox);
+    write_bytes(&post, fresh, BYTES("e"));
+    outbox_flush(&post.outbox);
+
+    expect(&post, MESSAGE_WRITE, "ab");
+    expect(&post, MESSAGE_WRITE, "c");
+    expect(&post, MESSAGE_PROBE, "");
+    expect(&post, MESSAGE_WRITE, "d");
+    expect(&post, MESSAGE_WRITE, "e");
+    post_close(&post);
+}
+
+TEST(mailbox_delivers_each_connections_bytes_in_order) {
+    struct buffer *sent[2] = {0}, *received[2] = {0};
+    struct post post;
+    post_open(&post);
+    for (int step = 0; step < 5000; step++) {
+        unsigned index = test_random_below(8) == 0;
+        size_t before = buffer_size(sent[index]);
+        test_append_random(&sent[index], test_random_below(step % 500 ? 200 : 100000));
+        write_bytes(&post, (struct handle){.index = index & 1},
+                    slice_skip(buffer_slice(sent[index]), before));
+        if (test_random_below(100) == 0)
+            outbox_flush(&post.outbox);
+    }
+    outbox_flush(&post.outbox);
+    for (const struct message *message; (message = inbox_next(&post.inbox));) {
+        assert_int_equal((uintptr_t)message % alignof(struct message), 0);
+        buffer_append(&received[message->handle.index], message_payload(message));
+    }
+    for (size_t i = 0; i < COUNT_OF(sent); i++) {
+        assert_slice_equal(buffer_slice(received[i]), buffer_slice(sent[i]));
+        buffer_release(&sent[i]);
+        buffer_release(&received[i]);
+    }
+    post_close(&post);
+}
