@@ -14,7 +14,6 @@ local BUILT_IN = {
   math = math,
   string = string,
   table = table,
-  ["string.buffer"] = require "string.buffer",
   ["table.clear"] = require "table.clear",
   ["table.new"] = require "table.new",
 }
