@@ -76,8 +76,15 @@ describe("require", function()
   end)
 
   it("checks a module that only a handler would load", function()
-    local source = "return function() require 'm' end"
-    check.raises("m.lua:1: unexpected symbol", run, source, { m = "=" })
+    for _, name in ipairs { "'m'", '("m")', "[[m]]", "([==[m]==])" } do
+      local source = ("return function() require %s end"):format(name)
+      check.raises("m.lua:1: unexpected symbol", run, source, { m = "=" })
+    end
+  end)
+
+  it("gives what a module put in package.loaded, or else true", function()
+    assert.equal(7, run("return require 'm'", { m = "package.loaded[...] = 7" }))
+    assert.is_true(run("return require 'm'", { m = "" }))
   end)
 
   it("names a module that requires itself", function()

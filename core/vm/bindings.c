@@ -51,7 +51,9 @@ static int core_required_names(lua_State *lua) {
     lua_newtable(lua);
     for (struct token token; (token = lexer_next(&lexer)).kind != TOKEN_END;) {
         if (after_require && token.kind == TOKEN_STRING) {
-            vm_push_slice(lua, slice_of(token.text.bytes + 1, token.text.size - 2));
+            const char *text = (const char *)token.text.bytes;
+            size_t quote = text[0] == '[' ? strspn(text + 1, "=") + 2 : 1;
+            lua_pushlstring(lua, text + quote, token.text.size - 2 * quote);
             lua_rawseti(lua, -2, ++count);
         }
         after_require =

@@ -72,6 +72,9 @@ function modules.load(path, sources, globals, gw)
       end
       loaded[name] = LOADING
       local ok, result = pcall(chunk, name)
+      if ok and result == nil and loaded[name] ~= LOADING then
+        result = loaded[name] -- the module put itself in package.loaded
+      end
       loaded[name] = nil
       if not ok then
         error(result, 0)
