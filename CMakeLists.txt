@@ -37,8 +37,8 @@ find_library(UNISTRING unistring REQUIRED)
 
 include(core/vm/embed.cmake)
 file(GLOB LUA_MODULES CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} lua/moongate/*.lua)
-embed_files(${PROJECT_BINARY_DIR}/embedded.c ${LUA_MODULES}
-            core/wire/tape_item.h core/vm/ffi.h core/script/ffi.h)
+file(GLOB FFI_HEADERS CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} core/*/*ffi.h)
+embed_files(${PROJECT_BINARY_DIR}/embedded.c ${LUA_MODULES} core/wire/tape_item.h ${FFI_HEADERS})
 
 file(GLOB CORE_SOURCES CONFIGURE_DEPENDS core/*/*.c)
 list(FILTER CORE_SOURCES EXCLUDE REGEX "/core/cli/[^/]*$")

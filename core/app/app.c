@@ -1,157 +1,62 @@
-/* Start-up, a reload and the shutdown are each a series of steps. A step gives an order, and the
- * next one runs when every thread that got it has reported. */
 #include "app/app.h"
 
 #include <signal.h>
-#include <stdlib.h>
 
-#include "app/crew.h"
+#include "app/drain.h"
+#include "app/files.h"
+#include "app/reload.h"
 #include "app/system.h"
 #include "base/log.h"
-#include "io/loop.h"
-#include "script/script.h"
-
-struct app;
-typedef void app_step(struct app *app);
-
-struct app {
-    struct loop loop;
-    struct inbox inbox;
-    struct crew crew;
-    ev_signal signals[3];
-
-    const char *path;
-    const struct config *config;    /* NULL until start-up has ended */
-    const struct config *candidate; /* being loaded by the threads */
-
-    app_step *next_step; /* NULL while nothing is under way */
-    unsigned reports_due;
-    struct error failure; /* the first that was reported, or empty */
-    bool reload_wanted, stop_wanted;
-    uint64_t stop_deadline;
-};
-
-struct config *app_load(const char *path, struct error *error) {
-    struct config *config = config_load(path, error);
-    if (!config || script_survey(config, error))
-        return config;
-    config_release(config);
-    return NULL;
-}
-
-static void order(struct app *app, unsigned roles, enum message_kind kind, app_step *then) {
-    app->reports_due = crew_order(&app->crew, roles, kind, app->candidate);
-    app->next_step = then;
-}
-
-static void leave_loop(struct app *app) {
-    loop_stop(&app->loop);
-    app->reports_due = 1; /* no step follows */
-}
-
-static void stop_threads(struct app *app) {
-    order(app, CREW_ALL, MESSAGE_STOP, leave_loop);
-}
-
-static void drain_workers(struct app *app) {
-    order(app, CREW_WORKERS, MESSAGE_DRAIN, stop_threads);
-}
-
-static void drain_reactors(struct app *app) {
-    order(app, CREW_REACTORS, MESSAGE_DRAIN, drain_workers);
-}
-
-static void log_failed_reload(const struct error *error) {
-    LOG(LOG_ERROR, "reload failed; nothing was changed", log_text("error", error->text));
-}
-
-static void after_discard(struct app *app) {
-    config_release(app->candidate);
-    app->candidate = NULL;
-    if (!app->config) {
-        stop_threads(app);
-        return;
-    }
-    log_failed_reload(&app->failure);
-    app->failure.text[0] = '\0';
-}
-
-static void after_commit(struct app *app) {
-    const struct gateway_config *gateway = &app->candidate->gateway;
-    log_configure(gateway->log_level, gateway->log_format);
-    if (app->config)
-        LOG(LOG_INFO, "reloaded", log_text("config", app->path));
-    else
-        LOG(LOG_INFO, "ready", log_text("version", MOONGATE_VERSION),
-            log_number("reactors", gateway->reactors), log_number("workers", gateway->workers));
-    config_release(app->config);
-    app->config = app->candidate;
-    app->candidate = NULL;
-}
-
-static void after_prepare(struct app *app) {
-    if (app->failure.text[0])
-        order(app, CREW_WORKERS, MESSAGE_DISCARD, after_discard);
-    else
-        order(app, CREW_ALL, MESSAGE_COMMIT, after_commit);
-}
-
-static void deploy(struct app *app, const struct config *config) {
-    app->candidate = config;
-    order(app, CREW_WORKERS, MESSAGE_PREPARE, after_prepare);
-}
-
-static void reload(struct app *app) {
-    struct error error;
-    app->reload_wanted = false;
-    struct config *config = app_load(app->path, &error);
-    if (config && config_succeed(config, app->config, &error)) {
-        deploy(app, config);
-        return;
-    }
-    config_release(config);
-    log_failed_reload(&error);
-}
-
-static _Noreturn void exit_now(const char *message, int status) {
-    LOG(LOG_WARN, message, {0});
-    log_stop();
-    _Exit(status);
-}
 
 static void on_signal(struct ev_loop *ev, ev_signal *watcher, int events) {
     (void)ev, (void)events;
     struct app *app = watcher->data;
-    if (watcher->signum == SIGHUP) {
-        app->reload_wanted = true;
-        return;
+    if (watcher->signum == SIGHUP)
+        message_push(&app->reloads_asked, &(struct message){.type = BUS_MAIN}, (struct slice){0});
+    else if (app->drain_asked)
+        drain_exit_now("stopped at once by a second signal", 128 + watcher->signum);
+    else
+        drain_ask(app, watcher->signum == SIGTERM ? "SIGTERM" : "SIGINT");
+}
+
+static void receive(struct app *app, const struct message *message) {
+    switch (message->kind) {
+    case MESSAGE_RELOAD:
+        message_push(&app->reloads_asked, message, (struct slice){0});
+        break;
+    case MESSAGE_SHUT_DOWN:
+        drain_ask(app, "api");
+        break;
+    case MESSAGE_OPEN_FILE:
+        files_open(app, message);
+        break;
+    case MESSAGE_CLOSE_FILE:
+        files_close(message);
+        break;
+    default:
+        app->reports_due--;
+        if (message->size && !app->failure.text[0])
+            error_set(&app->failure, "%.*s", (int)message->size, message->payload);
     }
-    if (app->stop_wanted)
-        exit_now("stopped at once by a second signal", 128 + watcher->signum);
-    const struct config *config = app->config ? app->config : app->candidate;
-    app->stop_wanted = true;
-    app->stop_deadline = app->loop.now + (config ? config->gateway.drain_timeout : 0);
-    LOG(LOG_INFO, "draining", log_text("signal", sigabbrev_np(watcher->signum)));
 }
 
 static uint64_t turn(struct loop *loop) {
     struct app *app = CONTAINER_OF(loop, struct app, loop);
-    for (const struct message *report; (report = inbox_next(&app->inbox)); app->reports_due--)
-        if (report->size && !app->failure.text[0])
-            error_set(&app->failure, "%.*s", (int)report->size, report->payload);
+    for (const struct message *message; (message = inbox_next(&app->inbox));)
+        receive(app, message);
 
-    if (!app->reports_due && app->next_step) {
+    if (app->next_step && !app->reports_due && loop->now >= app->not_before) {
         app_step *step = app->next_step;
         app->next_step = NULL;
         step(app);
     }
-    if (!app->reports_due && app->stop_wanted)
-        order(app, CREW_ACCEPTOR, MESSAGE_DRAIN, drain_reactors);
-    else if (!app->reports_due && app->reload_wanted)
-        reload(app);
-    if (loop->now >= app->stop_deadline)
-        exit_now("drain_timeout has passed; what was still open is cut off", EXIT_SUCCESS);
-    return app->stop_deadline;
+    bool draining = app->drain_asked && !app->candidate;
+    if (app->reloads_asked.size && (!app->next_step || draining))
+        reload_begin(app);
+    if (app->drain_asked && !app->next_step)
+        drain_begin(app);
+    drain_enforce(app);
+    return app->next_step && !app->reports_due ? app->not_before : app->drain_deadline;
 }
 
 static void watch_signals(struct app *app) {
@@ -168,7 +73,7 @@ static bool serve(struct app *app, const struct config *config) {
         config_release(config);
         return false;
     }
-    deploy(app, config);
+    reload_deploy(app, config);
     loop_run(&app->loop);
     crew_finish(&app->crew);
     if (!app->config)
@@ -188,15 +93,18 @@ bool app_run(const char *path, struct error *error) {
     log_start();
     system_prepare(config);
 
-    struct app app = {.path = path, .stop_deadline = CLOCK_NEVER};
+    struct app app = {.path = path, .drain_deadline = CLOCK_NEVER};
+    list_init(&app.files);
     bus_init(&app.crew.bus, config->gateway.reactors, config->gateway.workers);
-    app.inbox.channel = &app.crew.bus.main;
+    app.inbox.channel = &app.crew.bus.channels[BUS_MAIN];
     loop_init(&app.loop, app.inbox.channel, turn);
     watch_signals(&app);
     bool served = serve(&app, config);
 
     for (size_t i = 0; i < COUNT_OF(app.signals); i++)
         ev_signal_stop(app.loop.ev, &app.signals[i]);
+    files_clear(&app);
+    chain_clear(&app.reloads_asked);
     loop_close(&app.loop);
     bus_close(&app.crew.bus);
     log_stop();

@@ -21,20 +21,24 @@ bool crew_start(struct crew *crew, const struct config *config, struct error *er
     return true;
 }
 
-static unsigned send_to(struct channel *channels, unsigned count, const struct message *order) {
-    for (unsigned i = 0; i < count; i++)
-        mailbox_send(&channels[i], order, (struct slice){0});
-    return count;
+static enum crew_role role_at(const struct crew *crew, unsigned address) {
+    if (address >= BUS_FIRST_REACTOR)
+        return address < bus_worker(&crew->bus, 0) ? CREW_REACTORS : CREW_WORKERS;
+    return address == BUS_ACCEPTOR ? CREW_ACCEPTOR : CREW_NOBODY;
 }
 
 unsigned crew_order(struct crew *crew, unsigned roles, enum message_kind kind,
                     const struct config *config) {
-    struct bus *bus = &crew->bus;
     const struct message order = {.kind = (uint8_t)kind, .pointer = config};
+    unsigned count = 0;
     /* Workers first: a connection must never reach one that has no scripts yet. */
-    unsigned count = send_to(bus->workers, roles & CREW_WORKERS ? bus->worker_count : 0, &order);
-    count += send_to(bus->reactors, roles & CREW_REACTORS ? bus->reactor_count : 0, &order);
-    return count + send_to(&bus->acceptor, roles & CREW_ACCEPTOR ? 1 : 0, &order);
+    for (unsigned address = crew->bus.address_count; address--;) {
+        if (role_at(crew, address) & roles) {
+            bus_send(&crew->bus, address, &order, (struct slice){0});
+            count++;
+        }
+    }
+    return count;
 }
 
 void crew_finish(struct crew *crew) {

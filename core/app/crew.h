@@ -4,7 +4,15 @@
 #include "bus/bus.h"
 #include "config/config.h"
 
-enum crew_role { CREW_ACCEPTOR = 1, CREW_REACTORS = 2, CREW_WORKERS = 4, CREW_ALL = 7 };
+enum crew_role {
+    CREW_NOBODY = 0,
+    CREW_ACCEPTOR = 1,
+    CREW_REACTORS = 2,
+    CREW_WORKERS = 4,
+    CREW_ADMIN = 8,
+    CREW_STORE = 16,
+    CREW_ALL = 31,
+};
 
 struct crew {
     struct bus bus;

@@ -4,45 +4,53 @@
 
 #include "base/memory.h"
 
-static struct channel *new_channels(unsigned count) {
-    struct channel *channels = memory_new(count, sizeof *channels);
-    for (unsigned i = 0; i < count; i++)
-        channel_init(&channels[i]);
-    return channels;
-}
-
-static void free_channels(struct channel *channels, unsigned count) {
-    for (unsigned i = 0; i < count; i++)
-        channel_close(&channels[i]);
-    free(channels);
-}
-
 void bus_init(struct bus *bus, unsigned reactors, unsigned workers) {
     *bus = (struct bus){
-        .reactors = new_channels(reactors),
-        .workers = new_channels(workers),
+        .address_count = BUS_FIRST_REACTOR + reactors + workers,
         .reactor_count = reactors,
         .worker_count = workers,
+        .registry = registry_new(),
     };
-    channel_init(&bus->main);
-    channel_init(&bus->acceptor);
+    bus->channels = memory_new(bus->address_count, sizeof *bus->channels);
+    for (unsigned i = 0; i < bus->address_count; i++)
+        channel_init(&bus->channels[i]);
 }
 
 void bus_close(struct bus *bus) {
-    channel_close(&bus->main);
-    channel_close(&bus->acceptor);
-    free_channels(bus->reactors, bus->reactor_count);
-    free_channels(bus->workers, bus->worker_count);
+    registry_free(bus->registry);
+    for (unsigned i = 0; i < bus->address_count; i++)
+        channel_close(&bus->channels[i]);
+    free(bus->channels);
 }
 
-struct outbox *bus_outboxes(struct channel *channels, unsigned count) {
-    struct outbox *outboxes = memory_new(count, sizeof *outboxes);
-    for (unsigned i = 0; i < count; i++)
-        outboxes[i].channel = &channels[i];
+struct outbox *bus_outboxes(struct bus *bus) {
+    struct outbox *outboxes = memory_new(bus->address_count, sizeof *outboxes);
+    for (unsigned i = 0; i < bus->address_count; i++)
+        outboxes[i].channel = &bus->channels[i];
     return outboxes;
 }
 
+void bus_flush(const struct bus *bus, struct outbox *outboxes) {
+    for (unsigned i = 0; i < bus->address_count; i++)
+        outbox_flush(&outboxes[i]);
+}
+
 void bus_report(struct bus *bus, const char *failure) {
-    mailbox_send(&bus->main, &(struct message){.kind = MESSAGE_REPORT},
-                 slice_text(failure ? failure : ""));
+    bus_send(bus, BUS_MAIN, &(struct message){.kind = MESSAGE_REPORT},
+             slice_text(failure ? failure : ""));
+}
+
+bool bus_kick(struct bus *bus, struct slice id, enum reason reason) {
+    struct presence found;
+    if (!registry_find(bus->registry, id, &found))
+        return false;
+    if (found.attached) {
+        registry_logout(bus->registry, id, found.session, REASON_NAMES[reason]);
+        return true;
+    }
+    registry_ending(bus->registry, id, found.session, REASON_NAMES[reason]);
+    struct message close = {
+        .kind = MESSAGE_CLOSE, .type = (uint16_t)reason, .handle = found.handle};
+    bus_send(bus, bus_reactor(found.handle.reactor), &close, (struct slice){0});
+    return true;
 }

@@ -1,19 +1,45 @@
-/* The inbox of every thread. It is made before them and outlives them. */
+/* What all threads have: each other's inboxes, and the registry. It is made before them and
+ * outlives them. */
 #pragma once
 
 #include "bus/mailbox.h"
+#include "bus/registry.h"
+
+/* A thread's address is the index of its inbox. Reactors follow these, and then workers. */
+enum { BUS_MAIN, BUS_ACCEPTOR, BUS_ADMIN, BUS_STORE, BUS_FIRST_REACTOR };
 
 struct bus {
-    struct channel main, acceptor;
-    struct channel *reactors, *workers;
-    unsigned reactor_count, worker_count;
+    struct channel *channels;
+    unsigned address_count, reactor_count, worker_count;
+    struct registry *registry;
 };
 
 void bus_init(struct bus *bus, unsigned reactors, unsigned workers);
 void bus_close(struct bus *bus);
 
-/* An outbox for each of `count` channels, to `free` when they are empty. */
-struct outbox *bus_outboxes(struct channel *channels, unsigned count);
+/* An outbox for each address, to `free` when they are empty. */
+struct outbox *bus_outboxes(struct bus *bus);
 
-/* Answers the main thread's last message. `failure` is NULL if all went well. */
+/* Flushes every one of them. */
+void bus_flush(const struct bus *bus, struct outbox *outboxes);
+
+/* Answers the main thread's last order. `failure` is NULL if all went well. */
 void bus_report(struct bus *bus, const char *failure);
+
+/* Takes a device offline: an attached one by itself, any other by closing its connection. False if
+ * it is not online. */
+bool bus_kick(struct bus *bus, struct slice id, enum reason reason);
+
+static inline unsigned bus_reactor(unsigned id) {
+    return BUS_FIRST_REACTOR + id;
+}
+
+static inline unsigned bus_worker(const struct bus *bus, unsigned id) {
+    return BUS_FIRST_REACTOR + bus->reactor_count + id;
+}
+
+/* Sends one message at once. */
+static inline void bus_send(struct bus *bus, unsigned address, const struct message *head,
+                            struct slice payload) {
+    mailbox_send(&bus->channels[address], head, payload);
+}

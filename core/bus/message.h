@@ -10,22 +10,41 @@
 #include "bus/handle.h"
 
 enum message_kind {
+    /* To a worker's script, from any thread. */
+    MESSAGE_COMMAND, /* pointer: a struct command */
+    MESSAGE_OUTCOME, /* also to any other thread that made a call: see outcome.h */
+
     /* Reactor to worker, for the script. */
     MESSAGE_OPEN,    /* type: the listener. Payload: the peer's struct address */
     MESSAGE_FRAME,   /* flags, type, number: the frame's. Payload: its body */
     MESSAGE_IDLE,    /* type: enum idle_kind */
     MESSAGE_DRAINED, /* answers PROBE once output is at the low watermark */
+    MESSAGE_FLUSHED, /* answers FLUSH once no output waits. flags: 1 if the socket is gone */
+    MESSAGE_RETIRE,  /* a drain wants the connection closed; sent back when its work is done */
     MESSAGE_END,     /* type: enum reason. Payload: struct ending */
 
     /* Worker to reactor. */
     MESSAGE_WRITE,      /* payload: bytes for the socket */
     MESSAGE_PROBE,      /* asks for DRAINED */
+    MESSAGE_FLUSH,      /* asks for FLUSHED */
+    MESSAGE_JOIN,       /* payload: a group's name. flags: 1 to join, 0 to leave */
+    MESSAGE_BROADCAST,  /* no handle. Payload: a group's name of `type` bytes, then the output */
     MESSAGE_PAUSE,      /* flags: 1 to stop reading, 0 to go on */
     MESSAGE_LOGGED_IN,  /* conn:login was called */
     MESSAGE_LOGIN_OVER, /* a frame with MESSAGE_LOGIN_FRAME was handled */
     MESSAGE_SET_IDLE,   /* number: milliseconds */
     MESSAGE_CLOSE,      /* type: enum reason. Payload: the script's own name for it, if any */
     MESSAGE_DONE,
+
+    /* Registry to store. Payload: struct presence_change. */
+    MESSAGE_ONLINE,
+    MESSAGE_OFFLINE,
+
+    /* To the main thread. */
+    MESSAGE_RELOAD,     /* a call. flags: 1 to force it */
+    MESSAGE_SHUT_DOWN,  /* starts a drain, as SIGTERM does */
+    MESSAGE_OPEN_FILE,  /* a call. Payload: a path. Its outcome is the address of a struct file */
+    MESSAGE_CLOSE_FILE, /* pointer: that file */
 
     /* A reactor ends each batch with MARK, which the worker returns as CREDIT on reaching it. */
     MESSAGE_MARK,   /* handle: the two threads. Number: the batch's footprint */
@@ -38,14 +57,16 @@ enum message_kind {
     /* From the main thread. Each is answered with one REPORT. */
     MESSAGE_PREPARE, /* load the scripts of the config in `pointer`, and hold them ready */
     MESSAGE_DISCARD,
-    MESSAGE_COMMIT, /* switch to the config in `pointer` */
-    MESSAGE_DRAIN,  /* reported when the thread has nothing left to do */
+    MESSAGE_COMMIT,  /* switch to the config in `pointer` */
+    MESSAGE_UNREADY, /* a drain has begun */
+    MESSAGE_DRAIN,   /* reported when the thread has nothing left to do */
+    MESSAGE_HALT,    /* the drain's time is up. It has no REPORT of its own */
     MESSAGE_STOP,
     MESSAGE_REPORT, /* payload: an error's text, or nothing */
 };
 
 /* Beside the native flags of a FRAME. */
-enum { MESSAGE_UNMATCHED = 0x40, MESSAGE_LOGIN_FRAME = 0x80 };
+enum { MESSAGE_TOO_LATE = 0x20, MESSAGE_UNMATCHED = 0x40, MESSAGE_LOGIN_FRAME = 0x80 };
 
 enum idle_kind { IDLE_READ, IDLE_WRITE, IDLE_ALL };
 

@@ -18,6 +18,9 @@
     X(OUTPUT_LIMIT, "output_limit")                                                                \
     X(SCRIPT, "script")                                                                            \
     X(REFUSED, "refused")                                                                          \
+    X(REPLACED, "replaced")                                                                        \
+    X(KICKED, "kicked")                                                                            \
+    X(REVOKED, "revoked")                                                                          \
     X(SHUTDOWN, "shutdown")
 
 #define REASON_CONSTANT(constant, name) REASON_##constant,

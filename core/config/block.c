@@ -77,6 +77,10 @@ bool block_blame(struct block block, const char *key, struct error *error) {
 bool block_succeeds(struct block block, const struct config_block *old, struct error *error) {
     for (size_t i = 0; i < block.table->count; i++) {
         const struct option *option = &block.table->options[i];
+        /* A default that is worked out, such as from the CPU quota, keeps its first value. */
+        if (option->traits & OPTION_FIXED && option->type == OPTION_COUNT && option->usual_text &&
+            !((block.values->given | old->given) & bit_of(block.table, option)))
+            memcpy(option_field(option, block.values), option_field(option, old), sizeof(uint32_t));
         if (option->traits & OPTION_FIXED && !value_equal(option, block.values, old)) {
             error_set(error, "changing \"%s\" needs a restart", option->name);
             return block_blame(block, option->name, error);

@@ -4,76 +4,61 @@
 
 #include "base/memory.h"
 #include "config/block.h"
-#include "config/cpus.h"
 #include "vm/vm.h"
 
-enum { LOAD_MEMORY = 256 << 20, USUAL_THREAD_LIMIT = 32 };
+enum { LOAD_MEMORY = 256 << 20 };
 
-static struct block gateway_block(struct config *config) {
-    return (struct block){&GATEWAY_OPTIONS, &config->gateway.block, &config->source};
+const struct option_table *const OPTION_TABLES[] = {
+    &GATEWAY_OPTIONS,
+    &LISTENER_OPTIONS,
+    NULL,
+};
+
+#define EACH_TABLE(table)                                                                          \
+    for (const struct option_table *const *at_ = OPTION_TABLES, *table; (table = *at_); at_++)
+
+static void *member_at(const struct config *config, size_t offset) {
+    return (char *)config + offset;
 }
 
-static struct block listener_block(struct config *config, size_t i) {
-    return (struct block){&LISTENER_OPTIONS, &config->listeners[i].block, &config->source};
+static size_t block_count(const struct config *config, const struct option_table *table) {
+    return table->named ? *(size_t *)member_at(config, table->count_offset) : 1;
 }
 
-static size_t find_listener(const struct config *config, const char *name) {
-    size_t i = 0;
-    while (i < config->listener_count && strcmp(config->listeners[i].block.name, name) != 0)
-        i++;
-    return i;
+static struct block block_at(const struct config *config, const struct option_table *table,
+                             size_t i) {
+    void *values = member_at(config, table->offset);
+    if (table->named)
+        values = *(char **)values + i * table->block_size;
+    return (struct block){table, values, &config->source};
 }
 
-/* Keeps `lower` at most `upper`. A limit left at its default makes way for one that was set. */
-static bool order_limits(struct block block, const char *lower_key, uint64_t *lower,
-                         const char *upper_key, uint64_t upper, struct error *error) {
-    if (*lower <= upper)
-        return true;
-    if (!block_gives(block, lower_key)) {
-        *lower = upper / 2;
-        return true;
-    }
-    error_set(error, "\"%s\" is more than \"%s\" (%zu)", lower_key, upper_key, (size_t)upper);
-    return block_blame(block, lower_key, error);
-}
-
-static bool check_listener(struct config *config, size_t i, struct error *error) {
-    struct block block = listener_block(config, i);
-    struct listener_config *it = &config->listeners[i];
-    for (const struct listener_config *other = config->listeners; other < it; other++) {
-        if (it->listen.port && !memcmp(&other->listen, &it->listen, sizeof it->listen)) {
-            error_set(error, "listener \"%s\" has the same address", other->block.name);
-            return block_blame(block, "listen", error);
-        }
-    }
-    return order_limits(block, "high_watermark", &it->high_watermark, "max_output", it->max_output,
-                        error) &&
-           order_limits(block, "low_watermark", &it->low_watermark, "high_watermark",
-                        it->high_watermark, error) &&
-           order_limits(block, "input_watermark", &it->input_watermark, "max_input", it->max_input,
-                        error);
-}
-
-static void choose_threads(struct gateway_config *gateway) {
-    unsigned cpus = cpus_available();
-    cpus = cpus < 2 * USUAL_THREAD_LIMIT ? cpus : 2 * USUAL_THREAD_LIMIT;
-    if (!gateway->reactors)
-        gateway->reactors = cpus > 1 ? cpus / 2 : 1;
-    if (!gateway->workers)
-        gateway->workers = cpus - cpus / 2;
+static struct block add_block(struct config *config, const struct option_table *table,
+                              struct slice name) {
+    size_t *count = member_at(config, table->count_offset);
+    void **blocks = member_at(config, table->offset);
+    *blocks = memory_resize(*blocks, ++*count * table->block_size);
+    struct block block = block_at(config, table, *count - 1);
+    memset(block.values, 0, table->block_size);
+    block.values->name = memory_copy(name.bytes, name.size);
+    block_defaults(block);
+    return block;
 }
 
 /* Reads the call on top of the stack: { kind, line, values, name }. */
 static bool read_call(struct config *config, lua_State *lua, struct error *error) {
     for (int i = 1; i <= 4; i++)
         lua_rawgeti(lua, -i, i);
-    struct block block = gateway_block(config);
-    if (!strcmp(lua_tostring(lua, -4), LISTENER_OPTIONS.name)) {
-        block = listener_block(config, config->listener_count++);
-        block.values->name = memory_copy(lua_tostring(lua, -1), lua_objlen(lua, -1));
-        block_defaults(block);
-    }
+    const struct option_table *const *table = OPTION_TABLES;
+    while (table[1] && strcmp((*table)->name, lua_tostring(lua, -4)) != 0)
+        table++;
+    struct block block = (*table)->named ? add_block(config, *table, vm_check_slice(lua, -1))
+                                         : block_at(config, *table, 0);
     block.values->line = (int)lua_tointeger(lua, -3);
+    if (block_count(config, *table) > CONFIG_BLOCK_LIMIT) {
+        error_set(error, "there are more than %d", CONFIG_BLOCK_LIMIT);
+        return block_blame(block, NULL, error);
+    }
     lua_pop(lua, 1);
     return block_read(block, lua, error);
 }
@@ -84,9 +69,9 @@ static bool run_file(struct vm *vm, const char *path, struct error *error) {
     vm_push(vm, "config", "read");
     lua_pushstring(vm->lua, path);
     lua_newtable(vm->lua);
-    for (size_t i = 0; OPTION_TABLES[i]; i++) {
-        lua_pushboolean(vm->lua, OPTION_TABLES[i]->named);
-        lua_setfield(vm->lua, -2, OPTION_TABLES[i]->name);
+    EACH_TABLE (table) {
+        lua_pushboolean(vm->lua, table->named);
+        lua_setfield(vm->lua, -2, table->name);
     }
     return vm_call(vm, 2, 2, error);
 }
@@ -99,7 +84,6 @@ static bool read_file(struct config *config, struct vm *vm, struct error *error)
     config->source.text = slice_of(memory_copy(text.bytes, text.size), text.size);
 
     int calls = lua_gettop(vm->lua), count = (int)lua_objlen(vm->lua, calls);
-    config->listeners = memory_new((size_t)count, sizeof *config->listeners);
     for (int i = 1; i <= count; i++) {
         lua_rawgeti(vm->lua, calls, i);
         if (!read_call(config, vm->lua, error))
@@ -108,12 +92,10 @@ static bool read_file(struct config *config, struct vm *vm, struct error *error)
     }
     if (!config->listener_count)
         return error_set(error, "%s:1: there is no listener", path);
-    if (config->listener_count > CONFIG_LISTENER_LIMIT)
-        return error_set(error, "%s:1: more than %d listeners", path, CONFIG_LISTENER_LIMIT);
-    for (size_t i = 0; i < config->listener_count; i++)
-        if (!check_listener(config, i, error))
-            return false;
-    choose_threads(&config->gateway);
+    EACH_TABLE (table)
+        for (size_t i = 0; table->complete && i < block_count(config, table); i++)
+            if (!table->complete(config, block_at(config, table, i), error))
+                return false;
     return true;
 }
 
@@ -121,7 +103,9 @@ struct config *config_load(const char *path, struct error *error) {
     struct config *config = memory_new(1, sizeof *config);
     config->holders = 1;
     config->source.path = memory_copy(path, strlen(path));
-    block_defaults(gateway_block(config));
+    EACH_TABLE (table)
+        if (!table->named)
+            block_defaults(block_at(config, table, 0));
 
     struct vm *vm = vm_new();
     bool loaded = read_file(config, vm, error);
@@ -134,37 +118,56 @@ struct config *config_load(const char *path, struct error *error) {
 
 bool config_blame(const struct config *config, size_t listener, const char *key,
                   struct error *error) {
-    return block_blame(listener_block((struct config *)config, listener), key, error);
+    return block_blame(block_at(config, &LISTENER_OPTIONS, listener), key, error);
 }
 
-static bool match_listeners(struct config *fresh, const struct config *old, struct error *error) {
-    for (size_t i = 0; i < old->listener_count; i++) {
-        const char *name = old->listeners[i].block.name;
-        size_t found = find_listener(fresh, name);
-        if (found == fresh->listener_count)
-            return error_set(error, "%s: removing listener \"%s\" needs a restart",
-                             fresh->source.path, name);
-        struct listener_config moved = fresh->listeners[found];
-        fresh->listeners[found] = fresh->listeners[i];
-        fresh->listeners[i] = moved;
+static void swap_blocks(struct block a, struct block b) {
+    char *left = (char *)a.values, *right = (char *)b.values;
+    for (size_t i = 0; i < a.table->block_size; i++) {
+        char held = left[i];
+        left[i] = right[i];
+        right[i] = held;
     }
-    if (fresh->listener_count == old->listener_count)
+}
+
+/* Moves the block that takes over from `old` to position `i`. False if there is none. */
+static bool find_successor(struct config *fresh, struct block old, size_t i) {
+    if (!old.table->named)
+        return !old.table->starts_thread || !old.values->line ||
+               block_at(fresh, old.table, 0).values->line;
+    for (size_t j = i; j < block_count(fresh, old.table); j++) {
+        if (!strcmp(block_at(fresh, old.table, j).values->name, old.values->name)) {
+            swap_blocks(block_at(fresh, old.table, i), block_at(fresh, old.table, j));
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool table_succeeds(struct config *fresh, const struct config *old,
+                           const struct option_table *table, struct error *error) {
+    size_t count = block_count(old, table);
+    for (size_t i = 0; i < count; i++) {
+        struct block before = block_at(old, table, i);
+        if (!find_successor(fresh, before, i)) {
+            error_set(error, "removing it needs a restart");
+            return block_blame(before, NULL, error);
+        }
+        if (!block_succeeds(block_at(fresh, table, i), before.values, error))
+            return false;
+    }
+    bool added = table->named ? block_count(fresh, table) > count
+                              : table->starts_thread && !block_at(old, table, 0).values->line &&
+                                    block_at(fresh, table, 0).values->line;
+    if (!added)
         return true;
-    error_set(error, "adding a listener needs a restart");
-    return config_blame(fresh, old->listener_count, NULL, error);
+    error_set(error, "adding it needs a restart");
+    return block_blame(block_at(fresh, table, table->named ? count : 0), NULL, error);
 }
 
 bool config_succeed(struct config *fresh, const struct config *old, struct error *error) {
-    /* A CPU quota that changed since the start is no change to the config. */
-    struct block gateway = gateway_block(fresh);
-    if (!block_gives(gateway, "reactors"))
-        fresh->gateway.reactors = old->gateway.reactors;
-    if (!block_gives(gateway, "workers"))
-        fresh->gateway.workers = old->gateway.workers;
-    if (!block_succeeds(gateway, &old->gateway.block, error) || !match_listeners(fresh, old, error))
-        return false;
-    for (size_t i = 0; i < old->listener_count; i++)
-        if (!block_succeeds(listener_block(fresh, i), &old->listeners[i].block, error))
+    EACH_TABLE (table)
+        if (!table_succeeds(fresh, old, table, error))
             return false;
     return true;
 }
@@ -178,12 +181,14 @@ void config_release(const struct config *held) {
     struct config *config = (struct config *)held;
     if (!config || --config->holders)
         return;
-    for (size_t i = 0; i < config->listener_count; i++) {
-        block_free(listener_block(config, i));
+    for (size_t i = 0; i < config->listener_count; i++)
         free((void *)config->listeners[i].sources.bytes);
+    EACH_TABLE (table) {
+        for (size_t i = 0; i < block_count(config, table); i++)
+            block_free(block_at(config, table, i));
+        if (table->named)
+            free(*(void **)member_at(config, table->offset));
     }
-    block_free(gateway_block(config));
-    free(config->listeners);
     free((void *)config->source.path);
     free((void *)config->source.text.bytes);
     free(config);

@@ -8,12 +8,12 @@
 #include "base/address.h"
 #include "base/slice.h"
 
-enum { CONFIG_LISTENER_LIMIT = 256, CONFIG_LOGIN_TYPE_LIMIT = 8 };
+enum { CONFIG_BLOCK_LIMIT = 256, CONFIG_LOGIN_TYPE_LIMIT = 8 };
 
 /* What every block starts with. */
 struct config_block {
     char *name;
-    int line;
+    int line;       /* 0 if the file has no such block */
     uint64_t given; /* a bit for each row of the block's option table that the file sets */
 };
 
@@ -22,7 +22,8 @@ struct gateway_config {
     uint32_t reactors, workers;
     bool pin_threads;
     char *data_dir;
-    uint32_t handler_cpu, handler_timeout, drain_timeout;
+    uint32_t handler_cpu, handler_timeout;
+    uint32_t drain_delay, drain_timeout, drain_rate;
     uint64_t worker_memory;
     uint32_t log_level, log_format;
 };
@@ -30,10 +31,10 @@ struct gateway_config {
 struct listener_config {
     struct config_block block;
     struct address listen;
-    char *script;
+    char *script, *files;
     struct slice settings; /* msgpack */
 
-    uint32_t backlog, keepalive, max_connections;
+    uint32_t backlog, keepalive, max_connections, max_commands;
     uint64_t receive_buffer, send_buffer;
     bool no_delay, reuse_port;
 

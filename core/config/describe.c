@@ -12,10 +12,13 @@ static void put_size(FILE *out, double size) {
 }
 
 static void put_default(FILE *out, const struct option *option) {
+    bool is_text = option->type >= OPTION_TEXT && option->type <= OPTION_ADDRESS;
     if (option->traits & OPTION_REQUIRED)
         fputs("required", out);
     else if (option->usual_text)
-        fprintf(out, option->type == OPTION_PATH ? "`\"%s\"`" : "%s", option->usual_text);
+        fprintf(out, is_text ? "`\"%s\"`" : "%s", option->usual_text);
+    else if (is_text)
+        fputs("none", out);
     else if (option->type == OPTION_FLAG)
         fputs(option->usual != 0 ? "`true`" : "`false`", out);
     else if (option->type == OPTION_CHOICE)

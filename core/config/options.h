@@ -5,12 +5,20 @@
 
 #include "config/config.h"
 
+#define KIB 1024.0
+#define MIB (1024 * KIB)
+#define GIB (1024 * MIB)
+
+/* In seconds. Connections keep their clocks in 32 bits of milliseconds. */
+#define OPTION_LONGEST (20 * 86400)
+
 enum option_type {
     OPTION_FLAG,     /* bool */
     OPTION_COUNT,    /* uint32_t */
     OPTION_DURATION, /* uint32_t milliseconds, written as seconds */
     OPTION_SIZE,     /* uint64_t */
     OPTION_CHOICE,   /* uint32_t, an index into `choices` */
+    OPTION_TEXT,     /* char *, or NULL if it has no default and is not given */
     OPTION_PATH,     /* char *, relative to the config file */
     OPTION_ADDRESS,  /* struct address */
     OPTION_DATA,     /* struct slice of msgpack */
@@ -29,16 +37,32 @@ struct option {
     const char *help;
     double usual, least, most; /* in the units of the file */
     unsigned traits;
-    const char *usual_text; /* a path's default, or how a default is worked out */
+    const char *usual_text; /* the default if that is text, or how it is worked out */
     const char *const *choices;
 };
 
+/* The start of a row. */
+#define OPTION_FIELD(block, field, type) #field, offsetof(block, field), OPTION_##type
+
+struct block;
+
 struct option_table {
     const char *name;
-    bool named; /* written as `listener "NAME" { }` */
     const struct option *options;
-    size_t count;
+    size_t count; /* at most 64 */
+
+    /* Where its blocks are in a config: OPTION_ONE or OPTION_MANY. */
+    size_t offset, block_size, count_offset;
+    bool named; /* written as `listener "NAME" { }` */
+
+    bool starts_thread; /* adding or removing the block needs a restart, as for any named one */
+    /* Checks and fills in what depends on several keys. May be NULL. */
+    bool (*complete)(struct config *config, struct block block, struct error *error);
 };
+
+#define OPTION_ONE(member) .offset = offsetof(struct config, member)
+#define OPTION_MANY(member, counter)                                                               \
+    OPTION_ONE(member), sizeof *((struct config *)0)->member, offsetof(struct config, counter), true
 
 extern const struct option_table GATEWAY_OPTIONS, LISTENER_OPTIONS;
 

@@ -34,6 +34,10 @@ void value_default(const struct option *option, struct config_block *block,
     void *field = option_field(option, block);
     if (option->type == OPTION_PATH && option->usual_text)
         store_path(field, option->usual_text, config_path);
+    else if (option->type == OPTION_TEXT && option->usual_text)
+        store_path(field, option->usual_text, "");
+    else if (option->type == OPTION_ADDRESS && option->usual_text)
+        address_parse(field, option->usual_text, &(struct error){0});
     else if (option->type == OPTION_DATA)
         store_data(field, slice_text("\x80"));
     else if (option->type <= OPTION_CHOICE)
@@ -85,6 +89,7 @@ bool value_read(const struct option *option, struct config_block *block, lua_Sta
         [OPTION_DURATION] = {LUA_TNUMBER, "a number of seconds"},
         [OPTION_SIZE] = {LUA_TNUMBER, "a number of bytes"},
         [OPTION_CHOICE] = {LUA_TSTRING, "a string"},
+        [OPTION_TEXT] = {LUA_TSTRING, "a string"},
         [OPTION_PATH] = {LUA_TSTRING, "a path"},
         [OPTION_ADDRESS] = {LUA_TSTRING, "an address like \"127.0.0.1:9000\""},
         [OPTION_DATA] = {LUA_TTABLE, "a table"},
@@ -100,8 +105,9 @@ bool value_read(const struct option *option, struct config_block *block, lua_Sta
         return true;
     case OPTION_CHOICE:
         return read_choice(option, field, lua_tostring(lua, -1), error);
+    case OPTION_TEXT:
     case OPTION_PATH:
-        store_path(field, lua_tostring(lua, -1), config_path);
+        store_path(field, lua_tostring(lua, -1), option->type == OPTION_PATH ? config_path : "");
         return lua_objlen(lua, -1) > 0 || error_set(error, "must not be empty");
     case OPTION_ADDRESS:
         return address_parse(field, lua_tostring(lua, -1), error) ||
@@ -120,6 +126,7 @@ static struct slice value_bytes(const struct option *option, const struct config
         return slice_of(field, sizeof(bool));
     case OPTION_SIZE:
         return slice_of(field, sizeof(uint64_t));
+    case OPTION_TEXT:
     case OPTION_PATH:
         return slice_text(*(char *const *)field ? *(char *const *)field : "");
     case OPTION_ADDRESS:
@@ -139,7 +146,7 @@ bool value_equal(const struct option *option, const struct config_block *a,
 
 void value_free(const struct option *option, struct config_block *block) {
     void *field = option_field(option, block);
-    if (option->type == OPTION_PATH)
+    if (option->type == OPTION_TEXT || option->type == OPTION_PATH)
         free(*(char **)field);
     else if (option->type == OPTION_DATA)
         free((void *)((struct slice *)field)->bytes);

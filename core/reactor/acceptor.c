@@ -21,7 +21,7 @@ struct acceptor {
     struct bus *bus;
     const struct config *config;
     struct inbox inbox;
-    struct outbox *reactors;
+    struct outbox *outboxes;
     unsigned next_reactor;
     uint64_t resting_until; /* after running out of descriptors */
     size_t listener_count;
@@ -54,7 +54,7 @@ static void admit(struct acceptor *acceptor, size_t index, int fd, const struct 
     struct message head = {
         .kind = MESSAGE_ACCEPTED, .type = (uint16_t)index, .number = (unsigned)fd};
     unsigned reactor = acceptor->next_reactor++ % acceptor->bus->reactor_count;
-    outbox_post(&acceptor->reactors[reactor], &head, slice_of(peer, sizeof *peer));
+    outbox_post(&acceptor->outboxes[bus_reactor(reactor)], &head, slice_of(peer, sizeof *peer));
 }
 
 static void on_connections(struct ev_loop *ev, ev_io *io, int events) {
@@ -104,8 +104,7 @@ static void obey(struct acceptor *acceptor, const struct message *message) {
 static uint64_t turn(struct loop *loop) {
     struct acceptor *acceptor = CONTAINER_OF(loop, struct acceptor, loop);
     /* First, so that the reactors have every connection before a DRAIN is reported. */
-    for (unsigned i = 0; i < acceptor->bus->reactor_count; i++)
-        outbox_flush(&acceptor->reactors[i]);
+    bus_flush(acceptor->bus, acceptor->outboxes);
     for (const struct message *message; (message = inbox_next(&acceptor->inbox));) {
         if (message->kind == MESSAGE_RELEASED)
             acceptor->listeners[message->type].connections--;
@@ -123,10 +122,10 @@ struct acceptor *acceptor_start(struct bus *bus, const struct config *config, st
     struct acceptor *acceptor =
         memory_new(1, sizeof *acceptor + config->listener_count * sizeof(struct listener));
     acceptor->bus = bus;
-    acceptor->inbox.channel = &bus->acceptor;
-    acceptor->reactors = bus_outboxes(bus->reactors, bus->reactor_count);
+    acceptor->inbox.channel = &bus->channels[BUS_ACCEPTOR];
+    acceptor->outboxes = bus_outboxes(bus);
     acceptor->resting_until = CLOCK_NEVER;
-    loop_init(&acceptor->loop, &bus->acceptor, turn);
+    loop_init(&acceptor->loop, acceptor->inbox.channel, turn);
 
     for (size_t i = 0; i < config->listener_count; i++) {
         struct listener *listener = &acceptor->listeners[i];
@@ -152,6 +151,6 @@ void acceptor_free(struct acceptor *acceptor) {
     close_listeners(acceptor);
     loop_close(&acceptor->loop);
     config_release(acceptor->config);
-    free(acceptor->reactors);
+    free(acceptor->outboxes);
     free(acceptor);
 }

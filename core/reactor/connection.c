@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "io/socket.h"
 #include "reactor/egress.h"
+#include "reactor/groups.h"
 #include "reactor/ingress.h"
 #include "reactor/lane.h"
 #include "reactor/timeouts.h"
@@ -148,6 +149,7 @@ void connection_reap(struct reactor *reactor) {
         struct connection *conn = CONTAINER_OF(link, struct connection, in_line);
         struct message released = {.kind = MESSAGE_RELEASED, .type = conn->listener};
         outbox_post(&reactor->acceptor, &released, (struct slice){0});
+        groups_leave_all(conn);
         buffer_release(&conn->partial);
         table_remove(&lane_of(conn)->connections, conn->handle.index);
         reactor->connection_count--;

@@ -24,6 +24,11 @@ static void review(struct connection *conn) {
             lane_post(conn, (struct message){.kind = MESSAGE_DRAINED}, (struct slice){0});
         conn->probed = false;
     }
+    if (conn->flush_asked && !conn->output.size && conn->stage <= STAGE_ENDING) {
+        struct message flushed = {.kind = MESSAGE_FLUSHED, .flags = !connection_has_socket(conn)};
+        conn->flush_asked = false;
+        lane_post(conn, flushed, (struct slice){0});
+    }
     connection_advance(conn);
 }
 
@@ -79,10 +84,7 @@ void egress_write(struct connection *conn, struct slice bytes) {
 
 void egress_frame(struct connection *conn, const struct native_frame *frame) {
     struct buffer *whole = NULL;
-    size_t head = native_head_size(frame->flags);
-    native_put_head(buffer_reserve(&whole, head + frame->body.size), frame);
-    whole->end += head;
-    buffer_append(&whole, frame->body);
+    native_append(&whole, frame);
     egress_write(conn, buffer_slice(whole));
     buffer_release(&whole);
 }
@@ -109,7 +111,7 @@ void egress_flush_gathered(struct reactor *reactor) {
     struct slice handles = buffer_slice(reactor->gathered);
     for (size_t at = 0; at < handles.size; at += sizeof(struct handle)) {
         struct connection *conn = reactor_find(reactor, *(const struct handle *)&handles.bytes[at]);
-        if (!conn->blocked)
+        if (conn && !conn->blocked)
             egress_flush(conn);
     }
     buffer_release(&reactor->gathered);
@@ -117,6 +119,11 @@ void egress_flush_gathered(struct reactor *reactor) {
 
 void egress_probe(struct connection *conn) {
     conn->probed = true;
+    review(conn);
+}
+
+void egress_await(struct connection *conn) {
+    conn->flush_asked = true;
     review(conn);
 }
 

@@ -17,5 +17,8 @@ void egress_flush_gathered(struct reactor *reactor);
 /* Sends DRAINED once the output is at the low watermark. */
 void egress_probe(struct connection *conn);
 
+/* Sends FLUSHED once no output waits. */
+void egress_await(struct connection *conn);
+
 /* For a connection whose socket is gone. */
 void egress_discard(struct connection *conn);

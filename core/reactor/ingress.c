@@ -31,6 +31,8 @@ static void deliver(struct connection *conn, const struct listener_config *liste
         head.flags |= MESSAGE_LOGIN_FRAME;
         timeouts_login_pending(conn, +1);
     }
+    if (conn->sent_away && frame->flags & NATIVE_REQUEST)
+        head.flags |= MESSAGE_TOO_LATE;
     lane_post(conn, head, frame->body);
 }
 

@@ -7,39 +7,31 @@
 #include "base/thread.h"
 #include "reactor/connection.h"
 #include "reactor/egress.h"
+#include "reactor/groups.h"
 #include "reactor/lane.h"
+#include "reactor/retreat.h"
 #include "reactor/timeouts.h"
 
 enum { MESSAGES_PER_TURN = 2048 };
 
-typedef void connection_visitor(struct connection *conn, const struct config *old);
-
-static void each_connection(struct reactor *reactor, connection_visitor *visit,
-                            const struct config *old) {
-    for (unsigned worker = 0; worker < reactor->bus->worker_count; worker++) {
-        const struct table *table = &reactor->lanes[worker].connections;
-        for (uint32_t i = 0; i < table->end; i++)
-            if (table_at(table, i))
-                visit(table_at(table, i), old);
+struct connection *reactor_sweep(struct reactor *reactor, struct sweep *sweep) {
+    for (; sweep->worker < reactor->bus->worker_count; *sweep = (struct sweep){sweep->worker + 1}) {
+        const struct table *table = &reactor->lanes[sweep->worker].connections;
+        while (sweep->index < table->end) {
+            struct connection *conn = table_at(table, sweep->index++);
+            if (conn)
+                return conn;
+        }
     }
-}
-
-static void reload_connection(struct connection *conn, const struct config *old) {
-    timeouts_reload(conn, &old->listeners[conn->listener]);
-}
-
-static void send_away(struct connection *conn, const struct config *old) {
-    (void)old;
-    if (conn->stage != STAGE_OPEN)
-        return;
-    egress_goaway(conn, REASON_SHUTDOWN);
-    connection_end(conn, REASON_SHUTDOWN, (struct slice){0});
+    return NULL;
 }
 
 static void commit(struct reactor *reactor, const struct config *config) {
     const struct config *old = reactor->config;
     reactor->config = config_hold(config);
-    each_connection(reactor, reload_connection, old);
+    struct sweep all = {0};
+    for (struct connection *conn; (conn = reactor_sweep(reactor, &all));)
+        timeouts_reload(conn, &old->listeners[conn->listener]);
     config_release(old);
     bus_report(reactor->bus, NULL);
 }
@@ -51,6 +43,15 @@ static void obey_worker(struct connection *conn, const struct message *message) 
         break;
     case MESSAGE_PROBE:
         egress_probe(conn);
+        break;
+    case MESSAGE_FLUSH:
+        egress_await(conn);
+        break;
+    case MESSAGE_JOIN:
+        (message->flags ? groups_join : groups_leave)(conn, message_payload(message));
+        break;
+    case MESSAGE_RETIRE:
+        connection_end(conn, REASON_SHUTDOWN, (struct slice){0});
         break;
     case MESSAGE_PAUSE:
         connection_pause(conn, PAUSE_WORKER, message->flags);
@@ -86,8 +87,13 @@ static void obey(struct reactor *reactor, const struct message *message) {
         commit(reactor, message->pointer);
         break;
     case MESSAGE_DRAIN:
-        reactor->draining = true;
-        each_connection(reactor, send_away, NULL);
+        retreat_start(reactor);
+        break;
+    case MESSAGE_HALT:
+        retreat_halt(reactor);
+        break;
+    case MESSAGE_BROADCAST:
+        groups_broadcast(reactor, message);
         break;
     case MESSAGE_STOP:
         loop_stop(&reactor->loop);
@@ -101,24 +107,35 @@ static void obey(struct reactor *reactor, const struct message *message) {
     }
 }
 
+/* False if the turn's budget ran out first. */
+static bool empty_inbox(struct reactor *reactor) {
+    reactor->broadcast_writes = 0;
+    /* A broadcast holds up the messages behind it, which keeps each connection's output in order.
+     */
+    for (int i = 0; i < MESSAGES_PER_TURN && groups_continue(reactor); i++) {
+        const struct message *message = inbox_next(&reactor->inbox);
+        if (!message)
+            return true;
+        obey(reactor, message);
+    }
+    return false;
+}
+
 static uint64_t turn(struct loop *loop) {
     struct reactor *reactor = CONTAINER_OF(loop, struct reactor, loop);
-    int budget = MESSAGES_PER_TURN;
-    for (const struct message *message; budget && (message = inbox_next(&reactor->inbox)); budget--)
-        obey(reactor, message);
+    bool emptied = empty_inbox(reactor);
     timeouts_run(reactor);
-    egress_flush_gathered(reactor);
     connection_reap(reactor);
+    uint64_t next = retreat_continue(reactor);
+    egress_flush_gathered(reactor);
 
     outbox_flush(&reactor->acceptor);
     for (unsigned i = 0; i < reactor->bus->worker_count; i++)
         lane_flush(&reactor->lanes[i]);
-    if (reactor->draining && !reactor->connection_count) {
-        reactor->draining = false;
-        bus_report(reactor->bus, NULL);
-    }
     reactor->turn++;
-    return budget ? wheel_next(&reactor->wheel) : LOOP_AGAIN;
+    if (!emptied || !list_empty(&reactor->finished))
+        return LOOP_AGAIN;
+    return next < wheel_next(&reactor->wheel) ? next : wheel_next(&reactor->wheel);
 }
 
 struct reactor *reactor_start(struct bus *bus, const struct config *config, unsigned id) {
@@ -127,11 +144,11 @@ struct reactor *reactor_start(struct bus *bus, const struct config *config, unsi
     reactor->config = config_hold(config);
     reactor->id = id;
     reactor->turn = 1;
-    reactor->inbox.channel = &bus->reactors[id];
-    reactor->acceptor.channel = &bus->acceptor;
+    reactor->inbox.channel = &bus->channels[bus_reactor(id)];
+    reactor->acceptor.channel = &bus->channels[BUS_ACCEPTOR];
     reactor->lanes = memory_new(bus->worker_count, sizeof *reactor->lanes);
     for (unsigned i = 0; i < bus->worker_count; i++)
-        lane_init(&reactor->lanes[i], reactor, &bus->workers[i]);
+        lane_init(&reactor->lanes[i], reactor, &bus->channels[bus_worker(bus, i)]);
     list_init(&reactor->finished);
     loop_init(&reactor->loop, reactor->inbox.channel, turn);
     wheel_init(&reactor->wheel, reactor->loop.now);

@@ -1,6 +1,7 @@
 /* What the files of a reactor share. Owning thread only. */
 #pragma once
 
+#include "base/index.h"
 #include "base/wheel.h"
 #include "bus/bus.h"
 #include "bus/reason.h"
@@ -9,13 +10,27 @@
 
 enum { READ_SIZE = 64 << 10 };
 
+/* A place among a reactor's connections, for going through them over several turns. */
+struct sweep {
+    unsigned worker;
+    uint32_t index;
+};
+
+struct drain {
+    bool under_way;
+    struct sweep telling, retiring;
+    uint64_t retire_from, retired;
+    double per_ms;
+};
+
 struct reactor {
     struct loop loop;
     struct bus *bus;
     const struct config *config;
     unsigned id;
     uint32_t turn;
-    bool draining;
+    struct drain drain;
+    bool halted; /* the drain's time is up */
 
     struct inbox inbox;
     struct outbox acceptor;
@@ -23,6 +38,12 @@ struct reactor {
     size_t connection_count;
     struct buffer *gathered; /* the handles of connections to flush when the turn ends */
     struct list finished;    /* connections to free when the turn ends */
+
+    struct index groups;
+    struct slice broadcast;
+    const struct membership *broadcast_next; /* NULL unless one is under way */
+    unsigned broadcast_writes;               /* in this turn */
+
     struct wheel wheel;
     uint8_t scratch[READ_SIZE];
 };
@@ -65,6 +86,7 @@ struct connection {
     struct handle handle;
     struct buffer *partial;
     struct chain output;
+    struct membership *groups;
 
     struct list in_line;    /* in its lane's line, or among the finished */
     uint32_t batch, queued; /* its last batch, and its bytes since the worker last caught up */
@@ -78,6 +100,8 @@ struct connection {
     uint8_t listener, stage, pauses, reason;
     bool blocked : 1; /* the socket took only part of the output */
     bool probed : 1;
+    bool flush_asked : 1;
+    bool sent_away : 1;
     bool pinged : 1;
     bool logged_in : 1;
     bool own_idle : 1; /* `idle_ms` overrides the listener's */
@@ -96,6 +120,9 @@ static inline struct reactor *reactor_of(const struct connection *conn) {
 static inline const struct listener_config *listener_of(const struct connection *conn) {
     return &reactor_of(conn)->config->listeners[conn->listener];
 }
+
+/* The next connection of a sweep, which starts zeroed, or NULL at its end. */
+struct connection *reactor_sweep(struct reactor *reactor, struct sweep *sweep);
 
 /* NULL for a stale handle. */
 static inline struct connection *reactor_find(struct reactor *reactor, struct handle handle) {

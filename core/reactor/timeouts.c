@@ -5,7 +5,7 @@
 #include "reactor/egress.h"
 #include "reactor/lane.h"
 
-enum { LINGER_MS = 1000, EXPIRIES_PER_TURN = 1024 };
+enum { LINGER_MS = 1000, HALT_MS = 500, EXPIRIES_PER_TURN = 1024 };
 
 static uint32_t now_of(const struct connection *conn) {
     return (uint32_t)reactor_of(conn)->loop.now;
@@ -39,6 +39,8 @@ static uint32_t limit_of(const struct connection *conn, enum timeout timeout) {
     case TIMEOUT_WRITE:
         return conn->blocked ? it->write_timeout : 0;
     default:
+        if (reactor_of(conn)->halted)
+            return HALT_MS;
         if (conn->stage == STAGE_LINGERING)
             return it->close_timeout < LINGER_MS ? it->close_timeout : LINGER_MS;
         return conn->hurried ? it->close_timeout : 0;

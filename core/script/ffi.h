@@ -18,13 +18,17 @@ enum job_kind {
     JOB_CONNECT,
     JOB_UNMATCHED,
     JOB_RELOAD,
+    JOB_RETIRE,
     /* These pass it. */
     JOB_REPLY,
     JOB_IDLE,    /* `type` is the kind of idleness */
     JOB_OVERRUN, /* too much is queued to go on reading for a reply */
     JOB_ENDED,   /* nothing more will arrive */
     JOB_CLOSE,   /* after the queue's last job */
-    JOB_ALARM,   /* `number` is the alarm */
+    JOB_COMMAND, /* slot 0 if its connection is gone */
+    JOB_OUTCOME, /* `number` is the ticket, and `type` the outcome */
+    JOB_FLUSHED,
+    JOB_ALARM, /* `number` is the alarm */
 };
 
 enum job_hold { HOLD_NONE, HOLD_SHARED, HOLD_EXCLUSIVE };
@@ -33,7 +37,7 @@ struct job {
     uint32_t slot, number, size;
     uint16_t type;
     uint8_t listener, kind, hold;
-    bool is_request, is_error, is_login, logged_in;
+    bool is_request, is_error, is_login, is_late, logged_in;
 };
 
 /* The current job. A handler that waits takes a copy and sets `kind` to JOB_NONE; when it goes on,
@@ -52,7 +56,7 @@ const char *script_body(struct script *script);
 /* Queues the current reply, which nobody awaits, to come back as JOB_UNMATCHED. */
 void script_requeue(struct script *script);
 
-/* The reason of the current JOB_CLOSE. */
+/* The reason of the current JOB_ENDED or JOB_CLOSE. */
 const char *script_reason(struct script *script);
 
 /* Logs the current JOB_CLOSE and frees its slot. */
@@ -83,6 +87,9 @@ void script_set_idle(struct script *script, uint32_t slot, uint32_t ms);
 /* `reason` is one of the gateway's, or the script's own. With `drop_queue`, frames that have not
  * started are never handled. */
 void script_close(struct script *script, uint32_t slot, const char *reason, bool drop_queue);
+
+/* Answers a JOB_RETIRE: the connection may close. */
+void script_retire(struct script *script, uint32_t slot);
 
 /* Milliseconds. */
 double script_now(struct script *script);

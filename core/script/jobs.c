@@ -33,10 +33,31 @@ static bool open_session(struct script *script, const struct message *message) {
     return job_start(script, session, JOB_CONNECT, NULL);
 }
 
+static bool start_command(struct script *script, const struct message *message) {
+    struct session *session = pages_reach(&script->sessions, slot_of(script, message->handle));
+    bool current = session->open && handle_bits(session->handle) == handle_bits(message->handle);
+    job_start(script, session, JOB_COMMAND, NULL);
+    script->message = message;
+    if (!current)
+        script->job.slot = 0;
+    return true;
+}
+
+static bool start_outcome(struct script *script, const struct message *message) {
+    script->message = message;
+    script->job = (struct job){
+        .kind = JOB_OUTCOME, .number = (uint32_t)message->number, .type = message->flags};
+    return true;
+}
+
 /* False if the message makes no job now. */
 static bool accept_message(struct script *script, const struct message *message) {
     if (message->kind == MESSAGE_OPEN)
         return open_session(script, message);
+    if (message->kind == MESSAGE_COMMAND)
+        return start_command(script, message);
+    if (message->kind == MESSAGE_OUTCOME)
+        return start_outcome(script, message);
     struct session *session = session_at(script, slot_of(script, message->handle));
     switch (message->kind) {
     case MESSAGE_FRAME:
@@ -51,11 +72,16 @@ static bool accept_message(struct script *script, const struct message *message)
         if (session->open)
             output_drained(script, session);
         return false;
+    case MESSAGE_FLUSHED:
+        session->muted |= message->flags;
+        return session->open && job_start(script, session, JOB_FLUSHED, NULL);
+    case MESSAGE_RETIRE:
+        return queue_offer(script, session, message);
     default:
         session->ended = true;
         session->muted |= ((const struct ending *)message->payload)->socket_gone;
         queue_offer(script, session, message);
-        return job_start(script, session, JOB_ENDED, NULL);
+        return job_start(script, session, JOB_ENDED, message);
     }
 }
 

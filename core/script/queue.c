@@ -11,7 +11,7 @@ static bool is_open_to(const struct script *script, const struct session *sessio
         return !session->congested;
     return !session->congested && !session->exclusive && session->holds < SHARED_HOLD_LIMIT &&
            session->held_bytes <= session_listener(script, session)->input_watermark &&
-           !(message && message->kind == MESSAGE_END);
+           (!message || message->kind == MESSAGE_FRAME);
 }
 
 static bool has_work(const struct script *script, const struct session *session) {
@@ -22,6 +22,8 @@ static bool has_work(const struct script *script, const struct session *session)
 static bool start(struct script *script, struct session *session, const struct message *message) {
     if (message->kind == MESSAGE_END)
         return job_start(script, session, JOB_CLOSE, message);
+    if (message->kind == MESSAGE_RETIRE)
+        return job_start(script, session, JOB_RETIRE, NULL);
     if (session->dropping)
         return false;
     enum job_kind kind = message->flags & MESSAGE_UNMATCHED ? JOB_UNMATCHED : JOB_FRAME;

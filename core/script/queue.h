@@ -37,6 +37,7 @@ static inline bool job_start(struct script *script, struct session *session, enu
         script->job.type = message->type;
         script->job.is_request = message->flags & NATIVE_REQUEST;
         script->job.is_error = message->flags & NATIVE_ERROR;
+        script->job.is_late = message->flags & MESSAGE_TOO_LATE;
         script->job.is_login = message->flags & MESSAGE_LOGIN_FRAME;
     }
     return true;

@@ -131,6 +131,11 @@ void script_discard(struct script *script) {
     call_runtime(script, 0);
 }
 
+void script_halt(struct script *script) {
+    vm_push(script->vm, "scheduler", "halt");
+    call_runtime(script, 0);
+}
+
 uint64_t script_run(struct script *script) {
     jobs_begin(script);
     lua_pushvalue(script->vm->lua, RUN_FUNCTION);

@@ -22,5 +22,8 @@ void script_discard(struct script *script);
  * latest, which is 0 in the second case. */
 uint64_t script_run(struct script *script);
 
+/* Makes every wait, now and later, end in a timeout. */
+void script_halt(struct script *script);
+
 /* Whether no handler is waiting and no timer is set. */
 bool script_is_quiet(const struct script *script);

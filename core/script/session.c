@@ -47,11 +47,16 @@ void script_close(struct script *script, uint32_t slot, const char *reason, bool
         return;
     session->muted |= drop_queue;
     session->dropping |= drop_queue;
-    struct message head = {.kind = MESSAGE_CLOSE, .type = REASON_SCRIPT, .handle = session->handle};
+    struct message head = {.kind = MESSAGE_CLOSE, .type = REASON_SCRIPT};
     for (uint16_t known = 0; REASON_NAMES[known]; known++)
         if (!strcmp(reason, REASON_NAMES[known]))
             head.type = known;
-    script->host->post(script->host, &head, slice_text(reason));
+    session_send(script, session, head, slice_text(reason));
+}
+
+void script_retire(struct script *script, uint32_t slot) {
+    if (session_at(script, slot)->open)
+        session_post(script, session_at(script, slot), (struct message){.kind = MESSAGE_RETIRE});
 }
 
 const char *script_reason(struct script *script) {

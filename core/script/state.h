@@ -68,8 +68,14 @@ static inline const struct listener_config *session_listener(const struct script
     return &script->config->listeners[session->listener];
 }
 
+/* Tells the connection's reactor. */
+static inline void session_send(struct script *script, const struct session *session,
+                                struct message head, struct slice payload) {
+    head.handle = session->handle;
+    script->host->send(script->host, bus_reactor(head.handle.reactor), &head, payload);
+}
+
 static inline void session_post(struct script *script, const struct session *session,
                                 struct message head) {
-    head.handle = session->handle;
-    script->host->post(script->host, &head, (struct slice){0});
+    session_send(script, session, head, (struct slice){0});
 }

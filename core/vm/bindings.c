@@ -1,5 +1,7 @@
 #include "vm/bindings.h"
 
+#include <unistr.h>
+
 #include "base/log.h"
 #include "base/spelling.h"
 #include "vm/builder.h"
@@ -17,12 +19,17 @@ static int push_and_release(lua_State *lua, struct buffer **text) {
     return 1;
 }
 
-static int core_embedded(lua_State *lua) {
-    const char *path = luaL_checkstring(lua, 1);
-    const struct embedded *file = EMBEDDED;
-    while (file->path && strcmp(file->path, path) != 0)
-        file++;
-    lua_pushstring(lua, file->text);
+static int core_declarations(lua_State *lua) {
+    struct buffer *text = NULL;
+    for (const struct embedded *file = EMBEDDED; file->path; file++)
+        if (!strcmp(strrchr(file->path, '.'), ".h"))
+            buffer_append(&text, slice_text(file->text));
+    return push_and_release(lua, &text);
+}
+
+static int core_is_utf8(lua_State *lua) {
+    struct slice text = vm_check_slice(lua, 1);
+    lua_pushboolean(lua, !u8_check(text.bytes, text.size));
     return 1;
 }
 
@@ -128,9 +135,10 @@ static int core_log(lua_State *lua) {
 int bindings_open(lua_State *lua) {
     static const luaL_Reg FUNCTIONS[] = {
         {"builder", builder_new},
-        {"embedded", core_embedded},
+        {"declarations", core_declarations},
         {"enforce", core_enforce},
         {"instrument", core_instrument},
+        {"is_utf8", core_is_utf8},
         {"json_from_msgpack", core_json_from_msgpack},
         {"json_to_msgpack", core_json_to_msgpack},
         {"log", core_log},

@@ -61,3 +61,10 @@ void native_put_head(uint8_t *out, const struct native_frame *frame) {
     if (head > NATIVE_HEADER)
         put_u32(out + NATIVE_HEADER, frame->sequence);
 }
+
+void native_append(struct buffer **out, const struct native_frame *frame) {
+    size_t head = native_head_size(frame->flags);
+    native_put_head(buffer_reserve(out, head + frame->body.size), frame);
+    (*out)->end += head;
+    buffer_append(out, frame->body);
+}

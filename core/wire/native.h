@@ -1,7 +1,7 @@
 /* The native frame:  "MG" 2 | version 1 | flags 1 | type 2 | length 4 | [sequence 4] body */
 #pragma once
 
-#include "base/slice.h"
+#include "base/buffer.h"
 
 enum { NATIVE_VERSION = 1, NATIVE_HEADER = 10, NATIVE_SEQUENCE = 4 };
 enum { NATIVE_HEAD_LIMIT = NATIVE_HEADER + NATIVE_SEQUENCE };
@@ -42,6 +42,9 @@ enum native_result native_take(struct slice *input, size_t max_frame, struct nat
 
 /* Writes what goes before the frame's body: `native_head_size(frame->flags)` bytes. */
 void native_put_head(uint8_t *out, const struct native_frame *frame);
+
+/* Appends the whole frame. */
+void native_append(struct buffer **out, const struct native_frame *frame);
 
 static inline size_t native_head_size(uint8_t flags) {
     return flags & (NATIVE_REQUEST | NATIVE_RESPONSE) ? NATIVE_HEAD_LIMIT : NATIVE_HEADER;

@@ -19,7 +19,7 @@ struct worker {
     const struct config *first_config; /* until the thread has its script */
     struct script *script;
     struct inbox inbox;
-    struct outbox *reactors;
+    struct outbox *outboxes;     /* by address */
     const struct message *order; /* from the main thread; it waits until no Lua is running */
     bool draining;
 };
@@ -28,26 +28,37 @@ static struct worker *worker_of(struct script_host *host) {
     return CONTAINER_OF(host, struct worker, host);
 }
 
-static void flush(struct outbox *outbox) {
-    if (!outbox->staged.size)
-        return;
-    channel_await_room(outbox->channel, CHANNEL_LIMIT);
+static void flush(struct worker *worker, unsigned address) {
+    struct outbox *outbox = &worker->outboxes[address];
+    /* Reactors never wait for a worker, so waiting for them cannot deadlock. */
+    if (outbox->staged.size && address >= BUS_FIRST_REACTOR && address < bus_worker(worker->bus, 0))
+        channel_await_room(outbox->channel, CHANNEL_LIMIT);
     outbox_flush(outbox);
 }
 
-static struct outbox *outbox_for(struct script_host *host, struct handle handle) {
-    struct outbox *outbox = &worker_of(host)->reactors[handle.reactor];
-    if (outbox->staged.size > STAGE_LIMIT)
-        flush(outbox);
-    return outbox;
+static void flush_all(struct worker *worker) {
+    for (unsigned address = 0; address < worker->bus->address_count; address++)
+        flush(worker, address);
 }
 
-static void host_post(struct script_host *host, const struct message *head, struct slice payload) {
-    outbox_post(outbox_for(host, head->handle), head, payload);
+static struct outbox *outbox_for(struct script_host *host, unsigned address) {
+    struct worker *worker = worker_of(host);
+    if (worker->outboxes[address].staged.size > STAGE_LIMIT)
+        flush(worker, address);
+    return &worker->outboxes[address];
+}
+
+static void host_send(struct script_host *host, unsigned address, const struct message *head,
+                      struct slice payload) {
+    outbox_post(outbox_for(host, address), head, payload);
 }
 
 static uint8_t *host_write(struct script_host *host, struct handle handle, size_t size) {
-    return outbox_write(outbox_for(host, handle), handle, size);
+    return outbox_write(outbox_for(host, bus_reactor(handle.reactor)), handle, size);
+}
+
+static void host_flush(struct script_host *host, unsigned address) {
+    flush(worker_of(host), address);
 }
 
 static uint64_t host_now(struct script_host *host) {
@@ -63,8 +74,8 @@ static const struct message *host_receive(struct script_host *host) {
         if (message->kind == MESSAGE_MARK) {
             struct message credit = *message;
             credit.kind = MESSAGE_CREDIT;
-            host_post(host, &credit, (struct slice){0});
-            flush(&worker->reactors[credit.handle.reactor]);
+            host_send(host, bus_reactor(credit.handle.reactor), &credit, (struct slice){0});
+            flush_all(worker);
         } else {
             worker->order = message;
         }
@@ -88,6 +99,9 @@ static void obey(struct worker *worker, const struct message *order) {
     case MESSAGE_DRAIN:
         worker->draining = true;
         return;
+    case MESSAGE_HALT:
+        script_halt(worker->script);
+        return;
     default:
         loop_stop(&worker->loop);
     }
@@ -97,8 +111,7 @@ static void obey(struct worker *worker, const struct message *order) {
 static uint64_t turn(struct loop *loop) {
     struct worker *worker = CONTAINER_OF(loop, struct worker, loop);
     uint64_t next = script_run(worker->script);
-    for (unsigned i = 0; i < worker->bus->reactor_count; i++)
-        flush(&worker->reactors[i]);
+    flush_all(worker);
     if (worker->order) {
         obey(worker, worker->order);
         worker->order = NULL;
@@ -124,11 +137,12 @@ static void *run(void *argument) {
 
 struct worker *worker_start(struct bus *bus, const struct config *config, unsigned id) {
     struct worker *worker = memory_new(1, sizeof *worker);
-    worker->host = (struct script_host){host_receive, host_post, host_write, host_now};
+    worker->host = (struct script_host){bus,        bus_worker(bus, id), host_receive, host_send,
+                                        host_write, host_flush,          host_now};
     worker->bus = bus;
     worker->first_config = config_hold(config);
-    worker->inbox.channel = &bus->workers[id];
-    worker->reactors = bus_outboxes(bus->reactors, bus->reactor_count);
+    worker->inbox.channel = &bus->channels[worker->host.address];
+    worker->outboxes = bus_outboxes(bus);
     loop_init(&worker->loop, worker->inbox.channel, turn);
 
     char name[24];
@@ -146,6 +160,6 @@ void worker_join(struct worker *worker) {
 void worker_free(struct worker *worker) {
     chain_clear(&worker->inbox.backlog);
     loop_close(&worker->loop);
-    free(worker->reactors);
+    free(worker->outboxes);
     free(worker);
 }

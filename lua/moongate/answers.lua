@@ -1,5 +1,6 @@
 -- The current job's response, and what happens when a job fails.
 local codec = require "moongate.codec"
+local commands = require "moongate.commands"
 local errors = require "moongate.errors"
 local ffi = require "ffi"
 local link = require "moongate.link"
@@ -54,11 +55,13 @@ function answers.refuse(err)
   respond_with_error(err)
   local fields = describe_job()
   fields.code, fields.error = err.code, err.message
-  log.write("info", "frame refused", fields, "refused " .. err.code)
+  local message = job.kind == C.JOB_COMMAND and "command refused" or "frame refused"
+  log.write("info", message, fields, "refused " .. err.code)
 end
 
 ---@param err any
 ---@param fiber thread
+---@return string # The error with its place.
 local function report(err, fiber)
   local task, conn = scheduler.peek(), answers.connection()
   -- A return value or a tail call fails after the script's own frames are gone.
@@ -68,6 +71,7 @@ local function report(err, fiber)
   fields.error, fields.traceback = errors.located(err, place), errors.traceback(fiber)
   local expected = errors.kind(err) and err.code ~= "internal"
   log.write(expected and "warn" or "error", "script error", fields, "error " .. (place or ""))
+  return fields.error
 end
 
 --- For a job that raised. The device learns the code of an error object, and nothing of any other.
@@ -78,11 +82,15 @@ function answers.fail(err, fiber)
   if kind and not (type(err.code) == "string" and type(err.message) == "string") then
     kind, err = nil, "an error object's code and message must stay strings"
   end
+  local task, text = scheduler.peek(), ""
   if kind == "refusal" then
     answers.refuse(err)
   else
     respond_with_error(kind and err.code ~= "internal" and err or INTERNAL)
-    report(err, fiber)
+    text = report(err, fiber)
+  end
+  if task and task.command then
+    commands.fail(task, err, text)
   end
 end
 

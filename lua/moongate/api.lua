@@ -1,7 +1,9 @@
 -- `require "moongate"`: what scripts call `gw`.
 local answers = require "moongate.answers"
 local codec = require "moongate.codec"
+local commands = require "moongate.commands"
 local errors = require "moongate.errors"
+local groups = require "moongate.groups"
 local link = require "moongate.link"
 local log = require "moongate.log"
 local protocol = require "moongate.protocol"
@@ -13,6 +15,8 @@ local values = require "moongate.values"
 ---@field settings table The listener's `settings`.
 local gw = {
   protocol = protocol.new,
+  command = commands.give,
+  broadcast = groups.broadcast,
   null = values.null,
   array = values.array,
   map = values.map,

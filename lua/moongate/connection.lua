@@ -1,9 +1,13 @@
 -- The `conn` that handlers get.
 local codec = require "moongate.codec"
+local commands = require "moongate.commands"
 local errors = require "moongate.errors"
 local ffi = require "ffi"
+local files = require "moongate.files"
+local groups = require "moongate.groups"
 local link = require "moongate.link"
 local native = require "moongate.native"
+local presence = require "moongate.presence"
 local protocol = require "moongate.protocol"
 local requests = require "moongate.requests"
 local scheduler = require "moongate.scheduler"
@@ -12,12 +16,13 @@ local values = require "moongate.values"
 
 local C, script = native.C, native.script
 
-local REQUEST_TIMEOUT = 10
-local ID_LIMIT, REASON_LIMIT = 256, 63
-local LONGEST = 20 * 86400
+local REQUEST_TIMEOUT, FILE_CHUNK = 10, 4096
+local TENANT_LIMIT, REASON_LIMIT = 64, 63
+local is_seconds, SECONDS_RULE = values.is_seconds, values.SECONDS_RULE
 
 ---@class moongate.Connection
 ---@field id string? The device's id, once it has logged in.
+---@field session number? Grows with each login of that id.
 ---@field tenant string?
 ---@field peer string "ip:port"
 ---@field state table Plain data that survives reloads.
@@ -60,38 +65,50 @@ local function check(conn, method, condition, rule)
   end
 end
 
-local SECONDS_RULE = "a time is a number of seconds, from 0 to 20 days"
-
-local function is_seconds(value)
-  return type(value) == "number" and value >= 0 and value <= LONGEST
-end
-
---- Names the device and opens the connection to all frame types. Repeating it does nothing, and
---- another id raises.
+--- Names the device and opens the connection to all frame types. The newest login of an id wins
+--- and closes the older connection. Repeating it does nothing, and another id raises.
 ---@param id string|integer An integer stands for its digits.
 ---@param options { tenant: string? }?
 function Connection:login(id, options)
-  if values.is_integer(id, 0, 2 ^ 53) or values.is_wide(id) then
-    id = values.text(id)
-  end
-  local is_id = type(id) == "string" and #id > 0 and #id <= ID_LIMIT
-  check(self, "login", is_id, "an id is a string of 1 to 256 bytes")
+  local name = presence.id_of(id)
+  check(self, "login", name, presence.ID_RULE)
   check(self, "login", type(options or {}) == "table", "the options are a table")
-  if self.id == id then
+  local tenant = options and options.tenant
+  local is_tenant = type(tenant) == "string" and #tenant <= TENANT_LIMIT
+  check(self, "login", tenant == nil or is_tenant, "a tenant is a string of up to 64 bytes")
+  if self.id == name then
     return
   elseif self.id then
     error(errors.refusal("unauthorized", "the connection is logged in with another id"))
   elseif link.slot(self) == 0 then
     error(requests.closed())
   end
-  rawset(self, "id", id)
-  rawset(self, "tenant", options and options.tenant)
+  rawset(self, "id", name)
+  if tenant then
+    rawset(self, "tenant", tenant)
+  end
   C.script_logged_in(script, link.slot(self))
+  presence.login(self)
   link.logging_in[self] = true
   scheduler.finally(function()
     link.logging_in[self] = nil
+    commands.release(self)
     timers.release(self)
   end)
+end
+
+--- Puts a further device online behind this connection, such as a meter behind a bridge. Commands
+--- for its id get it as their third argument. Repeating it returns the same device.
+---@param id string|integer
+---@return moongate.Device
+function Connection:attach(id)
+  local name = presence.id_of(id)
+  check(self, "attach", name, presence.ID_RULE)
+  check(self, "attach", name ~= self.id, "that is the connection's own id")
+  if link.slot(self) == 0 then
+    error(requests.closed())
+  end
+  return presence.attach(self, name --[[@as string]])
 end
 
 --- Sends a notification. Does not wait.
@@ -104,6 +121,7 @@ function Connection:send(frame_type, body)
     return false
   end
   codec.pack(body)
+  commands.before_write()
   local fault = C.script_notify(script, link.slot(self), frame_type, body ~= nil)
   if fault ~= nil then
     error(errors.failure("internal", ffi.string(fault)))
@@ -115,15 +133,48 @@ end
 --- device's own error.
 ---@param frame_type integer
 ---@param body any
----@param options { timeout: number? }? 10 seconds by default.
+---@param options { timeout: number? }? 10 seconds by default; in a command, its own time.
 ---@return any
 function Connection:request(frame_type, body, options)
   check(self, "request", protocol.is_type(frame_type), protocol.TYPE_RULE)
   check(self, "request", type(options or {}) == "table", "the options are a table")
-  local timeout = options and options.timeout or REQUEST_TIMEOUT
-  check(self, "request", is_seconds(timeout), SECONDS_RULE)
+  local timeout = options and options.timeout
+  check(self, "request", is_seconds(timeout or 0), SECONDS_RULE)
   scheduler.check_can_wait("conn:request")
+  timeout = timeout or scheduler.task().command and math.huge or REQUEST_TIMEOUT
   return (requests.send(self, frame_type, body, timeout))
+end
+
+--- Sends a file from the listener's `files` folder, as notifications `{ offset, size, data }`, and
+--- waits until the socket has taken them all. That wait does not count for `handler_timeout`.
+---@param frame_type integer
+---@param name string
+---@param options { offset: integer?, chunk: integer?, body: moongate.ChunkBody? }?
+---@return integer size The whole file's.
+function Connection:send_file(frame_type, name, options)
+  options = options or {}
+  check(self, "send_file", protocol.is_type(frame_type), protocol.TYPE_RULE)
+  check(self, "send_file", files.is_name(name), "a name is a path inside the `files` folder")
+  check(self, "send_file", type(options) == "table", "the options are a table")
+  local chunk, body = options.chunk or FILE_CHUNK, options.body or files.usual_body
+  check(self, "send_file", values.is_integer(chunk, 1, 2 ^ 20), "a chunk is 1 byte to 1 MiB")
+  scheduler.check_can_wait("conn:send_file")
+  return files.send(self, name, options.offset or 0, chunk, function(bytes, offset, size)
+    self:send(frame_type, body(bytes, offset, size))
+  end)
+end
+
+--- Makes the connection a receiver of `gw.broadcast` to that group, until it leaves or closes.
+---@param group string
+function Connection:join(group)
+  check(self, "join", groups.is_name(group), groups.NAME_RULE)
+  groups.set(self, group, true)
+end
+
+---@param group string
+function Connection:leave(group)
+  check(self, "leave", groups.is_name(group), groups.NAME_RULE)
+  groups.set(self, group, false)
 end
 
 --- Closes once the running handlers have answered and the output is flushed, up to `close_timeout`.

@@ -1,11 +1,15 @@
 -- What each kind of job does: from the C core's queue to a script's handlers and hooks.
 local answers = require "moongate.answers"
+local calls = require "moongate.calls"
+local commands = require "moongate.commands"
 local connection = require "moongate.connection"
 local errors = require "moongate.errors"
 local ffi = require "ffi"
+local files = require "moongate.files"
 local link = require "moongate.link"
 local log = require "moongate.log"
 local native = require "moongate.native"
+local presence = require "moongate.presence"
 local protocol = require "moongate.protocol"
 local requests = require "moongate.requests"
 local scheduler = require "moongate.scheduler"
@@ -21,7 +25,9 @@ local by_slot, of_listener = link.by_slot, protocol.of_listener
 ---@param frame_type integer
 ---@return moongate.Error?
 local function screen(running, frame_type)
-  if running.logins and not job.logged_in and not running.logins[frame_type] then
+  if job.is_late then
+    return errors.refusal("busy", "the gateway is draining")
+  elseif running.logins and not job.logged_in and not running.logins[frame_type] then
     return errors.refusal("unauthorized", "log in first")
   end
   local declared = running.script
@@ -134,11 +140,25 @@ local function on_ended()
   local conn = by_slot[job.slot]
   requests.fail_all(conn, requests.closed)
   timers.cancel_all(conn)
+  commands.release(conn)
+  presence.ending(conn, ffi.string(C.script_reason(script)))
+end
+
+local function on_retire()
+  local conn = by_slot[job.slot]
+  timers.cancel_all(conn)
+  commands.retire(conn, function()
+    C.script_retire(script, link.slot(conn))
+  end)
 end
 
 local function on_close()
   local conn, reason = by_slot[job.slot], ffi.string(C.script_reason(script))
   connection.forget(conn)
+  files.on_flushed(conn)
+  scheduler.finally(function()
+    presence.leave(conn)
+  end)
   call_hook("on_close", conn, reason)
 end
 
@@ -149,6 +169,12 @@ local OTHER_JOBS = {
   [C.JOB_IDLE] = on_idle,
   [C.JOB_ENDED] = on_ended,
   [C.JOB_CLOSE] = on_close,
+  [C.JOB_RETIRE] = on_retire,
+  [C.JOB_COMMAND] = commands.on_command,
+  [C.JOB_OUTCOME] = calls.on_outcome,
+  [C.JOB_FLUSHED] = function()
+    files.on_flushed(by_slot[job.slot])
+  end,
   [C.JOB_ALARM] = scheduler.on_alarm,
   [C.JOB_RELOAD] = function()
     call_hook("on_reload", by_slot[job.slot])

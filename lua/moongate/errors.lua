@@ -6,6 +6,7 @@ local errors = {}
 ---@class moongate.Error
 ---@field code string
 ---@field message string
+---@field sent boolean? From `gw.command`: whether anything was written to the device.
 
 ---@param err moongate.Error
 local function describe(err)
@@ -40,6 +41,23 @@ end
 function errors.kind(err)
   local meta = getmetatable(err)
   return meta == Failure and "failure" or meta == Refusal and "refusal" or nil
+end
+
+---@type table<moongate.Error, true>
+local remote = setmetatable({}, { __mode = "k" })
+
+--- Marks an error as a device's or another script's, whose code is not the gateway's own verdict.
+---@param err moongate.Error
+---@return moongate.Error
+function errors.remote(err)
+  remote[err] = true
+  return err
+end
+
+---@param err any
+---@return boolean
+function errors.is_remote(err)
+  return remote[err] or false
 end
 
 ---@param typed any

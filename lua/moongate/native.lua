@@ -2,9 +2,7 @@
 local core = require "moongate.core"
 local ffi = require "ffi"
 
-for _, header in ipairs { "core/wire/tape_item.h", "core/vm/ffi.h", "core/script/ffi.h" } do
-  ffi.cdef((core.embedded(header):gsub("\n#[^\n]*", "")))
-end
+ffi.cdef((core.declarations():gsub("\n#[^\n]*", "")))
 
 ---@class moongate.Job The `struct job` of core/script/ffi.h.
 ---@field slot integer
@@ -14,6 +12,7 @@ end
 ---@field kind integer
 ---@field is_request boolean
 ---@field is_error boolean
+---@field is_late boolean
 ---@field logged_in boolean
 
 ---@class moongate.native

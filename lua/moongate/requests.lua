@@ -1,5 +1,6 @@
 -- Requests from the gateway to a device, and their replies.
 local codec = require "moongate.codec"
+local commands = require "moongate.commands"
 local errors = require "moongate.errors"
 local ffi = require "ffi"
 local link = require "moongate.link"
@@ -56,15 +57,17 @@ function requests.send(conn, frame_type, body, timeout)
   last_sequence = (last_sequence + 1) % 2 ^ 32
   local sequence = last_sequence
   codec.pack(body)
+  commands.before_write()
   local fault = C.script_request(script, slot, frame_type, sequence, body ~= nil)
   if fault ~= nil then
     error(errors.failure("internal", ffi.string(fault)))
   end
 
+  local task = scheduler.task()
   awaited[conn] = awaited[conn] or {}
-  awaited[conn][sequence] = { task = scheduler.task(), type = frame_type }
+  awaited[conn][sequence] = { task = task, type = frame_type }
   C.script_awaiting(script, slot, 1)
-  local ok, woken, outcome = pcall(scheduler.wait, scheduler.after(timeout), true)
+  local ok, woken, outcome = pcall(scheduler.wait, scheduler.after(timeout), task.is_timer)
   forget(conn, sequence)
   if not ok then
     error(woken)
@@ -90,7 +93,7 @@ local function read_reply()
     return { err = errors.failure("bad_body", "the device replied with an error that has no code") }
   end
   local message = type(body.message) == "string" and body.message or body.code
-  return { err = errors.failure(body.code, message) }
+  return { err = errors.remote(errors.failure(body.code, message)) }
 end
 
 --- Gives the current job's reply to whoever awaits it. False if nobody does.

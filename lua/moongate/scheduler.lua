@@ -25,6 +25,7 @@ local IDLE, WAITING, SWITCH, ABANDONED = 1, 2, 3, 4
 ---@field fn function? The script's function.
 ---@field shared boolean? While it waits, its connection's later frames may start.
 ---@field is_timer boolean?
+---@field command ffi.cdata*? The command that it runs, until that is answered.
 ---@field cleanups function[]?
 ---@field deadline number? For `handler_timeout`.
 ---@field overdue boolean?
@@ -49,6 +50,7 @@ local scheduler = {
 local current
 ---@type thread?
 local running
+local halted = false
 ---@type thread[]
 local pool = {}
 ---@type table<integer, moongate.Sleeper>
@@ -134,7 +136,14 @@ function scheduler.check_not_stopped()
 end
 
 local function overdue()
-  return errors.failure("timeout", "the handler took longer than handler_timeout")
+  local cause = halted and "the gateway is stopping"
+    or current and current.command and "the command's time ran out"
+  return errors.failure("timeout", cause or "the handler took longer than handler_timeout")
+end
+
+---@return boolean
+function scheduler.in_job()
+  return running ~= nil
 end
 
 --- Raises unless the caller may wait. To call before doing what the wait is for. A handler that
@@ -162,7 +171,7 @@ function scheduler.suspend(at)
   ffi.copy(task.job, job, ffi.sizeof("struct job") --[[@as integer]])
   job.kind = C.JOB_NONE
   task.fiber, task.ring, task.woken, task.outcome = running, switch_to, false, nil
-  scheduler.set_alarm(task, at)
+  scheduler.set_alarm(task, halted and 0 or at)
   yield(WAITING)
   task.fiber = nil
   return task.woken, task.outcome
@@ -170,21 +179,33 @@ end
 
 --- Waits for `wake`, or until `at`. Raises `timeout` when the handler's own time is up first.
 ---@param at number
----@param for_device boolean? A timer's waits for its device do not count.
+---@param free boolean? The handler's clock stands still meanwhile.
 ---@return boolean woken
 ---@return any outcome
-function scheduler.wait(at, for_device)
+function scheduler.wait(at, free)
   local task, now = scheduler.task(), scheduler.now()
   task.deadline = task.deadline or now + scheduler.handler_timeout
-  local free = for_device and task.is_timer
   local woken, outcome = scheduler.suspend(free and at or math.min(at, task.deadline))
   if free then
     task.deadline = task.deadline + (scheduler.now() - now)
-  elseif not woken and at > task.deadline then
+  end
+  if not woken and (halted or not free and at > task.deadline) then
     task.overdue = true
     error(overdue())
   end
   return woken, outcome
+end
+
+--- Ends every wait, now and later, in a timeout.
+function scheduler.halt()
+  halted = true
+  local waiting = {}
+  for _, sleeper in pairs(sleepers) do
+    waiting[#waiting + 1] = sleeper.ring == switch_to and sleeper or nil
+  end
+  for _, task in ipairs(waiting) do
+    scheduler.set_alarm(task, 0)
+  end
 end
 
 --- Ends a task's wait. Does nothing if it is not waiting, or was woken already.

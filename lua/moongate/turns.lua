@@ -33,7 +33,7 @@ function turns.take(conn, key)
   lines[conn] = keys
   if keys[key] then
     table.insert(keys[key], scheduler.task())
-    scheduler.suspend(math.huge)
+    scheduler.wait(math.huge, true)
   else
     keys[key] = {}
   end

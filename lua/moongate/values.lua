@@ -104,6 +104,14 @@ function values.is_integer(value, least, most)
   return type(value) == "number" and value >= least and value <= most and value % 1 == 0
 end
 
+values.SECONDS_RULE = "a time is a number of seconds, from 0 to 20 days"
+
+---@param value any
+---@return boolean
+function values.is_seconds(value)
+  return type(value) == "number" and value >= 0 and value <= 20 * 86400
+end
+
 --- Whether this is a 64-bit integer that a Lua number could not hold.
 ---@param value any
 ---@return boolean

@@ -7,9 +7,10 @@
 ---@field vm lightuserdata
 ---@field null lightuserdata
 ---@field builder fun(array: table, map: table, leaf: fun(index: integer): any): fun(): any
----@field embedded fun(path: string): string
+---@field declarations fun(): string The headers written for the FFI.
 ---@field enforce fun() Raises if script code must stop.
 ---@field instrument fun(source: string): string
+---@field is_utf8 fun(text: string): boolean
 ---@field json_from_msgpack fun(msgpack: string): string?, string?
 ---@field json_to_msgpack fun(json: string): string?, string?
 ---@field log fun(level: moongate.LogLevel, message: string, triples: string[], key: string?)

@@ -1,0 +1,67 @@
+#include "app/drain.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+
+/* After `drain_timeout`, the time for failed handlers to answer and for sessions to be closed. */
+enum { HALT_GRACE_MS = 1500 };
+
+static void leave_loop(struct app *app) {
+    loop_stop(&app->loop);
+    app->next_step = leave_loop;
+}
+
+void drain_stop_threads(struct app *app) {
+    app_order(app, CREW_ALL, MESSAGE_STOP, leave_loop);
+}
+
+static void drain_services(struct app *app) {
+    app_order(app, CREW_ADMIN | CREW_STORE, MESSAGE_DRAIN, drain_stop_threads);
+}
+
+static void drain_workers(struct app *app) {
+    app_order(app, CREW_WORKERS, MESSAGE_DRAIN, drain_services);
+}
+
+static void drain_reactors(struct app *app) {
+    app_order(app, CREW_REACTORS, MESSAGE_DRAIN, drain_workers);
+}
+
+static void stop_accepting(struct app *app) {
+    app_order(app, CREW_ACCEPTOR, MESSAGE_DRAIN, drain_reactors);
+}
+
+void drain_begin(struct app *app) {
+    app->not_before = app->loop.now + app->config->gateway.drain_delay;
+    app_order(app, CREW_ADMIN, MESSAGE_UNREADY, stop_accepting);
+}
+
+void drain_ask(struct app *app, const char *cause) {
+    if (app->drain_asked)
+        return;
+    const struct config *config = app->config ? app->config : app->candidate;
+    app->drain_asked = true;
+    app->drain_deadline = app->loop.now;
+    if (config)
+        app->drain_deadline +=
+            (uint64_t)config->gateway.drain_delay + config->gateway.drain_timeout;
+    LOG(LOG_INFO, "draining", log_text("cause", cause));
+}
+
+void drain_enforce(struct app *app) {
+    if (app->loop.now < app->drain_deadline)
+        return;
+    if (app->halted)
+        drain_exit_now("a thread did not stop in time; exiting without it", EXIT_SUCCESS);
+    LOG(LOG_WARN, "drain_timeout has passed; what is still under way is cut off", {0});
+    crew_order(&app->crew, CREW_REACTORS | CREW_WORKERS, MESSAGE_HALT, NULL);
+    app->halted = true;
+    app->drain_deadline = app->loop.now + HALT_GRACE_MS;
+}
+
+void drain_exit_now(const char *message, int status) {
+    LOG(LOG_WARN, message, {0});
+    log_stop();
+    _Exit(status);
+}

@@ -1,0 +1,105 @@
+#include "app/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "bus/file_ffi.h"
+#include "bus/outcome.h"
+#include "wire/pack.h"
+
+enum { FILE_LIMIT = 256 << 20, TOTAL_LIMIT = 1 << 30 };
+
+struct open_file {
+    struct file file;
+    struct list link;
+    struct stat identity;
+    size_t users;
+    uint8_t content[];
+};
+
+static bool same_version(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
+           a->st_ctim.tv_sec == b->st_ctim.tv_sec && a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
+}
+
+static struct open_file *read_whole(int fd, const struct stat *identity, struct error *error) {
+    size_t size = (size_t)identity->st_size, done = 0;
+    struct open_file *open = memory_new(1, sizeof *open + size);
+    for (ssize_t count; done < size && (count = read(fd, open->content + done, size - done)) > 0;)
+        done += (size_t)count;
+    if (done < size || fstat(fd, &open->identity) || !same_version(&open->identity, identity)) {
+        error_set(error, "it changed or failed while being read");
+        free(open);
+        return NULL;
+    }
+    open->file = (struct file){open->content, size};
+    return open;
+}
+
+static struct open_file *find_or_read(struct app *app, int fd, struct error *error) {
+    struct stat identity;
+    if (fstat(fd, &identity) || !S_ISREG(identity.st_mode) || identity.st_size > FILE_LIMIT) {
+        error_set(error, "it is not a regular file of at most 256 MiB");
+        return NULL;
+    }
+    size_t total = (size_t)identity.st_size;
+    for (struct list *link = app->files.next; link != &app->files; link = link->next) {
+        struct open_file *open = CONTAINER_OF(link, struct open_file, link);
+        if (same_version(&open->identity, &identity))
+            return open;
+        total += open->file.size;
+    }
+    if (total > TOTAL_LIMIT) {
+        error_set(error, "the files being sent would take more than 1 GiB");
+        return NULL;
+    }
+    struct open_file *open = read_whole(fd, &identity, error);
+    if (open)
+        list_append(&app->files, &open->link);
+    return open;
+}
+
+void files_open(struct app *app, const struct message *call) {
+    char *path = memory_copy(call->payload, call->size);
+    struct error error;
+    struct open_file *found = NULL;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe must not block us */
+    if (fd < 0) {
+        error_set(&error, "%s", strerror(errno));
+    } else {
+        found = find_or_read(app, fd, &error);
+        close(fd);
+    }
+
+    struct buffer *payload = NULL;
+    if (found) {
+        found->users++;
+        pack_uint64(&payload, (uintptr_t)&found->file);
+    } else {
+        error_set(&error, "cannot send %s: %s", path, error.text);
+        outcome_pack_error(&payload, "internal", error.text);
+    }
+    struct message head = outcome_head(call->number, found ? OUTCOME_OK : OUTCOME_FAILED);
+    bus_send(&app->crew.bus, call->type, &head, buffer_slice(payload));
+    buffer_release(&payload);
+    free(path);
+}
+
+void files_close(const struct message *message) {
+    struct open_file *open = CONTAINER_OF(message->pointer, struct open_file, file);
+    if (--open->users)
+        return;
+    list_remove(&open->link);
+    free(open);
+}
+
+void files_clear(struct app *app) {
+    for (struct list *link = app->files.next, *next; link != &app->files; link = next) {
+        next = link->next;
+        free(CONTAINER_OF(link, struct open_file, link));
+    }
+}

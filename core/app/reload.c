@@ -1,0 +1,85 @@
+#include "app/reload.h"
+
+#include "app/app.h"
+#include "app/drain.h"
+#include "base/log.h"
+#include "bus/outcome.h"
+#include "script/script.h"
+
+struct config *app_load(const char *path, struct error *error) {
+    struct config *config = config_load(path, error);
+    if (!config || script_survey(config, error))
+        return config;
+    config_release(config);
+    return NULL;
+}
+
+/* `failure` is NULL if all went well. */
+static void conclude(struct app *app, const char *failure) {
+    struct buffer *payload = NULL;
+    if (failure) {
+        LOG(LOG_ERROR, "reload failed; nothing was changed", log_text("error", failure));
+        outcome_pack_error(&payload, "reload_failed", failure);
+    } else {
+        LOG(LOG_INFO, "reloaded", log_text("config", app->path));
+    }
+    for (const struct message *asked; (asked = message_first(&app->reloads_under_way));) {
+        struct message head = outcome_head(asked->number, failure ? OUTCOME_FAILED : OUTCOME_OK);
+        if (asked->type != BUS_MAIN)
+            bus_send(&app->crew.bus, asked->type, &head, buffer_slice(payload));
+        message_drop_first(&app->reloads_under_way);
+    }
+    buffer_release(&payload);
+}
+
+static void after_discard(struct app *app) {
+    config_release(app->candidate);
+    app->candidate = NULL;
+    if (!app->config) {
+        drain_stop_threads(app);
+        return;
+    }
+    conclude(app, app->failure.text);
+    app->failure.text[0] = '\0';
+}
+
+static void after_commit(struct app *app) {
+    const struct gateway_config *gateway = &app->candidate->gateway;
+    log_configure(gateway->log_level, gateway->log_format);
+    if (app->config)
+        conclude(app, NULL);
+    else
+        LOG(LOG_INFO, "ready", log_text("version", MOONGATE_VERSION),
+            log_number("reactors", gateway->reactors), log_number("workers", gateway->workers));
+    config_release(app->config);
+    app->config = app->candidate;
+    app->candidate = NULL;
+}
+
+static void after_prepare(struct app *app) {
+    if (app->failure.text[0])
+        app_order(app, CREW_WORKERS, MESSAGE_DISCARD, after_discard);
+    else
+        app_order(app, CREW_ALL, MESSAGE_COMMIT, after_commit);
+}
+
+void reload_deploy(struct app *app, const struct config *config) {
+    app->candidate = config;
+    app_order(app, CREW_WORKERS, MESSAGE_PREPARE, after_prepare);
+}
+
+void reload_begin(struct app *app) {
+    chain_splice(&app->reloads_under_way, &app->reloads_asked);
+    if (app->drain_asked) {
+        conclude(app, "the gateway is draining");
+        return;
+    }
+    struct error error;
+    struct config *config = app_load(app->path, &error);
+    if (config && config_succeed(config, app->config, &error)) {
+        reload_deploy(app, config);
+        return;
+    }
+    config_release(config);
+    conclude(app, error.text);
+}

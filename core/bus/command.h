@@ -1,0 +1,42 @@
+/* A command on its way to a device's script. The caller and the worker each hold it. All that they
+ * share is one atomic state, which lets a caller give up at its deadline, however busy the worker
+ * is, and still know for certain whether anything was written. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "bus/bus.h"
+#include "bus/outcome.h"
+
+struct command {
+    atomic_uint holders, state;
+    uint64_t deadline, ticket;
+    unsigned caller;
+    size_t size;
+    uint8_t call[]; /* msgpack: [id, name, arguments] */
+};
+
+struct command_call {
+    struct slice id, name;
+    struct slice arguments; /* one msgpack value */
+    uint64_t deadline;      /* by `clock_ms` */
+    unsigned caller;        /* the address that gets the MESSAGE_OUTCOME */
+    uint64_t ticket;
+};
+
+/* Makes a command, and the message that takes it to the worker `head->handle.worker`. NULL if the
+ * device is offline. The caller ends it with `command_end`, on its outcome or at its deadline. */
+struct command *command_begin(struct registry *registry, const struct command_call *call,
+                              struct message *head);
+
+/* Frees the caller's hold, and returns whether the command wrote to a device. If it had not, it
+ * never will. An outcome may still arrive. */
+bool command_end(struct command *command);
+
+/* The worker asks before each write. False if the caller gave up before the first. */
+bool command_may_write(struct command *command);
+
+bool command_was_written(struct command *command);
+
+/* Frees the worker's hold. */
+void command_release(struct command *command);

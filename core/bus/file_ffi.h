@@ -1,0 +1,11 @@
+/* A file's content, read once by the main thread and shared by every transfer of it. It does not
+ * change between MESSAGE_OPEN_FILE and MESSAGE_CLOSE_FILE. Lua reads it through the FFI. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct file {
+    const uint8_t *bytes;
+    size_t size;
+};

@@ -1,0 +1,11 @@
+#include "bus/outcome.h"
+
+#include "wire/pack.h"
+
+void outcome_pack_error(struct buffer **out, const char *code, const char *message) {
+    pack_map(out, 2);
+    pack_text(out, "code");
+    pack_text(out, code);
+    pack_text(out, "message");
+    pack_text(out, message);
+}

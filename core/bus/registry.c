@@ -1,0 +1,166 @@
+#include "bus/registry.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/index.h"
+#include "base/memory.h"
+#include "bus/mailbox.h"
+
+struct entry {
+    struct index_node node;
+    struct presence presence;
+    char *ending; /* the reason, once there is one */
+    uint8_t tenant_size;
+    uint8_t text[]; /* the id, then the tenant */
+};
+
+struct registry {
+    pthread_mutex_t lock;
+    struct index entries;
+    size_t online;
+    uint64_t last_session;
+    struct channel *listener;
+};
+
+struct registry *registry_new(void) {
+    struct registry *registry = memory_new(1, sizeof *registry);
+    pthread_mutex_init(&registry->lock, NULL);
+    return registry;
+}
+
+static struct entry *entry_of(struct index_node *node) {
+    return node ? CONTAINER_OF(node, struct entry, node) : NULL;
+}
+
+static void announce(const struct registry *registry, enum message_kind kind,
+                     const struct entry *entry, const char *reason) {
+    if (!registry->listener)
+        return;
+    struct slice id = entry->node.key;
+    struct chain batch = {0};
+    struct message *message = message_add(&batch, &(struct message){.kind = (uint8_t)kind},
+                                          sizeof(struct presence_change) + id.size);
+    struct presence_change *change = (struct presence_change *)message->payload;
+    *change = (struct presence_change){entry->presence};
+    snprintf(change->reason, sizeof change->reason, "%s", reason);
+    memcpy(change->id, id.bytes, id.size);
+    channel_send(registry->listener, &batch);
+}
+
+static void remove_entry(struct registry *registry, struct entry *entry, const char *reason) {
+    announce(registry, MESSAGE_OFFLINE, entry, entry->ending ? entry->ending : reason);
+    registry->online -= !entry->ending;
+    index_remove(&registry->entries, &entry->node);
+    free(entry->ending);
+    free(entry);
+}
+
+void registry_free(struct registry *registry) {
+    registry->listener = NULL;
+    for (struct index_node *node; (node = index_from(&registry->entries, slice_text("")));)
+        remove_entry(registry, entry_of(node), "");
+    pthread_mutex_destroy(&registry->lock);
+    free(registry);
+}
+
+void registry_announce_to(struct registry *registry, struct channel *channel) {
+    pthread_mutex_lock(&registry->lock);
+    registry->listener = channel;
+    pthread_mutex_unlock(&registry->lock);
+}
+
+static uint64_t next_session(struct registry *registry) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    uint64_t micros = (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+    registry->last_session = micros > registry->last_session ? micros : registry->last_session + 1;
+    return registry->last_session;
+}
+
+static void add_entry(struct registry *registry, struct slice id, struct slice tenant,
+                      struct presence *presence) {
+    presence->session = next_session(registry);
+    struct entry *entry = memory_new(1, sizeof *entry + id.size + tenant.size);
+    entry->presence = *presence;
+    entry->tenant_size = (uint8_t)tenant.size;
+    memcpy(mempcpy(entry->text, id.bytes, id.size), tenant.bytes, tenant.size);
+    index_add(&registry->entries, &entry->node, slice_of(entry->text, id.size));
+    registry->online++;
+    announce(registry, MESSAGE_ONLINE, entry, "");
+}
+
+enum registry_login registry_login(struct registry *registry, struct slice id, struct slice tenant,
+                                   struct presence *presence, bool late, struct handle *replaced) {
+    enum registry_login result = REGISTRY_JOINED;
+    pthread_mutex_lock(&registry->lock);
+    struct entry *older = entry_of(index_find(&registry->entries, id));
+    if (older && !older->ending && late) {
+        result = REGISTRY_TOO_LATE;
+    } else {
+        if (older && !older->presence.attached) {
+            result = REGISTRY_REPLACED;
+            *replaced = older->presence.handle;
+        }
+        if (older)
+            remove_entry(registry, older, REASON_NAMES[REASON_REPLACED]);
+        add_entry(registry, id, tenant, presence);
+    }
+    pthread_mutex_unlock(&registry->lock);
+    return result;
+}
+
+static struct entry *find_session(struct registry *registry, struct slice id, uint64_t session) {
+    struct entry *entry = entry_of(index_find(&registry->entries, id));
+    return entry && entry->presence.session == session ? entry : NULL;
+}
+
+void registry_ending(struct registry *registry, struct slice id, uint64_t session,
+                     const char *reason) {
+    pthread_mutex_lock(&registry->lock);
+    struct entry *entry = find_session(registry, id, session);
+    if (entry && !entry->ending) {
+        entry->ending = memory_copy(reason, strlen(reason));
+        registry->online--;
+    }
+    pthread_mutex_unlock(&registry->lock);
+}
+
+void registry_logout(struct registry *registry, struct slice id, uint64_t session,
+                     const char *reason) {
+    pthread_mutex_lock(&registry->lock);
+    struct entry *entry = find_session(registry, id, session);
+    if (entry)
+        remove_entry(registry, entry, reason);
+    pthread_mutex_unlock(&registry->lock);
+}
+
+bool registry_find(struct registry *registry, struct slice id, struct presence *found) {
+    pthread_mutex_lock(&registry->lock);
+    const struct entry *entry = entry_of(index_find(&registry->entries, id));
+    bool online = entry && !entry->ending;
+    if (online)
+        *found = entry->presence;
+    pthread_mutex_unlock(&registry->lock);
+    return online;
+}
+
+void registry_visit(struct registry *registry, struct slice first, registry_visitor *visit,
+                    void *context) {
+    pthread_mutex_lock(&registry->lock);
+    struct index_node *node = index_from(&registry->entries, first);
+    for (; node; node = index_next(node)) {
+        const struct entry *entry = entry_of(node);
+        struct slice tenant = slice_of(entry->text + node->key.size, entry->tenant_size);
+        if (!entry->ending && !visit(context, node->key, tenant, &entry->presence))
+            break;
+    }
+    pthread_mutex_unlock(&registry->lock);
+}
+
+size_t registry_count(struct registry *registry) {
+    pthread_mutex_lock(&registry->lock);
+    size_t count = registry->online;
+    pthread_mutex_unlock(&registry->lock);
+    return count;
+}

@@ -1,0 +1,67 @@
+/* Which devices are online, and where. Any thread may call; one lock guards it. Ids are kept in
+ * order, so that a listing can page and search by prefix, and no choice of ids slows it down. */
+#pragma once
+
+#include "base/address.h"
+#include "bus/handle.h"
+#include "bus/reason.h"
+#include "io/channel.h"
+
+enum { DEVICE_ID_LIMIT = 256, TENANT_LIMIT = 64, REASON_LIMIT = 63 };
+
+struct presence {
+    /* Grows with each login, and is at least its Unix time in microseconds. */
+    uint64_t session;
+    struct handle handle;
+    struct address peer;
+    uint8_t listener;
+    bool attached; /* behind another device's connection */
+};
+
+/* The payload of MESSAGE_ONLINE and MESSAGE_OFFLINE. */
+struct presence_change {
+    struct presence presence;
+    char reason[REASON_LIMIT + 1]; /* for offline */
+    uint8_t id[];                  /* to the payload's end */
+};
+
+struct registry;
+
+struct registry *registry_new(void);
+void registry_free(struct registry *registry);
+
+/* From now on each change goes to `channel`. They are sent under the lock, so a device's changes
+ * arrive in the order that they happened, whichever threads made them. */
+void registry_announce_to(struct registry *registry, struct channel *channel);
+
+enum registry_login {
+    REGISTRY_JOINED,
+    REGISTRY_REPLACED, /* the connection `*replaced` had the id as its own, and must be closed */
+    REGISTRY_TOO_LATE, /* nothing changed */
+};
+
+/* The newest login wins, and gets its session number in `presence`. A `late` one comes from a
+ * connection that has ended, and does not displace a device that is online. */
+enum registry_login registry_login(struct registry *registry, struct slice id, struct slice tenant,
+                                   struct presence *presence, bool late, struct handle *replaced);
+
+/* The session can no longer be reached, but its last frames are still being handled. From here on
+ * it is not found, and this is the reason that its end will be announced with. */
+void registry_ending(struct registry *registry, struct slice id, uint64_t session,
+                     const char *reason);
+
+/* Like `registry_ending`, does nothing if a newer session has the id. */
+void registry_logout(struct registry *registry, struct slice id, uint64_t session,
+                     const char *reason);
+
+bool registry_find(struct registry *registry, struct slice id, struct presence *found);
+
+/* Returns whether to go on. It runs under the lock, so it is brief and calls nothing here. */
+typedef bool registry_visitor(void *context, struct slice id, struct slice tenant,
+                              const struct presence *presence);
+
+/* Visits the online devices in the byte order of their ids, from `first` on. */
+void registry_visit(struct registry *registry, struct slice first, registry_visitor *visit,
+                    void *context);
+
+size_t registry_count(struct registry *registry);

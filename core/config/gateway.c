@@ -1,0 +1,51 @@
+/* The `gateway` block. */
+#include "base/log.h"
+#include "config/block.h"
+#include "config/cpus.h"
+
+enum { USUAL_THREAD_LIMIT = 32 };
+
+#define ROW(field, type) OPTION_FIELD(struct gateway_config, field, type)
+
+// clang-format off
+static const struct option ROWS[] = {
+    {ROW(reactors, COUNT), "Threads that read and write sockets",
+     0, 1, 255, OPTION_FIXED, "half of the CPUs"},
+    {ROW(workers, COUNT), "Threads that run scripts, each with its own Lua state",
+     0, 1, 255, OPTION_FIXED, "the other half"},
+    {ROW(pin_threads, FLAG), "Keep each reactor and worker on one CPU",
+     .traits = OPTION_FIXED},
+    {ROW(data_dir, PATH), "Folder for what the gateway keeps on disk",
+     .traits = OPTION_FIXED, .usual_text = "data"},
+    {ROW(handler_cpu, DURATION), "CPU time that a handler may use between two waits",
+     0.25, 0.01, 3600},
+    {ROW(handler_timeout, DURATION), "Time that a handler may take in all",
+     60, 0.001, OPTION_LONGEST},
+    {ROW(worker_memory, SIZE), "Lua memory of one worker; past it, handlers are stopped",
+     512 * MIB, 8 * MIB, 1024 * GIB},
+    {ROW(drain_delay, DURATION), "Time that a drain goes on accepting, so that a balancer sees `/ready` fail",
+     0, 0, OPTION_LONGEST},
+    {ROW(drain_timeout, DURATION), "Time after that for handlers and output to finish",
+     30, 0, OPTION_LONGEST},
+    {ROW(drain_rate, COUNT), "Connections that a drain closes a second; more if half of `drain_timeout` needs it",
+     5000, 1, 1e9},
+    {ROW(log_level, CHOICE), "The least level that is logged",
+     LOG_INFO, .choices = LOG_LEVELS},
+    {ROW(log_format, CHOICE), "`auto` is text on a terminal and JSON elsewhere",
+     LOG_AUTO, .choices = LOG_FORMATS},
+};
+// clang-format on
+
+static bool choose_threads(struct config *config, struct block block, struct error *error) {
+    (void)block, (void)error;
+    unsigned cpus = cpus_available();
+    cpus = cpus < 2 * USUAL_THREAD_LIMIT ? cpus : 2 * USUAL_THREAD_LIMIT;
+    if (!config->gateway.reactors)
+        config->gateway.reactors = cpus > 1 ? cpus / 2 : 1;
+    if (!config->gateway.workers)
+        config->gateway.workers = cpus - cpus / 2;
+    return true;
+}
+
+const struct option_table GATEWAY_OPTIONS = {"gateway", ROWS, COUNT_OF(ROWS), OPTION_ONE(gateway),
+                                             .complete = choose_threads};

@@ -1,0 +1,102 @@
+/* The `listener` blocks. */
+#include "base/memory.h"
+#include "config/block.h"
+
+#define ROW(field, type) OPTION_FIELD(struct listener_config, field, type)
+
+// clang-format off
+static const struct option ROWS[] = {
+    {ROW(listen, ADDRESS), "`HOST:PORT`; `[::]:PORT` takes IPv6 and IPv4; port 0 is any free one",
+     .traits = OPTION_REQUIRED | OPTION_FIXED},
+    {ROW(script, PATH), "The Lua file that returns the protocol",
+     .traits = OPTION_REQUIRED},
+    {ROW(settings, DATA), "Plain data for the script, as `gw.settings`",
+     .usual_text = "`{}`"},
+    {ROW(files, PATH), "The folder that `conn:send_file` reads from",
+     .usual_text = "files"},
+
+    {ROW(max_frame, SIZE), "The largest length in a frame from a device, and of a body once inflated",
+     MIB, 16, 128 * MIB},
+    {ROW(deflate_above, SIZE), "Compress bodies to the device that are larger than this",
+     0, 0, GIB},
+    {ROW(low_watermark, SIZE), "Reading resumes when waiting output falls to this",
+     128 * KIB, 0, GIB},
+    {ROW(high_watermark, SIZE), "Reading pauses when waiting output passes this",
+     256 * KIB, 1, GIB},
+    {ROW(max_output, SIZE), "The connection closes when waiting output would pass this",
+     8 * MIB, 16, GIB},
+    {ROW(input_watermark, SIZE), "Reading pauses when frames queued behind a waiting handler pass this",
+     256 * KIB, 1, GIB},
+    {ROW(max_input, SIZE), "The same while a request awaits the device's reply; past it, the request fails",
+     8 * MIB, 1, GIB},
+
+    {ROW(idle_timeout, DURATION), "No whole frame was read",
+     960, 0, OPTION_LONGEST, OPTION_PROPOSABLE},
+    {ROW(write_idle_timeout, DURATION), "Nothing was written",
+     0, 0, OPTION_LONGEST, OPTION_PROPOSABLE},
+    {ROW(all_idle_timeout, DURATION), "Neither was read nor written",
+     0, 0, OPTION_LONGEST, OPTION_PROPOSABLE},
+    {ROW(ping_interval, DURATION), "Ping a device that was silent for this long",
+     0, 0, OPTION_LONGEST, OPTION_PROPOSABLE},
+    {ROW(ping_timeout, DURATION), "Close if no frame follows that ping",
+     30, 0.001, OPTION_LONGEST, OPTION_PROPOSABLE},
+    {ROW(login_timeout, DURATION), "Close without a login; stands still while a login handler is queued or waiting",
+     30, 0, OPTION_LONGEST, OPTION_PROPOSABLE},
+    {ROW(partial_timeout, DURATION), "Close this long after the last byte of an unfinished frame",
+     30, 0, OPTION_LONGEST, OPTION_PROPOSABLE},
+    {ROW(write_timeout, DURATION), "Close if the device takes none of the waiting output",
+     120, 0, OPTION_LONGEST, OPTION_PROPOSABLE},
+    {ROW(close_timeout, DURATION), "Time that a closing connection gets to flush",
+     5, 0.001, OPTION_LONGEST, OPTION_PROPOSABLE},
+
+    {ROW(max_connections, COUNT), "Further connections are closed at once",
+     0, 0, 16e6, .usual_text = "what the descriptor limit allows"},
+    {ROW(max_commands, COUNT), "Commands that may be under way for one connection; further ones are `busy`",
+     64, 1, 10000},
+    {ROW(backlog, COUNT), "Connections that the kernel holds until they are accepted",
+     4096, 1, 1e6, OPTION_FIXED},
+    {ROW(no_delay, FLAG), "`TCP_NODELAY`",
+     true, .traits = OPTION_FIXED},
+    {ROW(keepalive, DURATION), "Silence before the kernel sends TCP keepalive probes",
+     0, 0, 32767, OPTION_FIXED},
+    {ROW(receive_buffer, SIZE), "`SO_RCVBUF`",
+     0, 0, GIB, OPTION_FIXED, "the kernel's"},
+    {ROW(send_buffer, SIZE), "`SO_SNDBUF`",
+     0, 0, GIB, OPTION_FIXED, "the kernel's"},
+    {ROW(reuse_port, FLAG), "`SO_REUSEPORT`, so that several gateways share the port",
+     .traits = OPTION_FIXED},
+};
+// clang-format on
+
+/* Keeps `lower` at most `upper`. A limit left at its default makes way for one that was set. */
+static bool order_limits(struct block block, const char *lower_key, uint64_t *lower,
+                         const char *upper_key, uint64_t upper, struct error *error) {
+    if (*lower <= upper)
+        return true;
+    if (!block_gives(block, lower_key)) {
+        *lower = upper / 2;
+        return true;
+    }
+    error_set(error, "\"%s\" is more than \"%s\" (%zu)", lower_key, upper_key, (size_t)upper);
+    return block_blame(block, lower_key, error);
+}
+
+static bool check_listener(struct config *config, struct block block, struct error *error) {
+    struct listener_config *it = CONTAINER_OF(block.values, struct listener_config, block);
+    for (const struct listener_config *other = config->listeners; other < it; other++) {
+        if (it->listen.port && !memcmp(&other->listen, &it->listen, sizeof it->listen)) {
+            error_set(error, "listener \"%s\" has the same address", other->block.name);
+            return block_blame(block, "listen", error);
+        }
+    }
+    return order_limits(block, "high_watermark", &it->high_watermark, "max_output", it->max_output,
+                        error) &&
+           order_limits(block, "low_watermark", &it->low_watermark, "high_watermark",
+                        it->high_watermark, error) &&
+           order_limits(block, "input_watermark", &it->input_watermark, "max_input", it->max_input,
+                        error);
+}
+
+const struct option_table LISTENER_OPTIONS = {"listener", ROWS, COUNT_OF(ROWS),
+                                              OPTION_MANY(listeners, listener_count),
+                                              .complete = check_listener};

@@ -1,0 +1,13 @@
+/* A reactor's part of a drain: every device is told to go away, and then the connections are
+ * retired at a pace that the next gateway can take. Each closes once its work is done. */
+#pragma once
+
+#include "reactor/state.h"
+
+void retreat_start(struct reactor *reactor);
+
+/* The time is up: closes every connection, without waiting for work or pace. */
+void retreat_halt(struct reactor *reactor);
+
+/* One turn's share. Reports to the main thread at the end, and returns when to call again. */
+uint64_t retreat_continue(struct reactor *reactor);

@@ -1,0 +1,48 @@
+/* Output for many devices, or much for one: groups and files. */
+#include "script/fleet_ffi.h"
+#include "script/state.h"
+#include "wire/native.h"
+
+void script_join(struct script *script, uint32_t slot, const char *group, size_t size, bool joins) {
+    if (script_can_receive(script, slot))
+        session_send(script, session_at(script, slot),
+                     (struct message){.kind = MESSAGE_JOIN, .flags = joins}, slice_of(group, size));
+}
+
+void script_broadcast(struct script *script, const char *group, size_t group_size,
+                      const char *bytes, size_t size) {
+    struct buffer *payload = NULL;
+    buffer_append(&payload, slice_of(group, group_size));
+    buffer_append(&payload, slice_of(bytes, size));
+    struct message head = {.kind = MESSAGE_BROADCAST, .type = (uint16_t)group_size};
+    for (unsigned i = 0; i < script->host->bus->reactor_count; i++)
+        script->host->send(script->host, bus_reactor(i), &head, buffer_slice(payload));
+    buffer_release(&payload);
+}
+
+const char *script_notification(struct script *script, uint16_t type, bool has_body, size_t *size) {
+    buffer_clear(script->scratch);
+    struct slice body = buffer_slice(has_body ? script->vm->packed : NULL);
+    native_append(&script->scratch, &(struct native_frame){.type = type, .body = body});
+    *size = buffer_size(script->scratch);
+    return (const char *)buffer_slice(script->scratch).bytes;
+}
+
+void script_flush(struct script *script, uint32_t slot) {
+    session_post(script, session_at(script, slot), (struct message){.kind = MESSAGE_FLUSH});
+}
+
+void script_open_file(struct script *script, uint32_t slot, const char *name, uint32_t ticket) {
+    struct script_host *host = script->host;
+    buffer_clear(script->scratch);
+    buffer_printf(&script->scratch, "%s/%s",
+                  session_listener(script, session_at(script, slot))->files, name);
+    struct message call = {
+        .kind = MESSAGE_OPEN_FILE, .type = (uint16_t)host->address, .number = ticket};
+    host->send(host, BUS_MAIN, &call, buffer_slice(script->scratch));
+}
+
+void script_close_file(struct script *script, const void *file) {
+    struct message close = {.kind = MESSAGE_CLOSE_FILE, .pointer = file};
+    script->host->send(script->host, BUS_MAIN, &close, (struct slice){0});
+}

@@ -1,0 +1,70 @@
+/* Commands from a script's side: those that it is given, and those that it gives. */
+#include "bus/command.h"
+#include "script/fleet_ffi.h"
+#include "script/state.h"
+
+static void answer(struct script *script, struct command *command, enum outcome outcome,
+                   struct slice payload) {
+    struct message head = outcome_head(command->ticket, outcome);
+    script->host->send(script->host, command->caller, &head, payload);
+    command_release(command);
+}
+
+struct command *script_take_command(struct script *script) {
+    struct command *command = (struct command *)script->message->pointer;
+    const char *fault = vm_unpack(script->vm, command->call, command->size);
+    if (!fault)
+        return command;
+    buffer_clear(script->scratch);
+    outcome_pack_error(&script->scratch, "bad_body", fault);
+    answer(script, command, OUTCOME_FAILED, buffer_slice(script->scratch));
+    return NULL;
+}
+
+double script_command_deadline(const struct command *command) {
+    return (double)command->deadline;
+}
+
+bool script_command_may_write(struct script *script, struct command *command) {
+    return command_was_written(command) ||
+           (script->host->now(script->host) < command->deadline && command_may_write(command));
+}
+
+bool script_command_was_written(struct command *command) {
+    return command_was_written(command);
+}
+
+void script_answer_command(struct script *script, struct command *command, int outcome) {
+    answer(script, command, (enum outcome)outcome, buffer_slice(script->vm->packed));
+}
+
+int script_max_commands(struct script *script, uint32_t slot) {
+    return (int)session_listener(script, session_at(script, slot))->max_commands;
+}
+
+struct command *script_begin_command(struct script *script, const char *id, size_t id_size,
+                                     const char *name, size_t name_size, double deadline,
+                                     uint32_t ticket) {
+    struct script_host *host = script->host;
+    struct command_call call = {
+        .id = slice_of(id, id_size),
+        .name = slice_of(name, name_size),
+        .arguments = buffer_slice(script->vm->packed),
+        .deadline = (uint64_t)deadline,
+        .caller = host->address,
+        .ticket = ticket,
+    };
+    struct message head;
+    struct command *command = command_begin(host->bus->registry, &call, &head);
+    if (command)
+        host->send(host, bus_worker(host->bus, head.handle.worker), &head, (struct slice){0});
+    return command;
+}
+
+bool script_end_command(struct command *command) {
+    return command_end(command);
+}
+
+const char *script_outcome(struct script *script) {
+    return vm_unpack(script->vm, script->message->payload, script->message->size);
+}

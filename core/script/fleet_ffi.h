@@ -1,0 +1,63 @@
+/* What scripts do beyond their own connection, as Lua calls it: presence, commands, groups, and
+ * calls to other threads. Both C and the FFI read this file, so it is plain declarations. */
+#pragma once
+
+#include "script/ffi.h"
+
+#pragma GCC visibility push(default)
+
+struct command;
+
+/* Puts a device online behind a connection. Returns its session, or 0 if the connection has ended
+ * and another has the id. */
+double script_register(struct script *script, uint32_t slot, const char *id, size_t id_size,
+                       const char *tenant, size_t tenant_size, bool attached);
+
+/* See `registry_ending`, and with `final`, `registry_logout`. */
+void script_unregister(struct script *script, const char *id, size_t id_size, double session,
+                       const char *reason, bool final);
+
+bool script_is_registered(struct script *script, const char *id, size_t id_size, double session);
+
+/* The current JOB_COMMAND's. It reads its [id, name, arguments] onto the tape, and is then Lua's to
+ * answer. NULL if the arguments are too deep, and then it was answered. */
+struct command *script_take_command(struct script *script);
+
+double script_command_deadline(const struct command *command);
+bool script_command_may_write(struct script *script, struct command *command);
+bool script_command_was_written(struct command *command);
+
+/* Sends the outcome, with the value from `vm_pack`, and lets go of the command. */
+void script_answer_command(struct script *script, struct command *command, int outcome);
+
+int script_max_commands(struct script *script, uint32_t slot);
+
+/* Sends a command with the arguments from `vm_pack`. NULL if the device is offline. */
+struct command *script_begin_command(struct script *script, const char *id, size_t id_size,
+                                     const char *name, size_t name_size, double deadline,
+                                     uint32_t ticket);
+
+/* Returns whether it wrote to the device. */
+bool script_end_command(struct command *command);
+
+/* Reads the current JOB_OUTCOME's payload onto the tape. Returns NULL, or the fault. */
+const char *script_outcome(struct script *script);
+
+void script_join(struct script *script, uint32_t slot, const char *group, size_t size, bool joins);
+
+/* Writes `bytes` to every member of the group. */
+void script_broadcast(struct script *script, const char *group, size_t group_size,
+                      const char *bytes, size_t size);
+
+/* A notification with the body from `vm_pack`, or none, as it goes on the wire. Valid until the
+ * next call. */
+const char *script_notification(struct script *script, uint16_t type, bool has_body, size_t *size);
+
+/* Asks for a JOB_FLUSHED. */
+void script_flush(struct script *script, uint32_t slot);
+
+/* A call whose outcome is the address of a `struct file`. `name` is in the listener's `files`. */
+void script_open_file(struct script *script, uint32_t slot, const char *name, uint32_t ticket);
+void script_close_file(struct script *script, const void *file);
+
+#pragma GCC visibility pop

@@ -1,0 +1,38 @@
+/* Devices coming and going, from a script's side. */
+#include "script/fleet_ffi.h"
+#include "script/state.h"
+
+/* A device's events reach the store from here, and its presence through the registry. */
+static struct registry *registry_in_order(struct script *script) {
+    script->host->flush(script->host, BUS_STORE);
+    return script->host->bus->registry;
+}
+
+double script_register(struct script *script, uint32_t slot, const char *id, size_t id_size,
+                       const char *tenant, size_t tenant_size, bool attached) {
+    const struct session *session = session_at(script, slot);
+    struct presence presence = {.handle = session->handle,
+                                .peer = session->peer,
+                                .listener = session->listener,
+                                .attached = attached};
+    struct message close = {.kind = MESSAGE_CLOSE, .type = REASON_REPLACED};
+    enum registry_login result =
+        registry_login(registry_in_order(script), slice_of(id, id_size),
+                       slice_of(tenant, tenant_size), &presence, session->ended, &close.handle);
+    if (result == REGISTRY_REPLACED)
+        script->host->send(script->host, bus_reactor(close.handle.reactor), &close,
+                           (struct slice){0});
+    return (double)presence.session;
+}
+
+void script_unregister(struct script *script, const char *id, size_t id_size, double session,
+                       const char *reason, bool final) {
+    (final ? registry_logout : registry_ending)(registry_in_order(script), slice_of(id, id_size),
+                                                (uint64_t)session, reason);
+}
+
+bool script_is_registered(struct script *script, const char *id, size_t id_size, double session) {
+    struct presence found;
+    return registry_find(script->host->bus->registry, slice_of(id, id_size), &found) &&
+           found.session == (uint64_t)session;
+}

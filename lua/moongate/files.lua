@@ -1,0 +1,118 @@
+-- `conn:send_file`. Every transfer of a file reads one shared copy of it, and goes on only when the
+-- socket has taken all before, so a slow device ties up a few chunks and never the file.
+local calls = require "moongate.calls"
+local errors = require "moongate.errors"
+local ffi = require "ffi"
+local link = require "moongate.link"
+local native = require "moongate.native"
+local requests = require "moongate.requests"
+local scheduler = require "moongate.scheduler"
+local values = require "moongate.values"
+
+local C, script = native.C, native.script
+
+local WINDOW = 32 * 1024
+
+local files = {}
+
+--- The transfers that wait for their connection's output to be taken.
+---@type table<moongate.Connection, moongate.Task[]>
+local flushing = {}
+
+---@alias moongate.ChunkBody fun(bytes: string, offset: integer, size: integer): any
+
+---@type moongate.ChunkBody
+function files.usual_body(bytes, offset, size)
+  return { offset = offset, size = size, data = values.bin(bytes) }
+end
+
+--- Whether a name stays inside the folder, even if a device chose it.
+---@param name any
+---@return boolean
+function files.is_name(name)
+  return type(name) == "string" and name:find("^[^/%z][^%z]*$") ~= nil
+    and not ("/" .. name .. "/"):find("/%.%./")
+end
+
+--- The output was taken, or the connection has ended.
+---@param conn moongate.Connection
+function files.on_flushed(conn)
+  for _, task in ipairs(flushing[conn] or {}) do
+    scheduler.wake(task)
+  end
+  flushing[conn] = nil
+end
+
+--- `write_timeout` bounds this wait, so `handler_timeout` does not have to.
+---@param conn moongate.Connection
+local function await_flush(conn)
+  scheduler.check_can_wait("conn:send_file")
+  if not C.script_can_send(script, link.slot(conn)) then
+    error(requests.closed())
+  elseif not flushing[conn] then
+    flushing[conn] = {}
+    C.script_flush(script, link.slot(conn))
+  end
+  table.insert(flushing[conn], scheduler.task())
+  scheduler.wait(math.huge, true)
+end
+
+---@param address number|ffi.cdata*
+local function release(address)
+  C.script_close_file(script, ffi.cast("const void *", ffi.cast("uintptr_t", address)))
+end
+
+---@param conn moongate.Connection
+---@param name string
+---@return { bytes: ffi.cdata*, size: ffi.cdata* }
+---@return function close
+local function open(conn, name)
+  local ticket = calls.ticket()
+  C.script_open_file(script, link.slot(conn), name, ticket)
+  local address, err = calls.await(ticket, math.huge, release)
+  if err then
+    error(err)
+  end
+  local file = ffi.cast("const struct file *", ffi.cast("uintptr_t", address)) --[[@as any]]
+  local function close()
+    if address then
+      release(address)
+      address = nil
+    end
+  end
+  scheduler.finally(close)
+  return file, close
+end
+
+---@param conn moongate.Connection
+---@param name string
+---@param offset integer
+---@param chunk integer
+---@param send fun(bytes: string, offset: integer, size: integer)
+---@return integer size
+function files.send(conn, name, offset, chunk, send)
+  if not C.script_can_send(script, link.slot(conn)) then
+    error(requests.closed())
+  end
+  local file, close = open(conn, name)
+  local size = tonumber(file.size) --[[@as integer]]
+  if not values.is_integer(offset, 0, size) then
+    error(errors.refusal("bad_offset", ("the offset must be from 0 to %d"):format(size)))
+  end
+  repeat
+    local stop = math.min(offset + WINDOW, size)
+    while offset < stop do
+      local length = math.min(chunk, size - offset)
+      send(ffi.string(file.bytes + offset, length), offset, size)
+      offset = offset + length
+    end
+    await_flush(conn)
+  until offset == size
+  close()
+  if not C.script_can_send(script, link.slot(conn)) then
+    error(requests.closed())
+  end
+  return size
+end
+
+return files

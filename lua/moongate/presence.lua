@@ -1,0 +1,133 @@
+-- The devices behind a connection: the one that logged in, and those attached to it.
+local core = require "moongate.core"
+local errors = require "moongate.errors"
+local link = require "moongate.link"
+local native = require "moongate.native"
+local values = require "moongate.values"
+
+local C, script = native.C, native.script
+
+local ID_LIMIT, ATTACHED_LIMIT = 256, 4096
+
+local presence = { ID_RULE = "an id is UTF-8 text of 1 to 256 bytes, with no control characters" }
+
+--- A further device behind a connection.
+---@class moongate.Device
+---@field id string
+---@field session number
+---@field conn moongate.Connection
+---@field state table Plain data that survives reloads.
+local Device = {}
+Device.__index = Device
+
+presence.Device = Device
+
+---@type table<moongate.Connection, { count: integer, by_id: table<string, moongate.Device> }>
+local attached = {}
+
+--- The reasons of connections that have ended and not yet left.
+---@type table<moongate.Connection, string>
+local ended = {}
+
+--- The id that a script means, or nil if it is none. An integer stands for its digits.
+---@param id any
+---@return string?
+function presence.id_of(id)
+  if values.is_integer(id, 0, 2 ^ 53) or values.is_wide(id) then
+    return values.text(id)
+  end
+  local sound = type(id) == "string" and #id > 0 and #id <= ID_LIMIT and not id:find("%c")
+  return sound and core.is_utf8(id) and id or nil
+end
+
+---@param device moongate.Connection|moongate.Device
+---@param reason string
+---@param final boolean
+local function unregister(device, reason, final)
+  if device.id then
+    C.script_unregister(script, device.id, #device.id, device.session, reason, final)
+  end
+end
+
+---@param conn moongate.Connection
+---@param device moongate.Connection|moongate.Device
+local function register(conn, device)
+  local id, tenant = device.id, conn.tenant or ""
+  local slot, behind = link.slot(conn), device ~= conn
+  rawset(device, "session", C.script_register(script, slot, id, #id, tenant, #tenant, behind))
+  if ended[conn] then
+    unregister(device, ended[conn], false)
+  end
+end
+
+--- Puts a connection online under its `id`.
+---@param conn moongate.Connection
+function presence.login(conn)
+  local twin = presence.find(conn, conn.id)
+  if twin then
+    twin:detach()
+  end
+  register(conn, conn)
+end
+
+---@param conn moongate.Connection
+---@param id string
+---@return moongate.Device?
+function presence.find(conn, id)
+  return attached[conn] and attached[conn].by_id[id]
+end
+
+---@param conn moongate.Connection
+---@param id string
+---@return moongate.Device
+function presence.attach(conn, id)
+  local device = presence.find(conn, id)
+  if not device then
+    local all = attached[conn] or { count = 0, by_id = {} }
+    if all.count == ATTACHED_LIMIT then
+      error(errors.failure("busy", "4096 devices are attached to this connection"))
+    end
+    device = setmetatable({ id = id, conn = conn, state = {}, session = 0 }, Device)
+    attached[conn], all.by_id[id], all.count = all, device, all.count + 1
+    register(conn, device)
+  elseif not ended[conn] and not C.script_is_registered(script, id, #id, device.session) then
+    register(conn, device) -- it was kicked, or seen elsewhere meanwhile
+  end
+  return device
+end
+
+--- Takes the device offline, and leaves its connection open.
+---@param reason string? For the `offline` event; "detached" by default.
+function Device:detach(reason)
+  local all = attached[self.conn]
+  if all and all.by_id[self.id] == self then
+    all.by_id[self.id], all.count = nil, all.count - 1
+    unregister(self, tostring(reason or "detached"), true)
+  end
+end
+
+---@param conn moongate.Connection
+---@param final boolean
+local function unregister_all(conn, final)
+  for _, device in pairs(attached[conn] and attached[conn].by_id or {}) do
+    unregister(device, ended[conn], final)
+  end
+  unregister(conn, ended[conn], final)
+end
+
+--- Nothing more will arrive, so the connection's devices can no longer be reached.
+---@param conn moongate.Connection
+---@param reason string
+function presence.ending(conn, reason)
+  ended[conn] = reason
+  unregister_all(conn, false)
+end
+
+--- Their last events are out, so they go offline.
+---@param conn moongate.Connection
+function presence.leave(conn)
+  unregister_all(conn, true)
+  attached[conn], ended[conn] = nil, nil
+end
+
+return presence
