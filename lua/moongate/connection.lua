@@ -31,12 +31,17 @@ local Connection = {}
 --- `state` and `peer` are made on first use, so that an idle connection is one small table.
 local meta = {}
 
+--- These are kept under numbers, since `__newindex` guards only the keys that a table lacks.
+local READ_ONLY = { id = 3, tenant = 4, peer = 5 }
+
 ---@param conn moongate.Connection
 function meta.__index(conn, key)
   if key == "state" then
     return rawset(conn, key, {})[key]
-  elseif key == "peer" then
+  elseif key == "peer" and link.slot(conn) ~= 0 then
     return ffi.string(C.script_peer(script, link.slot(conn)))
+  elseif READ_ONLY[key] then
+    return rawget(conn, READ_ONLY[key])
   end
   return Connection[key]
 end
@@ -83,9 +88,9 @@ function Connection:login(id, options)
   elseif link.slot(self) == 0 then
     error(requests.closed())
   end
-  rawset(self, "id", name)
+  rawset(self, READ_ONLY.id, name)
   if tenant then
-    rawset(self, "tenant", tenant)
+    rawset(self, READ_ONLY.tenant, tenant)
   end
   C.script_logged_in(script, link.slot(self))
   presence.login(self)
@@ -252,7 +257,7 @@ end
 --- Parts the current job's connection from its slot. Scripts may keep the object.
 ---@param conn moongate.Connection
 function connection.forget(conn)
-  rawset(conn, "peer", conn.peer)
+  rawset(conn, READ_ONLY.peer, conn.peer)
   link.by_slot[link.slot(conn)] = nil
   conn[1] = 0
   C.script_forget(script, conn.id, conn.id and #conn.id or 0)
