@@ -5,6 +5,8 @@
 #include "base/log.h"
 #include "base/spelling.h"
 #include "vm/builder.h"
+#include "vm/bytes.h"
+#include "vm/crypto.h"
 #include "vm/embedded.h"
 #include "vm/instrument.h"
 #include "vm/lexer.h"
@@ -13,18 +15,12 @@
 
 enum { LOG_FIELD_LIMIT = 40 };
 
-static int push_and_release(lua_State *lua, struct buffer **text) {
-    vm_push_slice(lua, buffer_slice(*text));
-    buffer_release(text);
-    return 1;
-}
-
 static int core_declarations(lua_State *lua) {
     struct buffer *text = NULL;
     for (const struct embedded *file = EMBEDDED; file->path; file++)
         if (!strcmp(strrchr(file->path, '.'), ".h"))
             buffer_append(&text, slice_text(file->text));
-    return push_and_release(lua, &text);
+    return vm_return_buffer(lua, &text, NULL);
 }
 
 static int core_is_utf8(lua_State *lua) {
@@ -48,7 +44,7 @@ static int core_pcall(lua_State *lua) {
 static int core_instrument(lua_State *lua) {
     struct buffer *text = NULL;
     instrument(&text, vm_check_slice(lua, 1));
-    return push_and_release(lua, &text);
+    return vm_return_buffer(lua, &text, NULL);
 }
 
 static int core_required_names(lua_State *lua) {
@@ -80,23 +76,12 @@ static int core_nearest(lua_State *lua) {
     return 1;
 }
 
-static int convert(lua_State *lua, bool (*from)(struct buffer **, struct slice, struct error *)) {
-    struct buffer *out = NULL;
-    struct error error;
-    if (from(&out, vm_check_slice(lua, 1), &error))
-        return push_and_release(lua, &out);
-    buffer_release(&out);
-    lua_pushnil(lua);
-    lua_pushstring(lua, error.text);
-    return 2;
-}
-
 static int core_json_to_msgpack(lua_State *lua) {
-    return convert(lua, json_to_msgpack);
+    return vm_convert(lua, json_to_msgpack);
 }
 
 static int core_json_from_msgpack(lua_State *lua) {
-    return convert(lua, json_from_msgpack);
+    return vm_convert(lua, json_from_msgpack);
 }
 
 static int core_log_enabled(lua_State *lua) {
@@ -149,6 +134,8 @@ int bindings_open(lua_State *lua) {
         {0},
     };
     luaL_newlib(lua, FUNCTIONS);
+    bytes_register(lua);
+    crypto_register(lua);
     lua_pushlightuserdata(lua, vm_of(lua));
     lua_setfield(lua, -2, "vm");
     lua_pushlightuserdata(lua, NULL);

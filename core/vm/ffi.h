@@ -8,6 +8,7 @@
 
 #pragma GCC visibility push(default)
 
+struct crc;
 struct vm;
 
 /* The results of the last `vm_unpack` and `vm_pack`. */
@@ -32,6 +33,12 @@ bool vm_alarmed(struct vm *vm);
 
 /* Whether script code was stopped in this stretch. */
 bool vm_stopped(struct vm *vm);
+
+/* Writes twice `size` bytes to `text`. */
+void vm_hex(void *text, const uint8_t *bytes, size_t size);
+
+/* `crc` is from `core.crc`. */
+uint32_t vm_crc(const struct crc *crc, const uint8_t *bytes, size_t size);
 
 /* From the kernel. */
 uint32_t vm_random(void);

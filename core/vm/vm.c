@@ -80,6 +80,21 @@ void vm_rest(struct vm *vm) {
     lua_gc(vm->lua, LUA_GCSETPAUSE, 200 + (int)((size_t)GARBAGE_FLOOR * 100 / vm->guard.heap.used));
 }
 
+int vm_return_buffer(lua_State *lua, struct buffer **out, const char *fault) {
+    if (fault)
+        lua_pushnil(lua);
+    vm_push_slice(lua, fault ? slice_text(fault) : buffer_slice(*out));
+    buffer_release(out);
+    return fault ? 2 : 1;
+}
+
+int vm_convert(lua_State *lua, bool (*convert)(struct buffer **, struct slice, struct error *)) {
+    struct buffer *out = NULL;
+    struct error error;
+    bool done = convert(&out, vm_check_slice(lua, 1), &error);
+    return vm_return_buffer(lua, &out, done ? NULL : error.text);
+}
+
 const struct vm_results *vm_results(struct vm *vm) {
     return &vm->results;
 }

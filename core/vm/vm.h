@@ -32,6 +32,12 @@ bool vm_call(struct vm *vm, int arguments, int results, struct error *error);
 /* To call when no Lua is running: gives back the codec's buffers and paces the collector. */
 void vm_rest(struct vm *vm);
 
+/* Ends a C function with the content of `out`, or with nil and the fault. Releases `out`. */
+int vm_return_buffer(lua_State *lua, struct buffer **out, const char *fault);
+
+/* A whole C function that converts its one argument, and returns as `vm_return_buffer` does. */
+int vm_convert(lua_State *lua, bool (*convert)(struct buffer **, struct slice, struct error *));
+
 static inline struct vm *vm_of(lua_State *lua) {
     void *heap;
     lua_getallocf(lua, &heap);

@@ -4,12 +4,12 @@
 #include <fenv.h>
 #include <float.h>
 #include <inttypes.h>
-#include <openssl/evp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <yajl/yajl_gen.h>
 #include <yajl/yajl_parse.h>
 
+#include "wire/base64.h"
 #include "wire/pack.h"
 
 /* msgpack puts a count before the items and JSON has none, so the heads are merged in last. */
@@ -221,8 +221,8 @@ static void write_text(yajl_gen json, struct slice text) {
 }
 
 static void write_base64(yajl_gen json, struct slice bytes) {
-    struct buffer *text = buffer_acquire((bytes.size + 2) / 3 * 4 + 1);
-    text->end = (size_t)EVP_EncodeBlock(text->bytes, bytes.bytes, (int)bytes.size);
+    struct buffer *text = NULL;
+    base64_encode(&text, bytes);
     write_text(json, buffer_slice(text));
     buffer_release(&text);
 }

@@ -1,11 +1,17 @@
 -- `require "moongate"`: what scripts call `gw`.
 local answers = require "moongate.answers"
+local calendar = require "moongate.calendar"
+local checksum = require "moongate.checksum"
 local codec = require "moongate.codec"
 local commands = require "moongate.commands"
+local crypto = require "moongate.crypto"
+local encodings = require "moongate.encodings"
 local errors = require "moongate.errors"
 local groups = require "moongate.groups"
 local link = require "moongate.link"
 local log = require "moongate.log"
+local packing = require "moongate.packing"
+local parts = require "moongate.parts"
 local protocol = require "moongate.protocol"
 local reader = require "moongate.reader"
 local scheduler = require "moongate.scheduler"
@@ -25,6 +31,20 @@ local gw = {
   msgpack = codec.msgpack,
   json = codec.json,
   reader = reader.new,
+  pack = packing.pack,
+  unpack = packing.unpack,
+  hex = encodings.hex,
+  base64 = encodings.base64,
+  gbk = encodings.gbk,
+  charset = encodings.charset,
+  crc = checksum.crc,
+  digest = crypto.digest,
+  hmac = crypto.hmac,
+  aes = crypto.aes,
+  same_secret = crypto.same_secret,
+  random_bytes = crypto.random_bytes,
+  time = calendar,
+  join_parts = parts.join,
   log = log.for_scripts(function()
     return link.describe(answers.connection())
   end),

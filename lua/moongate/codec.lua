@@ -75,8 +75,8 @@ end
 ---@param text string|moongate.Bin
 ---@return any
 function codec.json.decode(text)
-  local msgpack, fault = core.json_to_msgpack(values.bytes("gw.json.decode", text))
-  return codec.msgpack.decode(msgpack or error(errors.failure("bad_body", fault --[[@as string]])))
+  text = values.bytes("gw.json.decode", text)
+  return codec.msgpack.decode(errors.or_bad_body(core.json_to_msgpack(text)))
 end
 
 return codec

@@ -28,6 +28,14 @@ function errors.failure(code, message)
   return setmetatable({ code = code, message = message }, Failure)
 end
 
+--- The result of a decoder in C, or its fault raised as `bad_body`.
+---@param result string?
+---@param fault string?
+---@return string
+function errors.or_bad_body(result, fault)
+  return result or error(errors.failure("bad_body", fault --[[@as string]]))
+end
+
 --- An answer that a script chose.
 ---@param code string
 ---@param message string

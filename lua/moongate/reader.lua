@@ -2,6 +2,7 @@
 --
 -- Fields are loaded with `string.byte`, which compiles to plain loads, is quick in the interpreter
 -- too, and stays inside the string whatever a script does to the reader.
+local encodings = require "moongate.encodings"
 local errors = require "moongate.errors"
 local ffi = require "ffi"
 local values = require "moongate.values"
@@ -135,7 +136,7 @@ end
 ---@param size integer
 ---@return string
 function Reader:hex(size)
-  return (self:bytes(size):gsub(".", function(c) return bit.tohex(byte(c), 2) end))
+  return (encodings.hex.encode(self:bytes(size)))
 end
 
 --- `size` bytes of BCD as digits, leading zeros kept. Raises on a half byte over 9.
@@ -148,6 +149,17 @@ function Reader:bcd(size)
     error(errors.failure("bad_body", ("%s at offset %d is not BCD"):format(digits, self.at)))
   end
   return digits
+end
+
+--- One byte of BCD as a number from 0 to 99. Raises on a half byte over 9.
+---@return integer
+function Reader:bcd8()
+  local value = self:u8()
+  if value > 0x99 or bit.band(value, 0xf) > 9 then
+    self.at = self.at - 1
+    self:bcd(1) -- for its error
+  end
+  return value - 6 * arshift(value, 4)
 end
 
 --- An unsigned byte. Like every number below, it raises if its bytes are not there.
@@ -259,8 +271,7 @@ end
 --- Unsigned, 8 bytes, big-endian.
 ---@return moongate.Integer
 function Reader:u64be()
-  local r = self:sub(8)
-  return widen(r:u32be(), r:u32be())
+  return self:uint(8)
 end
 
 --- Unsigned, 8 bytes, little-endian.
@@ -272,8 +283,7 @@ end
 --- Signed, 8 bytes, big-endian.
 ---@return moongate.Integer
 function Reader:i64be()
-  local r = self:sub(8)
-  return widen(r:i32be(), r:u32be())
+  return self:int(8)
 end
 
 --- Signed, 8 bytes, little-endian.

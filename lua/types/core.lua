@@ -6,9 +6,16 @@
 ---@class moongate.core
 ---@field vm lightuserdata
 ---@field null lightuserdata
+---@field base64_decode fun(text: string): string?, string?
+---@field base64_encode fun(bytes: string): string
 ---@field builder fun(array: table, map: table, leaf: fun(index: integer): any): fun(): any
 ---@field declarations fun(): string The headers written for the FFI.
+---@field cipher fun(name: string, encrypt: boolean, padding: boolean, ...): string?, string?
+---@field crc fun(name_or_width: string|integer, ...): userdata?, string?
+---@field digest fun(algorithm: string, bytes: string, key: string?): string?, string?
 ---@field enforce fun() Raises if script code must stop.
+---@field equal fun(a: string, b: string): boolean
+---@field hex_decode fun(text: string): string?, string?
 ---@field instrument fun(source: string): string
 ---@field is_utf8 fun(text: string): boolean
 ---@field json_from_msgpack fun(msgpack: string): string?, string?
@@ -17,6 +24,8 @@
 ---@field log_enabled fun(level: moongate.LogLevel): boolean
 ---@field nearest fun(typed: string, names: string[]): string?
 ---@field pcall fun(fn: function, ...): boolean, any The JIT cannot inline `fn` through this one.
+---@field random fun(size: integer): string
+---@field recode fun(charset: string, input: string, encode: boolean): string?, string?
 ---@field required_names fun(source: string): string[]
 local core = {}
 

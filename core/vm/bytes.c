@@ -1,0 +1,73 @@
+#include "vm/bytes.h"
+
+#include "vm/vm.h"
+#include "wire/base64.h"
+#include "wire/charset.h"
+#include "wire/crc.h"
+#include "wire/hex.h"
+
+void vm_hex(void *text, const uint8_t *bytes, size_t size) {
+    hex_encode(text, slice_of(bytes, size));
+}
+
+uint32_t vm_crc(const struct crc *crc, const uint8_t *bytes, size_t size) {
+    return crc_of(crc, slice_of(bytes, size));
+}
+
+static int core_hex_decode(lua_State *lua) {
+    return vm_convert(lua, hex_decode);
+}
+
+static int core_base64_decode(lua_State *lua) {
+    return vm_convert(lua, base64_decode);
+}
+
+static int core_base64_encode(lua_State *lua) {
+    struct buffer *text = NULL;
+    base64_encode(&text, vm_check_slice(lua, 1));
+    return vm_return_buffer(lua, &text, NULL);
+}
+
+static int core_recode(lua_State *lua) {
+    const char *charset = luaL_checkstring(lua, 1);
+    struct slice input = vm_check_slice(lua, 2);
+    struct buffer *out = NULL;
+    struct error error;
+    bool done = lua_toboolean(lua, 3) ? charset_encode(&out, charset, input, &error)
+                                      : charset_decode(&out, charset, input, &error);
+    return vm_return_buffer(lua, &out, done ? NULL : error.text);
+}
+
+static uint32_t check_u32(lua_State *lua, int index) {
+    return (uint32_t)luaL_checkinteger(lua, index);
+}
+
+/* From a name, or from the parameters in the order of `struct crc_model`. */
+static int core_crc(lua_State *lua) {
+    struct crc crc;
+    struct error error;
+    bool made;
+    if (lua_type(lua, 1) == LUA_TSTRING) {
+        made = crc_by_name(&crc, lua_tostring(lua, 1), &error);
+    } else {
+        struct crc_model model = {check_u32(lua, 1),     check_u32(lua, 2),     check_u32(lua, 3),
+                                  lua_toboolean(lua, 4), lua_toboolean(lua, 5), check_u32(lua, 6)};
+        made = crc_by_model(&crc, model, &error);
+    }
+    if (!made)
+        return vm_return_buffer(lua, &(struct buffer *){NULL}, error.text);
+    *(struct crc *)lua_newuserdata(lua, sizeof crc) = crc;
+    return 1;
+}
+
+void bytes_register(lua_State *lua) {
+    static const luaL_Reg FUNCTIONS[] = {
+        {"base64_decode", core_base64_decode},
+        {"base64_encode", core_base64_encode},
+        {"crc", core_crc},
+        {"hex_decode", core_hex_decode},
+        {"recode", core_recode},
+        {0},
+    };
+    luaL_setfuncs(lua, FUNCTIONS, 0);
+}

@@ -1,0 +1,38 @@
+#include "wire/base64.h"
+
+#include <ctype.h>
+#include <openssl/evp.h>
+
+void base64_encode(struct buffer **out, struct slice bytes) {
+    uint8_t *text = buffer_reserve(out, (bytes.size + 2) / 3 * 4 + 1);
+    (*out)->end += (size_t)EVP_EncodeBlock(text, bytes.bytes, (int)bytes.size);
+}
+
+/* OpenSSL would read "=" in the middle as a digit, so it gets only digits. */
+static bool collect_digits(struct buffer **digits, struct slice text, struct error *error) {
+    bool padded = false;
+    for (size_t i = 0; i < text.size; i++) {
+        uint8_t letter = text.bytes[i] == '-' ? '+' : text.bytes[i] == '_' ? '/' : text.bytes[i];
+        if (letter == '=')
+            padded = true;
+        else if (!padded && (isalnum(letter) || letter == '+' || letter == '/'))
+            buffer_append(digits, slice_of(&letter, 1));
+        else if (!isspace(letter))
+            return error_set(error, "not base64: byte 0x%02x at offset %zu", text.bytes[i], i);
+    }
+    return buffer_size(*digits) % 4 != 1 || error_set(error, "not base64: it is cut short");
+}
+
+bool base64_decode(struct buffer **out, struct slice text, struct error *error) {
+    struct buffer *digits = NULL;
+    bool valid = collect_digits(&digits, text, error);
+    if (valid) {
+        size_t count = buffer_size(digits);
+        buffer_append(&digits, slice_of("==", -count % 4));
+        struct slice whole = buffer_slice(digits);
+        EVP_DecodeBlock(buffer_reserve(out, whole.size), whole.bytes, (int)whole.size);
+        (*out)->end += count * 3 / 4;
+    }
+    buffer_release(&digits);
+    return valid;
+}

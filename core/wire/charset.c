@@ -1,0 +1,53 @@
+#include "wire/charset.h"
+
+#include <errno.h>
+#include <iconv.h>
+
+enum { LONGEST_CHARACTER = 16 };
+
+static bool open_converter(iconv_t *converter, const char *to, const char *from,
+                           struct error *error) {
+    *converter = iconv_open(to, from);
+    return (intptr_t)*converter != -1 ||
+           error_set(error, "iconv cannot convert %s to %s", from, to);
+}
+
+/* Converts up to the first byte that it cannot, and returns the rest. Called with no bytes at all,
+ * it ends the shift state of a character set that has one. */
+static struct slice convert(struct buffer **out, iconv_t converter, struct slice input) {
+    char *next = (char *)input.bytes;
+    size_t result;
+    do {
+        char *start = (char *)buffer_reserve(out, input.size + LONGEST_CHARACTER), *end = start;
+        size_t room = buffer_room(*out);
+        result = iconv(converter, &next, &input.size, &end, &room);
+        (*out)->end += (size_t)(end - start);
+    } while (result == (size_t)-1 && errno == E2BIG);
+    return slice_of(next, input.size);
+}
+
+bool charset_decode(struct buffer **out, const char *charset, struct slice bytes,
+                    struct error *error) {
+    iconv_t converter;
+    if (!open_converter(&converter, "UTF-8", charset, error))
+        return false;
+    while ((bytes = convert(out, converter, bytes)).size) {
+        buffer_append(out, slice_text("\uFFFD"));
+        bytes = slice_skip(bytes, 1);
+    }
+    convert(out, converter, (struct slice){0});
+    iconv_close(converter);
+    return true;
+}
+
+bool charset_encode(struct buffer **out, const char *charset, struct slice text,
+                    struct error *error) {
+    iconv_t converter;
+    if (!open_converter(&converter, charset, "UTF-8", error))
+        return false;
+    size_t left = convert(out, converter, text).size;
+    convert(out, converter, (struct slice){0});
+    iconv_close(converter);
+    return !left || error_set(error, "the character at offset %zu is not UTF-8, or not in %s",
+                              text.size - left, charset);
+}
