@@ -40,6 +40,12 @@ enum message_kind {
     MESSAGE_ONLINE,
     MESSAGE_OFFLINE,
 
+    /* Reading the store: see event.h. */
+    MESSAGE_READ_EVENTS,
+    MESSAGE_EVENTS,
+    MESSAGE_CONFIRM,
+    MESSAGE_SET_ASIDE,
+
     /* To the main thread. */
     MESSAGE_RELOAD,     /* a call. flags: 1 to force it */
     MESSAGE_SHUT_DOWN,  /* starts a drain, as SIGTERM does */

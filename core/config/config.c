@@ -9,9 +9,7 @@
 enum { LOAD_MEMORY = 256 << 20 };
 
 const struct option_table *const OPTION_TABLES[] = {
-    &GATEWAY_OPTIONS,
-    &LISTENER_OPTIONS,
-    NULL,
+    &GATEWAY_OPTIONS, &LISTENER_OPTIONS, &STORE_OPTIONS, &SINK_OPTIONS, NULL,
 };
 
 #define EACH_TABLE(table)                                                                          \

@@ -52,6 +52,18 @@ struct listener_config {
     size_t login_type_count;
 };
 
+struct store_config {
+    struct config_block block;
+    uint32_t retention; /* seconds */
+    uint32_t max_queued_commands;
+    uint64_t max_size, max_queue, error_budget;
+};
+
+struct sink_config {
+    struct config_block block;
+    bool pull;
+};
+
 struct config_source {
     const char *path;
     struct slice text;
@@ -63,6 +75,9 @@ struct config {
     struct gateway_config gateway;
     struct listener_config *listeners;
     size_t listener_count;
+    struct store_config store;
+    struct sink_config *sinks;
+    size_t sink_count;
 };
 
 /* Reads and checks the file, but not the scripts that it names. NULL on failure. */

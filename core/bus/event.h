@@ -1,0 +1,92 @@
+/* Events, and how other threads read them from the store.
+ *
+ * A sink's round: MESSAGE_READ_EVENTS, deliver the MESSAGE_EVENTS that answers it, then
+ * MESSAGE_CONFIRM. It may read ahead of what it has confirmed. The store takes one sender's
+ * messages in order, and answers reads until it is stopped. */
+#pragma once
+
+#include "bus/message.h"
+
+enum { TOPIC_LIMIT = 255, NO_SINK = -1 };
+
+/* A place in one store's events, which are numbered from 1 without gaps: just after that number.
+ * An event's id is the cursor just after it. */
+struct cursor {
+    uint64_t store; /* random, and never 0 */
+    uint64_t number;
+};
+
+struct cursor_text {
+    char text[40]; /* hexadecimal digits and one hyphen */
+};
+
+struct cursor_text cursor_format(struct cursor cursor);
+bool cursor_parse(struct cursor *cursor, struct slice text);
+
+struct event {
+    struct cursor id;
+    uint64_t time;       /* when it was stored, in Unix milliseconds */
+    struct slice device; /* empty for a connection that has not logged in */
+    struct slice topic;
+    struct slice data;  /* one msgpack value that JSON can hold */
+    struct slice cause; /* only among a sink's events that were set aside */
+};
+
+/* Appends {id, time, device, topic, data}. */
+void event_to_json(struct buffer **out, const struct event *event);
+
+/* The payload of MESSAGE_READ_EVENTS, a call (see outcome.h) that MESSAGE_EVENTS answers. */
+struct event_query {
+    /* Zeroed: after what `sink` has confirmed, or with NO_SINK from the oldest event. */
+    struct cursor after;
+    int sink;            /* an index into the config's sinks, or NO_SINK */
+    bool confirms;       /* also confirms `after` for that sink */
+    bool newest;         /* instead of `after`: from `limit` events before the end */
+    bool set_aside;      /* reads what that sink has set aside, and never waits */
+    uint32_t limit;      /* events. 0 asks only for the page's numbers */
+    uint32_t byte_limit; /* of their data; one event always fits. 0 or too much means 1 MiB */
+    uint32_t wait_ms;    /* for a first event, after which the page is empty */
+    char device[257], topic[TOPIC_LIMIT + 1]; /* only these, unless empty */
+};
+
+enum page_result {
+    PAGE_OK,
+    PAGE_TRIMMED, /* events just after the cursor are gone; never so for a sink's own cursor */
+    PAGE_FOREIGN, /* the cursor is another store's, or is past this one's end */
+    PAGE_FAILED,  /* the disk could not be read: try again later */
+};
+
+/* The payload of MESSAGE_EVENTS, whose `number` is the ticket. */
+struct event_page {
+    enum page_result result;
+    uint32_t count;
+    struct cursor next; /* where to read on; with PAGE_TRIMMED, just before the oldest event */
+    uint64_t newest;    /* the number of the store's last event */
+    uint64_t lag;       /* events that the query's sink has not confirmed */
+    uint8_t events[];
+};
+
+/* Walks a page: `for (struct slice rest = page_events(payload); page_take(&rest, &event);)`. The
+ * event points into the payload. */
+static inline struct slice page_events(struct slice payload) {
+    return slice_skip(payload, sizeof(struct event_page));
+}
+
+bool page_take(struct slice *rest, struct event *event);
+void page_append(struct buffer **page, const struct event *event);
+
+static inline struct message read_events_head(unsigned caller, uint64_t ticket) {
+    return (struct message){
+        .kind = MESSAGE_READ_EVENTS, .type = (uint16_t)caller, .number = ticket};
+}
+
+/* The sink is done with every event up to this number. No answer, and no payload. */
+static inline struct message confirm_head(size_t sink, uint64_t number) {
+    return (struct message){.kind = MESSAGE_CONFIRM, .type = (uint16_t)sink, .number = number};
+}
+
+/* The sink can never take this event: the store logs, counts and keeps it. Send it before the
+ * CONFIRM that passes the event. No answer. The payload is the cause, as text. */
+static inline struct message set_aside_head(size_t sink, uint64_t number) {
+    return (struct message){.kind = MESSAGE_SET_ASIDE, .type = (uint16_t)sink, .number = number};
+}
