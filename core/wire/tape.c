@@ -89,10 +89,11 @@ static inline int add_ext(struct reader *reader, const char *at, uint32_t size, 
 #define on_nil(reader, ref) add(reader, ref, (struct tape_item){.kind = TAPE_NIL})
 #define on_true(reader, ref) add(reader, ref, (struct tape_item){TAPE_BOOL, .truth = true})
 #define on_false(reader, ref) add(reader, ref, (struct tape_item){TAPE_BOOL, .truth = false})
+/* For no bytes the parser may pass NULL, which memcpy and its like must not get. */
 #define on_str(reader, base, at, count, ref)                                                       \
-    add(reader, ref, (struct tape_item){TAPE_STR, .size = (count), .bytes = (at)})
+    add(reader, ref, (struct tape_item){TAPE_STR, .size = (count), .bytes = (count) ? (at) : ""})
 #define on_bin(reader, base, at, count, ref)                                                       \
-    add(reader, ref, (struct tape_item){TAPE_BIN, .size = (count), .bytes = (at)})
+    add(reader, ref, (struct tape_item){TAPE_BIN, .size = (count), .bytes = (count) ? (at) : ""})
 #define on_ext(reader, base, at, count, ref) add_ext(reader, at, count, ref)
 #define on_array_item(reader, array, item) note_array_item(*(array), item)
 #define on_map_item(reader, map, key, value) check_key(key)

@@ -145,3 +145,12 @@ TEST(tape_stays_within_damaged_input) {
     assert_in_range(refused, 1, rounds - 1);
     buffer_release(&input);
 }
+
+TEST(tape_gives_empty_strings_a_pointer) {
+    struct tape tape = {0};
+    assert_null(tape_read(&tape, BYTES("\xa0")));
+    assert_non_null(tape.items->bytes);
+    assert_null(tape_read(&tape, BYTES("\xc4\0")));
+    assert_non_null(tape.items->bytes);
+    tape_release(&tape);
+}
