@@ -30,9 +30,7 @@ local Connection = {}
 
 --- `state` and `peer` are made on first use, so that an idle connection is one small table.
 local meta = {}
-
---- These are kept under numbers, since `__newindex` guards only the keys that a table lacks.
-local READ_ONLY = { id = 3, tenant = 4, peer = 5 }
+local READ_ONLY = link.READ_ONLY
 
 ---@param conn moongate.Connection
 function meta.__index(conn, key)

@@ -3,6 +3,9 @@ local protocol = require "moongate.protocol"
 
 --- A connection object is `{ slot, listener }`. Slot 0 means closed, in the C core too.
 local link = {
+  --- These are kept under numbers, since `__newindex` guards only the keys that a table lacks.
+  READ_ONLY = { id = 3, session = 4, tenant = 5, peer = 6 },
+
   ---@type table<integer, moongate.Connection>
   by_slot = {},
 

@@ -54,7 +54,8 @@ end
 local function register(conn, device)
   local id, tenant = device.id, conn.tenant or ""
   local slot, behind = link.slot(conn), device ~= conn
-  rawset(device, "session", C.script_register(script, slot, id, #id, tenant, #tenant, behind))
+  local field = behind and "session" or link.READ_ONLY.session
+  rawset(device, field, C.script_register(script, slot, id, #id, tenant, #tenant, behind))
   if ended[conn] then
     unregister(device, ended[conn], false)
   end

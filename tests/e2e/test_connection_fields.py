@@ -3,7 +3,7 @@ import pytest
 from harness.gateway import LOGIN, WORK
 
 
-@pytest.mark.parametrize("field", ["id", "tenant", "peer"])
+@pytest.mark.parametrize("field", ["id", "session", "tenant", "peer"])
 def test_a_script_cannot_overwrite_who_a_connection_is(gateway, field):
     gateway.start("""
         p.on[LOGIN] = function(conn) conn:login(7, { tenant = "acme" }) end
