@@ -27,7 +27,7 @@ static void resize(struct heap *heap, struct held *held, size_t size) {
     assert_filled(held, size < held->size ? size : held->size);
     held->size = size;
     held->fill = (uint8_t)test_random();
-    if (size)
+    if (held->bytes)
         memset(held->bytes, held->fill, size);
 }
 
