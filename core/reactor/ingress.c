@@ -36,8 +36,9 @@ static void deliver(struct connection *conn, const struct listener_config *liste
     lane_post(conn, head, frame->body);
 }
 
-/* Delivers the whole frames in `input`, and returns the rest. */
-static struct slice take_frames(struct connection *conn, struct slice input) {
+/* Delivers the whole frames in `input`, and returns the rest. With `admitted`, the first header
+ * has passed before, and a reload that lowered `max_frame` since must not cut its frame. */
+static struct slice take_frames(struct connection *conn, struct slice input, bool admitted) {
     static const enum reason FAULTS[] = {
         [NATIVE_BAD_MAGIC] = REASON_BAD_MAGIC,       [NATIVE_BAD_VERSION] = REASON_BAD_VERSION,
         [NATIVE_BAD_FLAGS] = REASON_BAD_FLAGS,       [NATIVE_TOO_SHORT] = REASON_BAD_LENGTH,
@@ -47,7 +48,8 @@ static struct slice take_frames(struct connection *conn, struct slice input) {
     size_t size = input.size;
     while (input.size && conn->stage == STAGE_OPEN) {
         struct native_frame frame;
-        enum native_result result = native_take(&input, listener->max_frame, &frame);
+        size_t limit = admitted && input.size == size ? SIZE_MAX : listener->max_frame;
+        enum native_result result = native_take(&input, limit, &frame);
         if (result == NATIVE_PARTIAL)
             break;
         if (result == NATIVE_WHOLE)
@@ -63,10 +65,11 @@ static struct slice take_frames(struct connection *conn, struct slice input) {
 /* An unfinished frame takes memory for the bytes that came, not for the length that it claims. */
 static void take_bytes(struct connection *conn, struct slice bytes) {
     if (!conn->partial) {
-        buffer_append(&conn->partial, take_frames(conn, bytes));
+        buffer_append(&conn->partial, take_frames(conn, bytes, false));
     } else {
+        bool admitted = buffer_size(conn->partial) >= NATIVE_HEADER;
         buffer_append(&conn->partial, bytes);
-        struct slice held = buffer_slice(conn->partial), rest = take_frames(conn, held);
+        struct slice held = buffer_slice(conn->partial), rest = take_frames(conn, held, admitted);
         if (rest.size < held.size) {
             struct buffer *spent = conn->partial;
             conn->partial = NULL;
