@@ -14,7 +14,7 @@
 
 #define TICK_SIGNAL SIGRTMIN
 
-enum { COLLECTION_GAP_MS = 1000 };
+enum { COLLECTION_GAP_MS = 1000, USUAL_STEP_MULTIPLIER = 200 };
 
 static bool in_script(lua_State *lua, lua_Debug *frame) {
     lua_getinfo(lua, "Sl", frame);
@@ -46,9 +46,20 @@ static void on_tick(int signal, siginfo_t *info, void *context) {
         arm_hook(guard);
 }
 
+/* Compiled code may loop many times before its next check, and double a string each time. But it
+ * goes back to the interpreter, and so to the hook, when the collector needs to end its marking.
+ * These two calls only store numbers, which make the collector's next step get that far. */
+static void hurry_collector(struct guard *guard) {
+    guard->hurried_at = guard->heap.used;
+    lua_gc(guard->lua, LUA_GCRESTART, 0);
+    lua_gc(guard->lua, LUA_GCSETSTEPMUL, 0);
+}
+
 static void on_excess(struct heap *heap) {
     struct guard *guard = CONTAINER_OF(heap, struct guard, heap);
     guard->over_memory = true;
+    if (heap->used > guard->hurried_at + heap->limit / 8)
+        hurry_collector(guard);
     arm_hook(guard);
 }
 
@@ -63,6 +74,8 @@ static bool make_room(struct guard *guard, lua_State *lua) {
         bool roomy = guard->heap.used <= guard->heap.limit / 8 * 7;
         guard->futile_collections = roomy ? 0 : guard->futile_collections + 1;
     }
+    lua_gc(lua, LUA_GCSETSTEPMUL, USUAL_STEP_MULTIPLIER);
+    guard->hurried_at = guard->heap.used;
     guard->over_memory = false;
     return guard->futile_collections == 0;
 }

@@ -25,6 +25,7 @@ struct guard {
     uint32_t cpu_ms;
     atomic_uint ticks; /* of the timer, in this stretch; more than GUARD_TICKS is too many */
     bool over_memory;
+    size_t hurried_at; /* the heap's size when the collector was last hurried or run */
     unsigned futile_collections;
     uint64_t collected_at;
     char verdict[256]; /* why this stretch was stopped, or empty */
