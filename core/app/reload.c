@@ -3,6 +3,7 @@
 #include "app/app.h"
 #include "app/drain.h"
 #include "base/log.h"
+#include "base/metrics.h"
 #include "bus/outcome.h"
 #include "script/script.h"
 
@@ -17,6 +18,7 @@ struct config *app_load(const char *path, struct error *error) {
 /* `failure` is NULL if all went well. */
 static void conclude(struct app *app, const char *failure) {
     struct buffer *payload = NULL;
+    metric_add(METRIC_RELOADS + (failure != NULL), 1);
     if (failure) {
         LOG(LOG_ERROR, "reload failed; nothing was changed", log_text("error", failure));
         outcome_pack_error(&payload, "reload_failed", failure);

@@ -15,3 +15,19 @@ static inline uint64_t clock_ns(void) {
 static inline uint64_t clock_ms(void) {
     return clock_ns() / 1000000;
 }
+
+static inline uint64_t clock_us(void) {
+    return clock_ns() / 1000;
+}
+
+/* Microseconds that wrap, for short intervals. Never 0. */
+static inline uint32_t clock_stamp(void) {
+    return (uint32_t)clock_us() | 1;
+}
+
+/* The wall clock, which can jump. */
+static inline uint64_t clock_unix_us(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/log_format.h"
+#include "base/metrics.h"
 #include "base/thread.h"
 
 enum { QUEUE_LIMIT = 4 << 20, SAMPLERS = 1021, LINES_PER_SECOND = 10, STOP_PATIENCE_S = 1 };
@@ -73,6 +74,7 @@ static bool enqueue(struct slice text) {
     bool running = writer.running;
     if (running && buffer_size(writer.queue) + text.size > QUEUE_LIMIT) {
         writer.dropped++;
+        metric_add(METRIC_LOG_DROPS, 1);
     } else if (running) {
         buffer_append(&writer.queue, text);
         pthread_cond_signal(&writer.changed);

@@ -12,11 +12,13 @@
 enum message_kind {
     /* To a worker's script, from any thread. */
     MESSAGE_COMMAND, /* pointer: a struct command */
+    MESSAGE_TAP,     /* from the admin server, also to reactors: see taps.h */
     MESSAGE_OUTCOME, /* also to any other thread that made a call: see outcome.h */
 
     /* Reactor to worker, for the script. */
     MESSAGE_OPEN,    /* type: the listener. Payload: the peer's struct address */
-    MESSAGE_FRAME,   /* flags, type, number: the frame's. Payload: its body */
+    MESSAGE_FRAME,   /* flags, type: the frame's. Payload: its body. number: its sequence, and
+ above that the clock_stamp of its read if it is sampled */
     MESSAGE_IDLE,    /* type: enum idle_kind */
     MESSAGE_DRAINED, /* answers PROBE once output is at the low watermark */
     MESSAGE_FLUSHED, /* answers FLUSH once no output waits. flags: 1 if the socket is gone */
@@ -34,7 +36,12 @@ enum message_kind {
     MESSAGE_LOGIN_OVER, /* a frame with MESSAGE_LOGIN_FRAME was handled */
     MESSAGE_SET_IDLE,   /* number: milliseconds */
     MESSAGE_CLOSE,      /* type: enum reason. Payload: the script's own name for it, if any */
+    MESSAGE_TAPPED,     /* type: the bits of taps. flags: 1 to clear them */
+    MESSAGE_TIMED, /* number: the clock_stamps of a frame's read and its end. type: its weight */
     MESSAGE_DONE,
+
+    /* To the admin server. type: the bits of taps. number: Unix microseconds. Payload: a record. */
+    MESSAGE_TRACE,
 
     /* Registry to store. Payload: struct presence_change. */
     MESSAGE_ONLINE,

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/index.h"
 #include "base/memory.h"
 #include "bus/mailbox.h"
@@ -71,9 +72,7 @@ void registry_announce_to(struct registry *registry, struct channel *channel) {
 }
 
 static uint64_t next_session(struct registry *registry) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    uint64_t micros = (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+    uint64_t micros = clock_unix_us();
     registry->last_session = micros > registry->last_session ? micros : registry->last_session + 1;
     return registry->last_session;
 }

@@ -5,11 +5,15 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "base/metrics.h"
 #include "base/thread.h"
 
 static void on_woke(struct ev_loop *ev, ev_check *watcher, int events) {
-    (void)ev, (void)events;
-    CONTAINER_OF(watcher, struct loop, woke)->now = clock_ms();
+    (void)events;
+    struct loop *loop = CONTAINER_OF(watcher, struct loop, woke);
+    loop->woke_us = clock_us();
+    loop->now = loop->woke_us / 1000;
+    metric_observe(METRIC_LOOP_EVENTS, ev_pending_count(ev), 1);
 }
 
 static void on_busy(struct ev_loop *ev, ev_idle *watcher, int events) {
@@ -24,6 +28,9 @@ static void on_sleeping(struct ev_loop *ev, ev_prepare *watcher, int events) {
     (void)events;
     struct loop *loop = CONTAINER_OF(watcher, struct loop, sleeping);
     uint64_t next = loop->turn(loop);
+    uint64_t busy = clock_us() - loop->woke_us;
+    metric_add(METRIC_BUSY, busy);
+    metric_observe(METRIC_LOOP_LAG, busy, 1);
     if (next <= loop->now) {
         ev_idle_start(ev, &loop->busy);
         return;
@@ -39,7 +46,7 @@ static void on_sleeping(struct ev_loop *ev, ev_prepare *watcher, int events) {
 }
 
 void loop_init(struct loop *loop, struct channel *inbox, loop_turn *turn) {
-    *loop = (struct loop){.now = clock_ms(), .turn = turn};
+    *loop = (struct loop){.now = clock_ms(), .turn = turn, .name = "main"};
     loop->ev = ev_loop_new(EVBACKEND_EPOLL | EVFLAG_NOENV);
     if (!loop->ev) {
         fprintf(stderr, "moongate: cannot make an event loop: %s\n", strerror(errno));
@@ -60,7 +67,10 @@ void loop_close(struct loop *loop) {
 }
 
 void loop_run(struct loop *loop) {
+    metrics_join(loop->name);
+    loop->woke_us = clock_us();
     ev_run(loop->ev, 0);
+    metrics_leave();
 }
 
 static void *run_thread(void *loop) {
@@ -69,6 +79,7 @@ static void *run_thread(void *loop) {
 }
 
 void loop_start(struct loop *loop, const char *name) {
+    snprintf(loop->name, sizeof loop->name, "%s", name);
     loop->thread = thread_start(name, run_thread, loop);
 }
 

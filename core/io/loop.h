@@ -15,8 +15,10 @@ typedef uint64_t loop_turn(struct loop *loop);
 struct loop {
     struct ev_loop *ev;
     uint64_t now; /* milliseconds, read when the loop woke */
+    uint64_t woke_us;
     loop_turn *turn;
     pthread_t thread;
+    char name[16];
 
     ev_check woke;
     ev_prepare sleeping;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/metrics.h"
 #include "io/loop.h"
 #include "io/socket.h"
 
@@ -47,9 +48,11 @@ static void admit(struct acceptor *acceptor, size_t index, int fd, const struct 
         LOG_SAMPLED("max_connections", LOG_WARN, "connection refused: max_connections is reached",
                     log_text("listener", config->block.name),
                     log_text("peer", address_format(peer).text));
+        metric_add(METRIC_ACCEPTS_REFUSED, 1);
         close(fd);
         return;
     }
+    metric_add(METRIC_ACCEPTS, 1);
     listener->connections++;
     struct message head = {
         .kind = MESSAGE_ACCEPTED, .type = (uint16_t)index, .number = (unsigned)fd};
@@ -72,6 +75,7 @@ static void on_connections(struct ev_loop *ev, ev_io *io, int events) {
         } else if (cause == EMFILE || cause == ENFILE || cause == ENOBUFS || cause == ENOMEM) {
             /* The listener stays readable, so going on would spin. */
             LOG_SAMPLED("accept", LOG_ERROR, "cannot accept", log_text("error", strerror(cause)));
+            metric_add(METRIC_ACCEPT_ERRORS, 1);
             acceptor->resting_until = acceptor->loop.now + REST_MS;
             watch(acceptor, false);
             return;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/metrics.h"
 #include "io/socket.h"
 #include "reactor/egress.h"
 #include "reactor/groups.h"
@@ -42,6 +43,10 @@ void connection_open(struct reactor *reactor, const struct message *accepted) {
     conn->handle = handle_new(reactor->id, worker, key);
     conn->listener = (uint8_t)accepted->type;
     conn->opened_at = reactor->loop.now;
+    memcpy(&conn->peer, accepted->payload, sizeof conn->peer);
+    conn->taps = taps_for_peer(&reactor->taps, &conn->peer);
+    metric_add(METRIC_CONNECTIONS_ACTIVE, 1);
+    metric_add(METRIC_CONNECTIONS_BEFORE_LOGIN, 1);
     ev_io_start(reactor->loop.ev, &conn->io);
     timeouts_open(conn);
     lane_post(conn, (struct message){.kind = MESSAGE_OPEN, .type = conn->listener},
@@ -64,8 +69,11 @@ void connection_watch(struct connection *conn) {
 void connection_pause(struct connection *conn, enum pause pause, bool on) {
     uint8_t pauses = (uint8_t)(on ? conn->pauses | pause : conn->pauses & ~pause);
     bool turns = !pauses != !conn->pauses;
+    if (pauses > conn->pauses)
+        metric_add(METRIC_PAUSES + (unsigned)__builtin_ctz(pause), 1);
     conn->pauses = pauses;
     if (turns) {
+        (pauses ? metric_add : metric_subtract)(METRIC_CONNECTIONS_PAUSED, 1);
         timeouts_pause_changed(conn);
         connection_watch(conn);
     }
@@ -76,6 +84,9 @@ static void end(struct connection *conn, enum reason reason, struct slice name, 
         return;
     conn->stage = STAGE_ENDING;
     conn->reason = (uint8_t)reason;
+    metric_add(METRIC_CLOSES + reason, 1);
+    metric_subtract(METRIC_CONNECTIONS_ACTIVE, 1);
+    metric_subtract(METRIC_CONNECTIONS_BEFORE_LOGIN, !conn->logged_in);
     list_remove(&conn->in_line);
     connection_watch(conn);
 
@@ -149,6 +160,7 @@ void connection_reap(struct reactor *reactor) {
         struct connection *conn = CONTAINER_OF(link, struct connection, in_line);
         struct message released = {.kind = MESSAGE_RELEASED, .type = conn->listener};
         outbox_post(&reactor->acceptor, &released, (struct slice){0});
+        metric_subtract(METRIC_CONNECTIONS_PAUSED, conn->pauses != 0);
         groups_leave_all(conn);
         buffer_release(&conn->partial);
         table_remove(&lane_of(conn)->connections, conn->handle.index);

@@ -6,6 +6,7 @@
 #include "reactor/connection.h"
 #include "reactor/lane.h"
 #include "reactor/timeouts.h"
+#include "reactor/watch.h"
 #include "wire/pack.h"
 
 enum { PART_LIMIT = 32, GATHER_LIMIT = 64 << 10 };
@@ -29,6 +30,8 @@ static void review(struct connection *conn) {
         conn->flush_asked = false;
         lane_post(conn, flushed, (struct slice){0});
     }
+    if (conn->sample_weight && !conn->output.size)
+        watch_flushed(conn);
     connection_advance(conn);
 }
 
@@ -51,9 +54,12 @@ static struct slice transmit(struct connection *conn, struct slice more) {
     if (of_waiting)
         chain_consume(&conn->output, of_waiting);
     more = slice_skip(more, (size_t)sent - of_waiting);
+    metric_add(METRIC_BYTES_WRITTEN, (size_t)sent);
+    metric_subtract(METRIC_OUTPUT_BYTES, of_waiting);
 
     bool was_blocked = conn->blocked;
     conn->blocked = conn->output.size || more.size;
+    metric_add(METRIC_SHORT_WRITES, conn->blocked);
     conn->wrote_turn = reactor_of(conn)->turn;
     if (sent || !was_blocked)
         timeouts_written(conn);
@@ -65,6 +71,7 @@ static struct slice transmit(struct connection *conn, struct slice more) {
 void egress_write(struct connection *conn, struct slice bytes) {
     if (!connection_has_socket(conn) || conn->stage >= STAGE_LINGERING)
         return;
+    watch_bytes(conn, "written", bytes);
     struct reactor *reactor = reactor_of(conn);
     const struct listener_config *listener = listener_of(conn);
     size_t total = conn->output.size + bytes.size;
@@ -79,12 +86,16 @@ void egress_write(struct connection *conn, struct slice bytes) {
     if (bytes.size && !conn->blocked && !conn->output.size)
         buffer_append(&reactor->gathered, slice_of(&conn->handle, sizeof conn->handle));
     chain_append(&conn->output, bytes);
+    metric_add(METRIC_OUTPUT_BYTES, bytes.size);
+    if (conn->blocked)
+        metric_observe(METRIC_CONNECTION_OUTPUT, conn->output.size, 1);
     review(conn);
 }
 
 void egress_frame(struct connection *conn, const struct native_frame *frame) {
     struct buffer *whole = NULL;
     native_append(&whole, frame);
+    metric_add(METRIC_FRAMES_WRITTEN, 1);
     egress_write(conn, buffer_slice(whole));
     buffer_release(&whole);
 }
@@ -128,6 +139,7 @@ void egress_await(struct connection *conn) {
 }
 
 void egress_discard(struct connection *conn) {
+    metric_subtract(METRIC_OUTPUT_BYTES, conn->output.size);
     chain_clear(&conn->output);
     conn->blocked = false;
     review(conn);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/metrics.h"
 #include "reactor/egress.h"
 
 enum { GROUPS_PER_CONNECTION = 256, MEMBERS_PER_TURN = 512 };
@@ -93,8 +94,10 @@ bool groups_continue(struct reactor *reactor) {
             return false;
         const struct membership *member = reactor->broadcast_next;
         reactor->broadcast_next = member_after(member->group, &member->link);
-        if (member->conn->stage == STAGE_OPEN)
-            egress_write(member->conn, reactor->broadcast);
+        if (member->conn->stage != STAGE_OPEN)
+            continue;
+        metric_add(METRIC_FRAMES_WRITTEN, 1);
+        egress_write(member->conn, reactor->broadcast);
     }
     return true;
 }

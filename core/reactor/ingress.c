@@ -5,6 +5,7 @@
 #include "reactor/egress.h"
 #include "reactor/lane.h"
 #include "reactor/timeouts.h"
+#include "reactor/watch.h"
 #include "wire/native.h"
 
 static bool is_login(const struct listener_config *listener, uint16_t type) {
@@ -16,6 +17,7 @@ static bool is_login(const struct listener_config *listener, uint16_t type) {
 
 static void deliver(struct connection *conn, const struct listener_config *listener,
                     struct native_frame *frame) {
+    metric_add(METRIC_FRAMES_READ, 1);
     if (frame->type == NATIVE_PING) {
         if (frame->flags & NATIVE_REQUEST) {
             frame->flags ^= NATIVE_REQUEST | NATIVE_RESPONSE;
@@ -26,7 +28,7 @@ static void deliver(struct connection *conn, const struct listener_config *liste
     struct message head = {.kind = MESSAGE_FRAME,
                            .flags = frame->flags,
                            .type = frame->type,
-                           .number = frame->sequence};
+                           .number = frame->sequence | watch_frame(reactor_of(conn))};
     if (!conn->logged_in && is_login(listener, frame->type) && !(frame->flags & NATIVE_RESPONSE)) {
         head.flags |= MESSAGE_LOGIN_FRAME;
         timeouts_login_pending(conn, +1);
@@ -86,8 +88,11 @@ void ingress_read(struct connection *conn) {
         return;
     uint8_t *scratch = reactor_of(conn)->scratch;
     ssize_t count = socket_read(conn->io.fd, scratch, READ_SIZE);
-    if (count > 0 && conn->stage == STAGE_OPEN) {
-        take_bytes(conn, slice_of(scratch, (size_t)count));
+    if (count > 0) {
+        metric_add(METRIC_BYTES_READ, (size_t)count);
+        watch_bytes(conn, "read", slice_of(scratch, (size_t)count));
+        if (conn->stage == STAGE_OPEN)
+            take_bytes(conn, slice_of(scratch, (size_t)count));
     } else if (count == 0) {
         conn->peer_finished = true;
         connection_end(conn, REASON_PEER_CLOSED, (struct slice){0});

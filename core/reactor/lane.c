@@ -1,6 +1,7 @@
 #include "reactor/lane.h"
 
 #include "base/memory.h"
+#include "base/metrics.h"
 #include "reactor/connection.h"
 #include "reactor/ingress.h"
 
@@ -40,12 +41,14 @@ void lane_flush(struct lane *lane) {
     struct message *mark = message_add(&lane->outbox.staged, &head, 0);
     mark->number = chain_footprint(&lane->outbox.staged);
     lane->in_flight += mark->number;
+    metric_add(METRIC_WORKER_QUEUE, mark->number);
     lane->sent++;
     outbox_flush(&lane->outbox);
 }
 
 void lane_credit(struct lane *lane, size_t footprint) {
     lane->in_flight -= footprint;
+    metric_subtract(METRIC_WORKER_QUEUE, footprint);
     lane->reached++;
     /* Those in line read here and now: left to the poller, the same ones would always win. */
     struct list *next = lane->line.next;

@@ -11,6 +11,7 @@
 #include "reactor/lane.h"
 #include "reactor/retreat.h"
 #include "reactor/timeouts.h"
+#include "reactor/watch.h"
 
 enum { MESSAGES_PER_TURN = 2048 };
 
@@ -57,7 +58,15 @@ static void obey_worker(struct connection *conn, const struct message *message) 
         connection_pause(conn, PAUSE_WORKER, message->flags);
         break;
     case MESSAGE_LOGGED_IN:
+        metric_subtract(METRIC_CONNECTIONS_BEFORE_LOGIN, conn->stage == STAGE_OPEN);
         conn->logged_in = true;
+        break;
+    case MESSAGE_TAPPED:
+        conn->taps =
+            (uint16_t)(message->flags ? conn->taps & ~message->type : conn->taps | message->type);
+        break;
+    case MESSAGE_TIMED:
+        watch_handled(conn, message);
         break;
     case MESSAGE_LOGIN_OVER:
         timeouts_login_pending(conn, -1);
@@ -91,6 +100,9 @@ static void obey(struct reactor *reactor, const struct message *message) {
         break;
     case MESSAGE_HALT:
         retreat_halt(reactor);
+        break;
+    case MESSAGE_TAP:
+        watch_tap(reactor, message);
         break;
     case MESSAGE_BROADCAST:
         groups_broadcast(reactor, message);
@@ -132,6 +144,7 @@ static uint64_t turn(struct loop *loop) {
     outbox_flush(&reactor->acceptor);
     for (unsigned i = 0; i < reactor->bus->worker_count; i++)
         lane_flush(&reactor->lanes[i]);
+    metric_set(METRIC_CONNECTIONS, reactor->connection_count);
     reactor->turn++;
     if (!emptied || !list_empty(&reactor->finished))
         return LOOP_AGAIN;

@@ -5,6 +5,7 @@
 #include "base/wheel.h"
 #include "bus/bus.h"
 #include "bus/reason.h"
+#include "bus/taps.h"
 #include "config/config.h"
 #include "io/loop.h"
 
@@ -43,6 +44,10 @@ struct reactor {
     struct slice broadcast;
     const struct membership *broadcast_next; /* NULL unless one is under way */
     unsigned broadcast_writes;               /* in this turn */
+
+    struct taps taps;
+    unsigned unsampled; /* frames since the last that was timed */
+    uint64_t sampled_at;
 
     struct wheel wheel;
     uint8_t scratch[READ_SIZE];
@@ -96,6 +101,10 @@ struct connection {
     uint32_t idle_ms, logins_pending;
     struct wheel_entry deadline;
     uint64_t opened_at;
+
+    uint32_t sample_read, sample_handled, sample_weight; /* while its answer waits */
+    struct address peer;
+    uint16_t taps;
 
     uint8_t listener, stage, pauses, reason;
     bool blocked : 1; /* the socket took only part of the output */

@@ -1,4 +1,5 @@
 /* Commands from a script's side: those that it is given, and those that it gives. */
+#include "base/metrics.h"
 #include "bus/command.h"
 #include "script/fleet_ffi.h"
 #include "script/state.h"
@@ -7,6 +8,7 @@ static void answer(struct script *script, struct command *command, enum outcome 
                    struct slice payload) {
     struct message head = outcome_head(command->ticket, outcome);
     script->host->send(script->host, command->caller, &head, payload);
+    metric_add(METRIC_COMMANDS + outcome, 1);
     command_release(command);
 }
 

@@ -28,14 +28,16 @@ enum job_kind {
     JOB_COMMAND, /* slot 0 if its connection is gone */
     JOB_OUTCOME, /* `number` is the ticket, and `type` the outcome */
     JOB_FLUSHED,
-    JOB_ALARM, /* `number` is the alarm */
+    JOB_COLLECT, /* the garbage collector's turn */
+    JOB_ALARM,   /* `number` is the alarm */
 };
 
 enum job_hold { HOLD_NONE, HOLD_SHARED, HOLD_EXCLUSIVE };
 
 struct job {
     uint32_t slot, number, size;
-    uint16_t type;
+    uint32_t read, started; /* clock stamps, if the frame is sampled */
+    uint16_t type, weight;
     uint8_t listener, kind, hold;
     bool is_request, is_error, is_login, is_late, logged_in;
 };

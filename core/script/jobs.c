@@ -2,17 +2,21 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/metrics.h"
+#include "script/observe.h"
 #include "script/output.h"
 #include "script/queue.h"
 #include "wire/deflate.h"
 
+enum { LONG_HANDLER_NS = 50 * 1000 * 1000 };
+
 enum source { SOURCE_ALARMS, SOURCE_PARKED, SOURCE_HOST, SOURCE_COUNT };
 
 /* Changes every few milliseconds, and costs a fifth of the exact clock. */
-static long coarse_clock(void) {
+static uint64_t coarse_clock(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return now.tv_nsec;
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
 static bool take_alarm(struct script *script) {
@@ -30,6 +34,7 @@ static bool open_session(struct script *script, const struct message *message) {
     *session = (struct session){
         .handle = message->handle, .listener = (uint8_t)message->type, .open = true};
     memcpy(&session->peer, message->payload, sizeof session->peer);
+    session->taps = taps_for_peer(&script->taps, &session->peer);
     return job_start(script, session, JOB_CONNECT, NULL);
 }
 
@@ -56,6 +61,10 @@ static bool accept_message(struct script *script, const struct message *message)
         return open_session(script, message);
     if (message->kind == MESSAGE_COMMAND)
         return start_command(script, message);
+    if (message->kind == MESSAGE_TAP) {
+        observe_tap(script, message);
+        return false;
+    }
     if (message->kind == MESSAGE_OUTCOME)
         return start_outcome(script, message);
     struct session *session = session_at(script, slot_of(script, message->handle));
@@ -118,14 +127,20 @@ struct job *script_job(struct script *script) {
 int script_next(struct script *script) {
     queue_finish(script);
     guard_begin(&script->vm->guard);
-    if (coarse_clock() != script->slice) {
+    uint64_t elapsed = coarse_clock() - script->slice;
+    if (elapsed) {
         script->out_of_time = true;
+        metric_add(METRIC_LONG_HANDLERS, elapsed >= LONG_HANDLER_NS);
         queue_yield(script, session_at(script, script->job.slot));
-    } else if (take_job(script)) {
-        return script->job.kind;
     }
-    script->job = (struct job){.kind = JOB_NONE};
-    return JOB_NONE;
+    if (!elapsed && vm_wants_collection(script->vm))
+        script->job = (struct job){.kind = JOB_COLLECT};
+    else if (elapsed || !take_job(script))
+        script->job = (struct job){.kind = JOB_NONE};
+    if (script->sample_slot && script->sample_slot != script->job.slot &&
+        script->job.kind != JOB_COLLECT)
+        observe_hand_over(script);
+    return script->job.kind;
 }
 
 const char *script_body(struct script *script) {

@@ -1,5 +1,6 @@
 #include "script/output.h"
 
+#include "base/metrics.h"
 #include "script/queue.h"
 #include "wire/deflate.h"
 
@@ -46,6 +47,7 @@ static const char *send_frame(struct script *script, uint32_t slot, struct nativ
     uint8_t *out = script->host->write(script->host, session->handle, size);
     native_put_head(out, &frame);
     memcpy(out + head, frame.body.bytes, frame.body.size);
+    metric_add(METRIC_FRAMES_WRITTEN, 1);
     count_output(script, session, size);
     return NULL;
 }

@@ -1,5 +1,6 @@
 /* Devices coming and going, from a script's side. */
 #include "script/fleet_ffi.h"
+#include "script/observe.h"
 #include "script/state.h"
 
 /* A device's events reach the store from here, and its presence through the registry. */
@@ -10,7 +11,7 @@ static struct registry *registry_in_order(struct script *script) {
 
 double script_register(struct script *script, uint32_t slot, const char *id, size_t id_size,
                        const char *tenant, size_t tenant_size, bool attached) {
-    const struct session *session = session_at(script, slot);
+    struct session *session = session_at(script, slot);
     struct presence presence = {.handle = session->handle,
                                 .peer = session->peer,
                                 .listener = session->listener,
@@ -22,6 +23,7 @@ double script_register(struct script *script, uint32_t slot, const char *id, siz
     if (result == REGISTRY_REPLACED)
         script->host->send(script->host, bus_reactor(close.handle.reactor), &close,
                            (struct slice){0});
+    observe_device(script, session, slice_of(id, id_size));
     return (double)presence.session;
 }
 

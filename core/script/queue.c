@@ -1,6 +1,8 @@
 #include "script/queue.h"
 
 #include "base/memory.h"
+#include "base/metrics.h"
+#include "script/observe.h"
 
 /* Handlers of one connection that `order_by` lets wait at the same time. */
 enum { SHARED_HOLD_LIMIT = 256 };
@@ -26,8 +28,14 @@ static bool start(struct script *script, struct session *session, const struct m
         return job_start(script, session, JOB_RETIRE, NULL);
     if (session->dropping)
         return false;
-    enum job_kind kind = message->flags & MESSAGE_UNMATCHED ? JOB_UNMATCHED : JOB_FRAME;
-    return job_start(script, session, kind, message);
+    if (message->flags & MESSAGE_UNMATCHED)
+        return job_start(script, session, JOB_UNMATCHED, message);
+    job_start(script, session, JOB_FRAME, message);
+    script->unsampled++;
+    script->job.read = (uint32_t)(message->number >> 32);
+    if (script->job.read)
+        observe_start(script);
+    return true;
 }
 
 void queue_review(struct script *script, struct session *session) {
@@ -48,7 +56,15 @@ void queue_review(struct script *script, struct session *session) {
 static void park(struct script *script, struct session *session, const struct message *head,
                  struct slice payload) {
     message_push(&session->parked, head, payload);
+    metric_add(METRIC_PARKED_FRAMES, 1);
+    metric_add(METRIC_PARKED_BYTES, payload.size);
     queue_review(script, session);
+}
+
+void queue_drop_first(struct session *session) {
+    metric_subtract(METRIC_PARKED_FRAMES, 1);
+    metric_subtract(METRIC_PARKED_BYTES, message_first(&session->parked)->size);
+    message_drop_first(&session->parked);
 }
 
 bool queue_offer(struct script *script, struct session *session, const struct message *message) {
@@ -71,7 +87,7 @@ bool queue_take_ready(struct script *script) {
             script->lender = session;
             return true;
         } else {
-            message_drop_first(&session->parked);
+            queue_drop_first(session);
         }
     }
     return false;
@@ -80,10 +96,12 @@ bool queue_take_ready(struct script *script) {
 void queue_finish(struct script *script) {
     struct job *job = &script->job;
     if (script->lender) {
-        message_drop_first(&script->lender->parked);
+        queue_drop_first(script->lender);
         queue_review(script, script->lender);
         script->lender = NULL;
     }
+    if (job->kind == JOB_FRAME && job->read)
+        observe_end(script);
     if (job->kind == JOB_NONE || !(job->hold || job->is_login))
         return;
     struct session *session = session_at(script, job->slot);

@@ -12,6 +12,8 @@ bool queue_offer(struct script *script, struct session *session, const struct me
  */
 bool queue_take_ready(struct script *script);
 
+void queue_drop_first(struct session *session);
+
 /* Gives up what the current job holds. */
 void queue_finish(struct script *script);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/metrics.h"
 #include "script/jobs.h"
 
 /* The scheduler's entry point stays at this place on the stack. */
@@ -142,6 +143,8 @@ uint64_t script_run(struct script *script) {
     call_runtime(script, 0);
     buffer_release(&script->scratch);
     vm_rest(script->vm);
+    metric_set(METRIC_LUA_MEMORY, script->vm->guard.heap.used);
+    metric_set(METRIC_WAITS, script->alarms.count);
     return script->out_of_time ? 0 : wheel_next(&script->wheel);
 }
 

@@ -1,6 +1,7 @@
 /* What Lua asks about a connection, and asks of its reactor. */
 #include "base/log.h"
 #include "bus/reason.h"
+#include "script/observe.h"
 #include "script/queue.h"
 
 bool script_can_send(struct script *script, uint32_t slot) {
@@ -73,8 +74,10 @@ void script_forget(struct script *script, const char *device, size_t device_size
         log_text("listener", session_listener(script, session)->block.name),
         log_number("reactor", session->handle.reactor), log_number("unsent", ending->unsent),
         log_number("lifetime_ms", ending->lifetime_ms));
+    observe_hand_over(script);
     session_post(script, session, (struct message){.kind = MESSAGE_DONE});
-    chain_clear(&session->parked);
+    while (session->parked.size)
+        queue_drop_first(session);
     list_remove(&session->ready);
     *session = (struct session){0};
     script->lender = NULL;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/wheel.h"
+#include "bus/taps.h"
 #include "script/ffi.h"
 #include "script/script.h"
 #include "vm/vm.h"
@@ -13,7 +14,7 @@ struct session {
     struct list ready;    /* linked while it waits for the worker, not for a handler */
     uint32_t held_bytes;  /* the frames of the handlers that are waiting */
     uint32_t unconfirmed; /* output since the last PROBE */
-    uint16_t holds, requests;
+    uint16_t holds, requests, taps;
     struct address peer;
     uint8_t listener;
     bool open : 1;
@@ -49,7 +50,11 @@ struct script {
     struct table alarms;
     struct wheel wheel;
 
-    long slice; /* the coarse clock when this run began */
+    struct taps taps;
+    uint32_t unsampled, sample_slot; /* frames since the last sample, and whose that is */
+    struct message sample;
+
+    uint64_t slice; /* the coarse clock when this run began */
     unsigned first_source;
     bool out_of_time;
 };

@@ -29,6 +29,12 @@ static int core_is_utf8(lua_State *lua) {
     return 1;
 }
 
+static int core_collect(lua_State *lua) {
+    struct vm *vm = vm_of(lua);
+    collector_step(&vm->collector, &vm->guard, lua);
+    return 0;
+}
+
 static int core_enforce(lua_State *lua) {
     guard_enforce(&vm_of(lua)->guard, lua);
     return 0;
@@ -120,6 +126,7 @@ static int core_log(lua_State *lua) {
 int bindings_open(lua_State *lua) {
     static const luaL_Reg FUNCTIONS[] = {
         {"builder", builder_new},
+        {"collect", core_collect},
         {"declarations", core_declarations},
         {"enforce", core_enforce},
         {"instrument", core_instrument},

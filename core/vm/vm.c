@@ -8,9 +8,6 @@
 #include "vm/embedded.h"
 #include "vm/serial.h"
 
-/* A cycle marks all live data, so a small heap is left to grow by at least this much. */
-enum { GARBAGE_FLOOR = 1 << 20 };
-
 static int load_embedded(lua_State *lua) {
     const struct embedded *file = lua_touserdata(lua, lua_upvalueindex(1));
     const char *name = lua_pushfstring(lua, "=%s", file->path + strlen("lua/"));
@@ -77,7 +74,6 @@ bool vm_call(struct vm *vm, int arguments, int results, struct error *error) {
 void vm_rest(struct vm *vm) {
     tape_release(&vm->tape);
     buffer_release(&vm->packed);
-    lua_gc(vm->lua, LUA_GCSETPAUSE, 200 + (int)((size_t)GARBAGE_FLOOR * 100 / vm->guard.heap.used));
 }
 
 int vm_return_buffer(lua_State *lua, struct buffer **out, const char *fault) {

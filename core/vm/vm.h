@@ -4,6 +4,7 @@
 #include <lauxlib.h>
 
 #include "base/error.h"
+#include "vm/collector.h"
 #include "vm/ffi.h"
 #include "vm/guard.h"
 #include "wire/shape.h"
@@ -13,6 +14,7 @@ enum { VM_LOAD_CPU_MS = 2000 };
 
 struct vm {
     struct guard guard;
+    struct collector collector;
     lua_State *lua;
     struct vm_results results;
     struct tape tape;
@@ -29,7 +31,7 @@ void vm_push(struct vm *vm, const char *module, const char *name);
 /* Calls like `lua_pcall`. On failure nothing is left on the stack. */
 bool vm_call(struct vm *vm, int arguments, int results, struct error *error);
 
-/* To call when no Lua is running: gives back the codec's buffers and paces the collector. */
+/* To call when no Lua is running: gives back the codec's buffers. */
 void vm_rest(struct vm *vm);
 
 /* Ends a C function with the content of `out`, or with nil and the fault. Releases `out`. */
@@ -37,6 +39,11 @@ int vm_return_buffer(lua_State *lua, struct buffer **out, const char *fault);
 
 /* A whole C function that converts its one argument, and returns as `vm_return_buffer` does. */
 int vm_convert(lua_State *lua, bool (*convert)(struct buffer **, struct slice, struct error *));
+
+/* Whether Lua should call `core.collect`. */
+static inline bool vm_wants_collection(const struct vm *vm) {
+    return vm->guard.heap.used >= vm->collector.due_at;
+}
 
 static inline struct vm *vm_of(lua_State *lua) {
     void *heap;

@@ -145,9 +145,8 @@ struct worker *worker_start(struct bus *bus, const struct config *config, unsign
     worker->outboxes = bus_outboxes(bus);
     loop_init(&worker->loop, worker->inbox.channel, turn);
 
-    char name[24];
-    snprintf(name, sizeof name, "worker-%u", id);
-    worker->loop.thread = thread_start(name, run, worker);
+    snprintf(worker->loop.name, sizeof worker->loop.name, "worker-%u", id % 256);
+    worker->loop.thread = thread_start(worker->loop.name, run, worker);
     if (config->gateway.pin_threads)
         thread_pin(worker->loop.thread, bus->reactor_count + id);
     return worker;

@@ -7,6 +7,7 @@ local link = require "moongate.link"
 local log = require "moongate.log"
 local native = require "moongate.native"
 local scheduler = require "moongate.scheduler"
+local trace = require "moongate.trace"
 
 local C, script, job = native.C, native.script, native.job
 
@@ -49,6 +50,20 @@ local function describe_job()
   return fields
 end
 
+--- Counts, traces and logs a job that ended in an error.
+---@param level moongate.LogLevel
+---@param message string
+---@param fields table<string, any> With the `code` that the device gets.
+---@param sampling_key string
+local function note(level, message, fields, sampling_key)
+  C.script_count_refusal(fields.code)
+  log.write(level, message, fields, sampling_key)
+  local conn = answers.connection()
+  if conn and trace.watches(conn) then
+    trace.record(conn, "error", fields)
+  end
+end
+
 --- Answers with an error that is no fault of the script's.
 ---@param err moongate.Error
 function answers.refuse(err)
@@ -56,7 +71,7 @@ function answers.refuse(err)
   local fields = describe_job()
   fields.code, fields.error = err.code, err.message
   local message = job.kind == C.JOB_COMMAND and "command refused" or "frame refused"
-  log.write("info", message, fields, "refused " .. err.code)
+  note("info", message, fields, "refused " .. err.code)
 end
 
 ---@param err any
@@ -70,7 +85,8 @@ local function report(err, fiber)
   local fields = describe_job()
   fields.error, fields.traceback = errors.located(err, place), errors.traceback(fiber)
   local expected = errors.kind(err) and err.code ~= "internal"
-  log.write(expected and "warn" or "error", "script error", fields, "error " .. (place or ""))
+  fields.code = expected and err.code or "internal"
+  note(expected and "warn" or "error", "script error", fields, "error " .. (place or ""))
   return fields.error
 end
 

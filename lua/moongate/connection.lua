@@ -12,6 +12,7 @@ local protocol = require "moongate.protocol"
 local requests = require "moongate.requests"
 local scheduler = require "moongate.scheduler"
 local timers = require "moongate.timers"
+local trace = require "moongate.trace"
 local values = require "moongate.values"
 
 local C, script = native.C, native.script
@@ -92,6 +93,7 @@ function Connection:login(id, options)
   end
   C.script_logged_in(script, link.slot(self))
   presence.login(self)
+  trace.frame(self, "login")
   link.logging_in[self] = true
   scheduler.finally(function()
     link.logging_in[self] = nil
@@ -129,6 +131,7 @@ function Connection:send(frame_type, body)
   if fault ~= nil then
     error(errors.failure("internal", ffi.string(fault)))
   end
+  trace.frame(self, "notification", frame_type, nil, body)
   return true
 end
 

@@ -3,6 +3,7 @@ local answers = require "moongate.answers"
 local calls = require "moongate.calls"
 local commands = require "moongate.commands"
 local connection = require "moongate.connection"
+local core = require "moongate.core"
 local errors = require "moongate.errors"
 local ffi = require "ffi"
 local files = require "moongate.files"
@@ -15,6 +16,7 @@ local requests = require "moongate.requests"
 local scheduler = require "moongate.scheduler"
 local shapes = require "moongate.shapes"
 local timers = require "moongate.timers"
+local trace = require "moongate.trace"
 local turns = require "moongate.turns"
 
 local C, script, job = native.C, native.script, native.job
@@ -47,6 +49,7 @@ local function on_frame()
     return answers.refuse(refusal)
   end
   local body = shapes.build()
+  trace.frame(conn, "frame", frame_type, job.is_request and job.number or nil, body)
 
   -- A login is never overtaken: what follows it depends on how it ends.
   if running.order_by and not (running.logins and running.logins[frame_type]) then
@@ -61,6 +64,7 @@ local function on_frame()
   local result = running.around(conn, frame_type, body)
   scheduler.check_not_stopped()
   if job.is_request then
+    trace.frame(conn, "response", frame_type, job.number, result)
     answers.respond(result)
   end
 end
@@ -82,6 +86,7 @@ end
 
 local function on_connect()
   local conn = connection.open(job.slot, job.listener)
+  trace.frame(conn, "open")
   if link.protocol(conn).script.on_connect then
     local accepted = false
     scheduler.finally(function()
@@ -98,7 +103,9 @@ local function on_reply()
   local conn = by_slot[job.slot]
   if requests.deliver(conn) then
     return
-  elseif link.protocol(conn).script.on_unmatched then
+  end
+  trace.frame(conn, "unmatched", job.type, job.number)
+  if link.protocol(conn).script.on_unmatched then
     C.script_requeue(script)
   else
     log.write("debug", "a reply that nobody awaits was dropped", link.describe(conn), "unmatched")
@@ -154,6 +161,9 @@ end
 
 local function on_close()
   local conn, reason = by_slot[job.slot], ffi.string(C.script_reason(script))
+  if trace.watches(conn) then
+    trace.record(conn, "close", { reason = reason })
+  end
   connection.forget(conn)
   files.on_flushed(conn)
   scheduler.finally(function()
@@ -175,6 +185,7 @@ local OTHER_JOBS = {
   [C.JOB_FLUSHED] = function()
     files.on_flushed(by_slot[job.slot])
   end,
+  [C.JOB_COLLECT] = core.collect,
   [C.JOB_ALARM] = scheduler.on_alarm,
   [C.JOB_RELOAD] = function()
     call_hook("on_reload", by_slot[job.slot])

@@ -7,6 +7,7 @@ local link = require "moongate.link"
 local native = require "moongate.native"
 local scheduler = require "moongate.scheduler"
 local shapes = require "moongate.shapes"
+local trace = require "moongate.trace"
 
 local C, script, job = native.C, native.script, native.job
 
@@ -63,6 +64,7 @@ function requests.send(conn, frame_type, body, timeout)
     error(errors.failure("internal", ffi.string(fault)))
   end
 
+  trace.frame(conn, "request", frame_type, sequence, body)
   local task = scheduler.task()
   awaited[conn] = awaited[conn] or {}
   awaited[conn][sequence] = { task = task, type = frame_type }
@@ -105,7 +107,9 @@ function requests.deliver(conn)
     return false
   end
   forget(conn, job.number)
-  scheduler.wake(request.task, read_reply())
+  local outcome = read_reply()
+  trace.frame(conn, "reply", job.type, job.number, outcome.err or outcome.body)
+  scheduler.wake(request.task, outcome)
   return true
 end
 

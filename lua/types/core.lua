@@ -9,6 +9,7 @@
 ---@field base64_decode fun(text: string): string?, string?
 ---@field base64_encode fun(bytes: string): string
 ---@field builder fun(array: table, map: table, leaf: fun(index: integer): any): fun(): any
+---@field collect fun() One step of the garbage collector.
 ---@field declarations fun(): string The headers written for the FFI.
 ---@field cipher fun(name: string, encrypt: boolean, padding: boolean, ...): string?, string?
 ---@field crc fun(name_or_width: string|integer, ...): userdata?, string?

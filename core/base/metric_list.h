@@ -1,0 +1,46 @@
+/* Every metric: its constant, form, name and help, and for BY_LABEL the label and a NULL-ended
+ * array of its values, which only the admin server resolves. A name that ends in `_total` is a
+ * counter, and one with `_seconds` is kept in microseconds. */
+#pragma once
+
+// clang-format off
+#define METRICS(X) \
+    X(CONNECTIONS, BY_THREAD, "connections", "Connections that a reactor holds") \
+    X(CONNECTIONS_ACTIVE, TOTAL, "connections_active", "Connections that are not closing") \
+    X(CONNECTIONS_BEFORE_LOGIN, TOTAL, "connections_before_login", "Active connections that have not logged in") \
+    X(CONNECTIONS_PAUSED, TOTAL, "connections_paused", "Connections that are not being read") \
+    X(ACCEPTS, TOTAL, "accepts_total", "Connections accepted") \
+    X(ACCEPTS_REFUSED, TOTAL, "accepts_refused_total", "Connections closed at once for max_connections") \
+    X(ACCEPT_ERRORS, TOTAL, "accept_errors_total", "Times that accepting stopped for lack of descriptors or memory") \
+    X(CLOSES, BY_LABEL, "closes_total", "Connections closed", "reason", REASON_NAMES) \
+    \
+    X(BYTES_READ, TOTAL, "read_bytes_total", "Bytes read from devices") \
+    X(BYTES_WRITTEN, TOTAL, "written_bytes_total", "Bytes written to devices") \
+    X(FRAMES_READ, TOTAL, "frames_read_total", "Whole frames read") \
+    X(FRAMES_WRITTEN, TOTAL, "frames_written_total", "Frames queued for devices") \
+    X(SHORT_WRITES, TOTAL, "short_writes_total", "Writes that a socket took only part of") \
+    X(PAUSES, BY_LABEL, "pauses_total", "Times that reading paused: for a full worker, the input watermark or the high watermark", "cause", PAUSE_NAMES) \
+    X(REFUSALS, BY_LABEL, "refusals_total", "Frames and commands that ended in an error", "code", REFUSAL_NAMES) \
+    X(COMMANDS, BY_LABEL, "commands_total", "Commands that reached a worker", "outcome", OUTCOME_NAMES) \
+    \
+    X(WORKER_QUEUE, BY_THREAD, "worker_queue_bytes", "What a reactor has sent that its workers have not reached") \
+    X(PARKED_FRAMES, TOTAL, "parked_frames", "Frames queued behind a waiting handler") \
+    X(PARKED_BYTES, TOTAL, "parked_bytes", "The size of the parked frames") \
+    X(OUTPUT_BYTES, TOTAL, "output_bytes", "Output that waits for sockets") \
+    X(WAITS, TOTAL, "waits", "Handlers that are waiting, and timers that are set") \
+    \
+    X(LUA_MEMORY, BY_THREAD, "lua_memory_bytes", "A worker's Lua heap") \
+    X(LUA_COLLECTION, BY_THREAD, "lua_collection_seconds_total", "Time that a worker collected garbage between handlers") \
+    X(LONG_HANDLERS, TOTAL, "long_handlers_total", "Times that one handler held its worker for 50 ms or more") \
+    X(BUSY, BY_THREAD, "busy_seconds_total", "Time that a thread's loop was not asleep") \
+    X(RELOADS, BY_LABEL, "reloads_total", "Reloads", "result", RESULT_NAMES) \
+    X(LOG_DROPS, TOTAL, "log_lines_dropped_total", "Log lines lost to a slow standard error") \
+    \
+    X(LOOP_LAG, HISTOGRAM, "loop_lag_seconds", "The length of a loop's turn, which a new event may have to wait") \
+    X(LOOP_EVENTS, HISTOGRAM, "loop_events", "Events in one turn of a loop") \
+    X(QUEUE_WAIT, HISTOGRAM, "queue_wait_seconds", "From reading a frame to the start of its handler; sampled") \
+    X(HANDLER_TIME, HISTOGRAM, "handler_seconds", "From a handler's start to its end, waits included; sampled") \
+    X(WRITE_WAIT, HISTOGRAM, "write_wait_seconds", "From a handler's end until the socket took its output; sampled") \
+    X(END_TO_END, HISTOGRAM, "end_to_end_seconds", "From reading a frame until the socket took its answer; sampled") \
+    X(CONNECTION_OUTPUT, HISTOGRAM, "connection_output_bytes", "A connection's waiting output, each time that more had to wait")
+// clang-format on

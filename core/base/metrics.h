@@ -1,0 +1,65 @@
+/* Each thread counts in memory of its own, with no lock and no atomic operation; a reader adds the
+ * threads up. What is counted is in metric_list.h. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/metric_list.h"
+
+/* A histogram's bucket n counts the values up to 2^n. The last takes the rest, and the sum follows.
+ */
+enum { METRIC_BUCKETS = 28, METRIC_LABEL_LIMIT = 48, METRIC_SCRIPT_LIMIT = 256 };
+
+/* The values that a metric of each form takes. */
+enum {
+    METRIC_WIDTH_TOTAL = 1,
+    METRIC_WIDTH_BY_THREAD = 1,
+    METRIC_WIDTH_BY_LABEL = METRIC_LABEL_LIMIT,
+    METRIC_WIDTH_HISTOGRAM = METRIC_BUCKETS + 1,
+};
+
+#define METRIC_CONSTANT(constant, form, ...)                                                       \
+    METRIC_##constant, METRIC_END_OF_##constant = METRIC_##constant + METRIC_WIDTH_##form - 1,
+
+enum metric {
+    METRICS(METRIC_CONSTANT) METRIC_SCRIPT,
+    METRIC_COUNT = METRIC_SCRIPT + METRIC_SCRIPT_LIMIT
+};
+
+extern _Thread_local _Atomic uint64_t metrics_of_thread[METRIC_COUNT];
+
+/* Makes this thread's values visible to readers, under the thread's name, until `metrics_leave`. */
+void metrics_join(const char *thread);
+void metrics_leave(void);
+
+typedef void metrics_visitor(void *context, const char *thread, const _Atomic uint64_t *values);
+void metrics_visit(metrics_visitor *visit, void *context);
+
+/* The metric of a script's counter, which is made on first use. -1 if there are too many. */
+int metrics_script_counter(const char *name);
+
+/* NULL past the last one. */
+const char *metrics_script_name(size_t index);
+
+static inline void metric_set(unsigned metric, uint64_t value) {
+    atomic_store_explicit(&metrics_of_thread[metric], value, memory_order_relaxed);
+}
+
+/* For BY_LABEL, `metric` is the constant plus the label's index. */
+static inline void metric_add(unsigned metric, uint64_t amount) {
+    metric_set(metric,
+               atomic_load_explicit(&metrics_of_thread[metric], memory_order_relaxed) + amount);
+}
+
+static inline void metric_subtract(unsigned metric, uint64_t amount) {
+    metric_add(metric, -amount);
+}
+
+/* `weight` is the number of values that this one stands for. Times are microseconds. */
+static inline void metric_observe(unsigned metric, uint64_t value, uint64_t weight) {
+    unsigned bucket = value <= 1 ? 0 : 64 - (unsigned)__builtin_clzll(value - 1);
+    metric_add(metric + (bucket < METRIC_BUCKETS ? bucket : METRIC_BUCKETS - 1), weight);
+    metric_add(metric + METRIC_BUCKETS, value * weight);
+}

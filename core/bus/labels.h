@@ -1,0 +1,15 @@
+/* The values of metric labels that are not close reasons. Each array ends in NULL. No device and no
+ * script can add to them. */
+#pragma once
+
+/* By the bit's position in the reactor's `enum pause`. */
+extern const char *const PAUSE_NAMES[];
+
+/* The gateway's own error codes, and last "other" for those of scripts and devices. */
+extern const char *const REFUSAL_NAMES[];
+
+/* By `enum outcome`. */
+extern const char *const OUTCOME_NAMES[];
+
+/* By whether it failed. */
+extern const char *const RESULT_NAMES[];

@@ -1,0 +1,53 @@
+#include "bus/taps.h"
+
+#include "base/clock.h"
+
+enum { BYTES_PER_SECOND = 4 << 20 };
+
+uint16_t taps_update(struct taps *taps, const struct message *message) {
+    struct tap *tap = &taps->taps[message->type];
+    tap->kind = message->flags;
+    tap->size = message->size;
+    memcpy(tap->subject, message->payload, message->size);
+    uint16_t bit = (uint16_t)(1U << message->type);
+    taps->in_use = (uint16_t)(tap->kind == TAP_OFF ? taps->in_use & ~bit : taps->in_use | bit);
+    return bit;
+}
+
+static uint16_t matching(const struct taps *taps, enum tap_kind kind, struct slice subject) {
+    unsigned bits = 0;
+    for (unsigned i = 0; taps->in_use >> i; i++) {
+        const struct tap *tap = &taps->taps[i];
+        if (tap->kind == kind && tap->size == subject.size &&
+            !memcmp(tap->subject, subject.bytes, subject.size))
+            bits |= 1U << i;
+    }
+    return (uint16_t)bits;
+}
+
+uint16_t taps_for_peer(const struct taps *taps, const struct address *peer) {
+    struct address any_port = *peer;
+    any_port.port = 0;
+    return matching(taps, TAP_PEER, slice_of(peer, sizeof *peer)) |
+           matching(taps, TAP_PEER, slice_of(&any_port, sizeof any_port));
+}
+
+uint16_t taps_for_device(const struct taps *taps, struct slice id) {
+    return matching(taps, TAP_DEVICE, id);
+}
+
+bool taps_record(struct taps *taps, uint16_t bits, struct message *head, struct slice *record) {
+    uint64_t second = clock_ms() / 1000;
+    if (second != taps->second) {
+        taps->second = second;
+        taps->spent = taps->overflowed = 0;
+    }
+    taps->spent += message_span(record->size);
+    if (taps->spent > BYTES_PER_SECOND) {
+        bits &= (uint16_t)~taps->overflowed;
+        taps->overflowed |= bits;
+        *record = slice_text("\x81\xa4kind\xa8overflow");
+    }
+    *head = (struct message){.kind = MESSAGE_TRACE, .type = bits, .number = clock_unix_us()};
+    return bits != 0;
+}

@@ -1,0 +1,36 @@
+/* Live traces. The admin server tells every reactor and worker what each tap looks for; they mark
+ * the connections that match with the tap's bit, and send records only for marked ones. */
+#pragma once
+
+#include "bus/bus.h"
+
+enum { TAP_LIMIT = 16 };
+
+/* The `flags` of a MESSAGE_TAP. Its `type` is the tap, and its payload an id or a struct address,
+ * whose port 0 stands for any. */
+enum tap_kind { TAP_OFF, TAP_DEVICE, TAP_PEER };
+
+struct taps {
+    struct tap {
+        enum tap_kind kind;
+        size_t size;
+        uint8_t subject[DEVICE_ID_LIMIT];
+    } taps[TAP_LIMIT];
+    uint16_t in_use;
+
+    /* One thread's records are limited per second, so a flood cannot drown the admin server. */
+    uint64_t second;
+    size_t spent;
+    uint16_t overflowed;
+};
+
+/* Takes a MESSAGE_TAP, and returns the tap's bit. */
+uint16_t taps_update(struct taps *taps, const struct message *message);
+
+/* The bits of the taps that look for this. */
+uint16_t taps_for_peer(const struct taps *taps, const struct address *peer);
+uint16_t taps_for_device(const struct taps *taps, struct slice id);
+
+/* Makes the MESSAGE_TRACE for a record, which is a msgpack map, to the taps in `bits`. The first
+ * record over the limit is replaced by one that says so; for the rest this returns false. */
+bool taps_record(struct taps *taps, uint16_t bits, struct message *head, struct slice *record);

@@ -1,0 +1,59 @@
+#include "reactor/watch.h"
+
+#include "wire/hex.h"
+#include "wire/pack.h"
+
+void watch_tap(struct reactor *reactor, const struct message *message) {
+    uint16_t bit = taps_update(&reactor->taps, message);
+    /* A device's tap is marked by its worker, which may have heard of it before us. */
+    if (message->flags == TAP_DEVICE)
+        return;
+    struct sweep all = {0};
+    for (struct connection *conn; (conn = reactor_sweep(reactor, &all));)
+        conn->taps = (uint16_t)((conn->taps & ~bit) | taps_for_peer(&reactor->taps, &conn->peer));
+}
+
+static void record_part(struct connection *conn, const char *kind, struct slice bytes) {
+    struct reactor *reactor = reactor_of(conn);
+    struct buffer *map = NULL;
+    pack_map(&map, 3);
+    pack_text(&map, "kind");
+    pack_text(&map, kind);
+    pack_text(&map, "peer");
+    pack_text(&map, address_format(&conn->peer).text);
+    pack_text(&map, "hex");
+    pack_str(&map, 2 * bytes.size);
+    hex_encode((char *)buffer_reserve(&map, 2 * bytes.size), bytes);
+    map->end += 2 * bytes.size;
+    struct message head;
+    struct slice record = buffer_slice(map);
+    if (taps_record(&reactor->taps, conn->taps, &head, &record))
+        bus_send(reactor->bus, BUS_ADMIN, &head, record);
+    buffer_release(&map);
+}
+
+void watch_record(struct connection *conn, const char *kind, struct slice bytes) {
+    while (bytes.size) {
+        size_t size = bytes.size < READ_SIZE ? bytes.size : READ_SIZE;
+        record_part(conn, kind, slice_of(bytes.bytes, size));
+        bytes = slice_skip(bytes, size);
+    }
+}
+
+void watch_handled(struct connection *conn, const struct message *message) {
+    /* Behind output that already waits, the older sample stands for this one too. */
+    if (!conn->sample_weight) {
+        conn->sample_read = (uint32_t)(message->number >> 32);
+        conn->sample_handled = (uint32_t)message->number;
+    }
+    conn->sample_weight += message->type;
+    if (!conn->output.size)
+        watch_flushed(conn);
+}
+
+void watch_flushed(struct connection *conn) {
+    uint32_t now = clock_stamp();
+    metric_observe(METRIC_WRITE_WAIT, now - conn->sample_handled, conn->sample_weight);
+    metric_observe(METRIC_END_TO_END, now - conn->sample_read, conn->sample_weight);
+    conn->sample_weight = 0;
+}

@@ -1,0 +1,87 @@
+#include "script/observe.h"
+
+#include "base/clock.h"
+#include "base/metrics.h"
+#include "bus/labels.h"
+#include "script/watch_ffi.h"
+
+void observe_device(struct script *script, struct session *session, struct slice id) {
+    uint16_t bits = taps_for_device(&script->taps, id);
+    session->taps |= bits;
+    if (bits)
+        session_post(script, session, (struct message){.kind = MESSAGE_TAPPED, .type = bits});
+}
+
+void observe_tap(struct script *script, const struct message *message) {
+    uint16_t bit = taps_update(&script->taps, message);
+    struct presence device = {0};
+    if (message->flags == TAP_DEVICE)
+        registry_find(script->host->bus->registry, message_payload(message), &device);
+    for (uint32_t slot = 0; slot < script->sessions.capacity; slot++) {
+        struct session *session = session_at(script, slot);
+        if (!session->open)
+            continue;
+        /* The reactor has heard too, but one of our marks may still be on its way there. */
+        if (session->taps & bit)
+            session_post(script, session,
+                         (struct message){.kind = MESSAGE_TAPPED, .type = bit, .flags = 1});
+        session->taps =
+            (uint16_t)((session->taps & ~bit) | taps_for_peer(&script->taps, &session->peer));
+        if (handle_bits(session->handle) == handle_bits(device.handle))
+            observe_device(script, session, message_payload(message));
+    }
+}
+
+bool script_is_traced(struct script *script, uint32_t slot) {
+    return session_at(script, slot)->taps;
+}
+
+void script_trace(struct script *script, uint32_t slot) {
+    struct message head;
+    struct slice record = buffer_slice(script->vm->packed);
+    if (taps_record(&script->taps, session_at(script, slot)->taps, &head, &record))
+        script->host->send(script->host, BUS_ADMIN, &head, record);
+}
+
+void observe_start(struct script *script) {
+    struct job *job = &script->job;
+    job->started = clock_stamp();
+    job->weight = script->unsampled < UINT16_MAX ? (uint16_t)script->unsampled : UINT16_MAX;
+    script->unsampled = 0;
+    metric_observe(METRIC_QUEUE_WAIT, job->started - job->read, job->weight);
+}
+
+void observe_end(struct script *script) {
+    const struct job *job = &script->job;
+    uint32_t now = clock_stamp();
+    metric_observe(METRIC_HANDLER_TIME, now - job->started, job->weight);
+    observe_hand_over(script);
+    script->sample_slot = job->slot;
+    script->sample = (struct message){.kind = MESSAGE_TIMED,
+                                      .type = job->weight,
+                                      .handle = session_at(script, job->slot)->handle,
+                                      .number = (uint64_t)job->read << 32 | now};
+}
+
+void observe_hand_over(struct script *script) {
+    if (script->sample_slot)
+        script->host->send(script->host, bus_reactor(script->sample.handle.reactor),
+                           &script->sample, (struct slice){0});
+    script->sample_slot = 0;
+}
+
+void script_count_refusal(const char *code) {
+    unsigned index = 0;
+    while (REFUSAL_NAMES[index + 1] && strcmp(REFUSAL_NAMES[index], code) != 0)
+        index++;
+    metric_add(METRIC_REFUSALS + index, 1);
+}
+
+int script_counter(struct script *script, const char *name) {
+    /* A script that is only being checked has no host, and must leave nothing behind. */
+    return script->host ? metrics_script_counter(name) : METRIC_SCRIPT;
+}
+
+void script_count(int metric, double amount) {
+    metric_add((unsigned)metric, (uint64_t)amount);
+}

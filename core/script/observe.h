@@ -1,0 +1,18 @@
+/* What a worker shows of its work: traces of marked connections, and the timing of a few frames. */
+#pragma once
+
+#include "script/state.h"
+
+/* Takes a MESSAGE_TAP. */
+void observe_tap(struct script *script, const struct message *message);
+
+/* Marks the connection for the taps that look for a device that is now behind it. */
+void observe_device(struct script *script, struct session *session, struct slice id);
+
+/* For a current job whose frame the reactor sampled. */
+void observe_start(struct script *script);
+void observe_end(struct script *script);
+
+/* Hands the last sample to its reactor. That would split a run of writes to one connection, so it
+ * waits for the run's end. */
+void observe_hand_over(struct script *script);
