@@ -40,23 +40,25 @@ describe("gw.pack and gw.unpack", function()
     end
   end)
 
-  it("give the same bytes once compiled, which they can be", function()
+  it("compile into their caller's loop, and give the same bytes there", function()
     local function answer(i)
       local r = gw.reader(gw.pack(">I4I4I2B<f c2", 1, 2, i, 0x59, 0.5, "ab"))
       return r:u32be() + r:i32be() + r:u16be() + r:bcd8() + #r:hex(4) + gw.crc("xor8", r:rest())
     end
-    local faults, sum = 0, 0
-    local function note(event)
-      faults = faults + (event == "abort" and 1 or 0)
+    local loops, sum = 0, 0
+    local function note(event, trace)
+      if event == "stop" and require("jit.util").traceinfo(trace).linktype == "loop" then
+        loops = loops + 1
+      end
     end
     answer(0)
     jit.flush()
     jit.attach(note, "trace")
-    for i = 1, 1000 do
+    for i = 1, 10000 do
       sum = sum + answer(i) - i
     end
     jit.attach(note)
-    assert.same({ 0, 1000 * (1 + 2 + 59 + 8 + 3) }, { faults, sum })
+    assert.same({ true, 10000 * (1 + 2 + 59 + 8 + 3) }, { loops > 0, sum })
   end)
 
   it("start at a position", function()

@@ -78,7 +78,7 @@ describe("a reader", function()
     assert.equal("bad_body: no zero byte ends the text at offset 1", message(part.cstring, part))
     assert.equal("bad_body: too short: 4 bytes wanted at offset 1, 2 left",
       message(part.u32be, part))
-    assert.same({ 0x0203, 4 }, { part:u16be(), r:u8() })
+    assert.same({ 0x0203, 4, "\1\2\3\4\0" }, { part:u16be(), r:u8(), part:frame() })
   end)
 
   it("names what is wrong and takes nothing", function()

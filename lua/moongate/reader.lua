@@ -106,6 +106,12 @@ function Reader:rest()
   return (self:bytes(self.stop - self.at))
 end
 
+--- The whole string that the reader, or a sub-reader's parent, was made over. Takes nothing.
+---@return string
+function Reader:frame()
+  return self.source
+end
+
 --- Takes `size` bytes and returns a reader over only those. Raises if they are not there.
 ---@param size integer
 ---@return moongate.Reader
