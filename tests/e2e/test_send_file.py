@@ -1,0 +1,85 @@
+"""conn:send_file."""
+import random
+
+import pytest
+
+from harness.gateway import ECHO, PUSH, WORK
+
+SCRIPT = """
+    p.on[WORK] = function(conn, it)
+      local ok, result = pcall(conn.send_file, conn, PUSH, it.name, it)
+      gw.log("transfer ended", { outcome = tostring(result) })
+      return ok and result or error(result)
+    end
+"""
+FIRMWARE = random.Random(1).randbytes(300_001)
+
+
+def fetch(device, **request):
+    """The chunks, and the response."""
+    device.send(WORK, request)
+    chunks = []
+    while (frame := device.receive()).type == PUSH:
+        chunks.append(frame.body)
+    return chunks, frame
+
+
+@pytest.mark.parametrize("offset, chunk", [(0, 4096), (123_457, 1000), (0, 200_000), (300_001, 1)])
+def test_a_file_arrives_from_any_offset(gateway, offset, chunk):
+    device = gateway.start(SCRIPT, files={"files/fw/a.bin": FIRMWARE}).connect()
+    chunks, response = fetch(device, name="fw/a.bin", offset=offset, chunk=chunk)
+    assert b"".join(it["data"] for it in chunks) == FIRMWARE[offset:]
+    assert [it["offset"] for it in chunks] == list(range(offset, len(FIRMWARE), chunk))
+    assert {it["size"] for it in chunks} <= {len(FIRMWARE)}
+    assert response.body == len(FIRMWARE)
+
+
+@pytest.mark.parametrize("asked, code, cause", [
+    ({"name": "../moongate.lua"}, "internal", "inside the `files` folder"),
+    ({"name": "x/../../moongate.lua"}, "internal", "inside the `files` folder"),
+    ({"name": "/etc/hostname"}, "internal", "inside the `files` folder"),
+    ({"name": "missing.bin"}, "internal", "missing.bin: No such file"),
+    ({"name": "."}, "internal", "not a regular file"),
+    ({"name": "a.bin", "offset": 4}, "bad_offset", "from 0 to 3"),
+    ({"name": "a.bin", "offset": "1"}, "bad_offset", "from 0 to 3"),
+])
+def test_a_bad_name_or_offset_sends_nothing(gateway, asked, code, cause):
+    device = gateway.start(SCRIPT, files={"files/a.bin": b"abc"}).connect()
+    chunks, response = fetch(device, **asked)
+    assert (chunks, response.code) == ([], code)
+    assert cause in gateway.log.wait("transfer ended")["outcome"]
+
+
+def test_stalled_devices_share_one_copy_and_keep_their_version(gateway):
+    large = random.Random(2).randbytes(12 << 20)
+    gateway.start(SCRIPT, files={"files/a.bin": large}, listener="send_buffer = 32768",
+                  gateway="handler_timeout = 0.5", workers=2)
+    first = gateway.connect()
+    first.send(WORK, {"name": "a.bin", "chunk": 65536})
+    received = first.receive().body["data"]
+    before = gateway.memory()
+    for _ in range(20):
+        stalled = gateway.connect(receive_buffer=4096)
+        stalled.send(WORK, {"name": "a.bin"})
+        stalled.receive()
+    assert gateway.memory() - before < 5 * len(large)  # twenty copies would be twenty
+
+    gateway.write("files/a.bin", b"new")
+    assert fetch(gateway.connect(), name="a.bin")[0][0]["data"] == b"new"
+    parts = [received]
+    while (frame := first.receive()).type == PUSH:
+        parts.append(frame.body["data"])
+    assert b"".join(parts) == large
+
+
+@pytest.mark.parametrize("half_close_first", [False, True])
+def test_a_device_that_leaves_fails_the_transfer(gateway, half_close_first):
+    gateway.start(SCRIPT, files={"files/a.bin": FIRMWARE * 4}, listener="send_buffer = 4096")
+    device = gateway.connect(receive_buffer=4096)
+    device.send(WORK, {"name": "a.bin"})
+    if half_close_first:
+        device.half_close()
+    device.receive_many(20)
+    device.reset()
+    assert gateway.log.wait("transfer ended")["outcome"].startswith("closed")
+    assert gateway.connect().call(ECHO, 1) == 1
