@@ -33,6 +33,7 @@ pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET luajit zlib yajl libcrypto)
 # Only its parser and packer templates are used, so there is nothing to link.
 pkg_search_module(MSGPACK REQUIRED msgpack-c msgpack)
 find_library(EV ev REQUIRED)
+find_library(CSV csv REQUIRED)
 find_library(UNISTRING unistring REQUIRED)
 
 include(core/vm/embed.cmake)
@@ -45,7 +46,7 @@ list(FILTER CORE_SOURCES EXCLUDE REGEX "/core/cli/[^/]*$")
 add_library(core OBJECT ${CORE_SOURCES} ${PROJECT_BINARY_DIR}/embedded.c)
 target_include_directories(core PUBLIC core)
 target_include_directories(core SYSTEM PUBLIC ${MSGPACK_INCLUDE_DIRS})
-target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${EV} ${UNISTRING} Threads::Threads m)
+target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${EV} ${CSV} ${UNISTRING} Threads::Threads m)
 
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS core/cli/*.c)
 add_executable(moongate ${CLI_SOURCES})

@@ -6,8 +6,7 @@ local LOGIN, REPORT, RELAY = 0x0100, 0x0110, 0x0200
 local sensor = gw.protocol { login = LOGIN }
 
 sensor.on[LOGIN] = function(conn, body)
-  local secrets = gw.settings.secrets or {}
-  if type(body) ~= "table" or not body.secret or secrets[body.id] ~= body.secret then
+  if type(body) ~= "table" or not gw.authenticate(body.id, body.secret) then
     gw.fail("unauthorized")
   end
   conn:login(body.id)

@@ -2,6 +2,7 @@
 
 #include "app/app.h"
 #include "app/drain.h"
+#include "app/revoke.h"
 #include "base/log.h"
 #include "base/metrics.h"
 #include "bus/outcome.h"
@@ -49,6 +50,8 @@ static void after_commit(struct app *app) {
     const struct gateway_config *gateway = &app->candidate->gateway;
     log_configure(gateway->log_level, gateway->log_format);
     if (app->config)
+        revoke_devices(&app->crew.bus, app->config, app->candidate);
+    if (app->config)
         conclude(app, NULL);
     else
         LOG(LOG_INFO, "ready", log_text("version", MOONGATE_VERSION),
@@ -70,15 +73,27 @@ void reload_deploy(struct app *app, const struct config *config) {
     app_order(app, CREW_WORKERS, MESSAGE_PREPARE, after_prepare);
 }
 
+/* One reload serves all that were asked for. Returns whether any of them is forced. */
+static bool take_asked(struct app *app) {
+    bool forced = false;
+    for (const struct message *asked; (asked = message_first(&app->reloads_asked));) {
+        forced |= asked->flags != 0;
+        message_push(&app->reloads_under_way, asked, (struct slice){0});
+        message_drop_first(&app->reloads_asked);
+    }
+    return forced;
+}
+
 void reload_begin(struct app *app) {
-    chain_splice(&app->reloads_under_way, &app->reloads_asked);
+    bool forced = take_asked(app);
     if (app->drain_asked) {
         conclude(app, "the gateway is draining");
         return;
     }
     struct error error;
     struct config *config = app_load(app->path, &error);
-    if (config && config_succeed(config, app->config, &error)) {
+    if (config && config_succeed(config, app->config, &error) &&
+        (forced || revoke_is_plausible(app->config, config, &error))) {
         reload_deploy(app, config);
         return;
     }

@@ -10,6 +10,7 @@ void bus_init(struct bus *bus, unsigned reactors, unsigned workers) {
         .reactor_count = reactors,
         .worker_count = workers,
         .registry = registry_new(),
+        .failures = failures_new(),
     };
     bus->channels = memory_new(bus->address_count, sizeof *bus->channels);
     for (unsigned i = 0; i < bus->address_count; i++)
@@ -18,6 +19,7 @@ void bus_init(struct bus *bus, unsigned reactors, unsigned workers) {
 
 void bus_close(struct bus *bus) {
     registry_free(bus->registry);
+    failures_free(bus->failures);
     for (unsigned i = 0; i < bus->address_count; i++)
         channel_close(&bus->channels[i]);
     free(bus->channels);

@@ -2,6 +2,7 @@
  * outlives them. */
 #pragma once
 
+#include "bus/failures.h"
 #include "bus/mailbox.h"
 #include "bus/registry.h"
 
@@ -12,6 +13,7 @@ struct bus {
     struct channel *channels;
     unsigned address_count, reactor_count, worker_count;
     struct registry *registry;
+    struct failures *failures;
 };
 
 void bus_init(struct bus *bus, unsigned reactors, unsigned workers);

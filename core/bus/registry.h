@@ -5,9 +5,10 @@
 #include "base/address.h"
 #include "bus/handle.h"
 #include "bus/reason.h"
+#include "config/device_cell.h"
 #include "io/channel.h"
 
-enum { DEVICE_ID_LIMIT = 256, TENANT_LIMIT = 64, REASON_LIMIT = 63 };
+enum { TENANT_LIMIT = 64, REASON_LIMIT = 63 };
 
 struct presence {
     /* Grows with each login, and is at least its Unix time in microseconds. */

@@ -4,12 +4,13 @@
 
 #include "base/memory.h"
 #include "config/block.h"
+#include "config/device_list.h"
 #include "vm/vm.h"
 
 enum { LOAD_MEMORY = 256 << 20 };
 
 const struct option_table *const OPTION_TABLES[] = {
-    &GATEWAY_OPTIONS, &LISTENER_OPTIONS, &STORE_OPTIONS, &SINK_OPTIONS, NULL,
+    &GATEWAY_OPTIONS, &LISTENER_OPTIONS, &DEVICES_OPTIONS, &STORE_OPTIONS, &SINK_OPTIONS, NULL,
 };
 
 #define EACH_TABLE(table)                                                                          \
@@ -187,6 +188,7 @@ void config_release(const struct config *held) {
         if (table->named)
             free(*(void **)member_at(config, table->offset));
     }
+    device_list_free(config->devices.list);
     free((void *)config->source.path);
     free((void *)config->source.text.bytes);
     free(config);

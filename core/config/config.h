@@ -64,6 +64,17 @@ struct sink_config {
     bool pull;
 };
 
+struct devices_config {
+    struct config_block block;
+    char *file, *encoding;
+    char *url, *token;
+    uint32_t timeout, max_calls, queue_timeout;
+    bool allow_any;
+    uint32_t max_failures, max_failures_per_ip, failure_window;
+
+    struct device_list *list; /* from `file`, or NULL */
+};
+
 struct config_source {
     const char *path;
     struct slice text;
@@ -75,6 +86,7 @@ struct config {
     struct gateway_config gateway;
     struct listener_config *listeners;
     size_t listener_count;
+    struct devices_config devices;
     struct store_config store;
     struct sink_config *sinks;
     size_t sink_count;

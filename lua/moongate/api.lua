@@ -7,6 +7,7 @@ local commands = require "moongate.commands"
 local crypto = require "moongate.crypto"
 local encodings = require "moongate.encodings"
 local counters = require "moongate.counters"
+local devices = require "moongate.devices"
 local errors = require "moongate.errors"
 local groups = require "moongate.groups"
 local link = require "moongate.link"
@@ -22,6 +23,7 @@ local values = require "moongate.values"
 ---@field settings table The listener's `settings`.
 local gw = {
   protocol = protocol.new,
+  authenticate = devices.authenticate,
   command = commands.give,
   counter = counters.get,
   broadcast = groups.broadcast,

@@ -17,6 +17,7 @@ local protocol = {
 ---@class moongate.ProtocolOptions
 ---@field login? integer|integer[] Until `conn:login`, only these types are handled.
 ---@field order_by? fun(type: integer, body: any): any Only frames with one key take turns.
+---@field identity_only? boolean Its devices have no secret to present, so listed ids need none.
 ---@field [string] any Defaults for the listener's timeouts, such as `idle_timeout`.
 
 ---@class moongate.Protocol
@@ -38,12 +39,13 @@ local protocol = {
 ---@field logins table<integer, true>|false
 ---@field login_types integer[]
 ---@field order_by function|false
+---@field identity_only boolean?
 ---@field timeouts table<string, any>
 ---@field middleware moongate.Middleware[]
 ---@field around moongate.Next The handlers inside their middleware.
 
 local HOOKS = { "on_unknown", "on_unmatched", "on_connect", "on_close", "on_idle", "on_reload" }
-local OPTIONS = { "login", "order_by" }
+local OPTIONS = { "login", "order_by", "identity_only" }
 
 ---@param value any
 ---@return boolean
@@ -68,6 +70,11 @@ local function read_options(running, options)
     elseif key == "order_by" then
       running.order_by = type(value) == "function" and value
         or error("gw.protocol: order_by must be a function", 3)
+    elseif key == "identity_only" then
+      if type(value) ~= "boolean" then
+        error("gw.protocol: identity_only must be true or false", 3)
+      end
+      running.identity_only = value
     elseif tostring(key):find("_[ti]") then
       running.timeouts[key] = value -- a timeout or interval, which the option table checks
     else

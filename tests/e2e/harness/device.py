@@ -47,13 +47,15 @@ class Frame(NamedTuple):
 class Device:
     """`write`, `read` and `read_to_end` serve any protocol; the rest is native."""
 
-    def __init__(self, address, *, receive_buffer=None):
+    def __init__(self, address, *, receive_buffer=None, source=None):
         self.socket = socket.socket(socket.AF_INET6 if ":" in address[0] else socket.AF_INET)
         self.socket.settimeout(PATIENCE)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if receive_buffer:
             self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, receive_buffer)
         try:
+            if source:
+                self.socket.bind((source, 0))
             self.socket.connect(address)
         except OSError:
             self.socket.close()

@@ -1,0 +1,29 @@
+/* The devices that may log in, from a CSV file. A list never changes, so all threads share it.
+ * NULL is a valid, empty list. */
+#pragma once
+
+#include "config/sheet.h"
+
+struct device_list;
+
+/* NULL on failure. `failed_line` is 0 if the fault is not in the file's content. */
+struct device_list *device_list_load(const char *path, const char *encoding, uint32_t *failed_line,
+                                     struct error *error);
+void device_list_free(struct device_list *list);
+
+size_t device_list_count(const struct device_list *list);
+
+/* A row is its cells, each with a NUL after it: the id, the secret, and the further columns. NULL
+ * if the id is not listed. */
+const char *device_list_find(const struct device_list *list, struct slice id);
+
+static inline const char *device_row_next(const char *cell) {
+    return cell + strlen(cell) + 1;
+}
+
+/* The names of the further columns, as the cells of a row that ends with an empty one. */
+const char *device_list_columns(const struct device_list *list);
+
+/* Counts the ids of `old` that `fresh` lacks, and passes each to `visit`, which may be NULL. */
+size_t device_list_lost(const struct device_list *old, const struct device_list *fresh,
+                        void (*visit)(void *context, struct slice id), void *context);

@@ -1,0 +1,32 @@
+#include "config/secret.h"
+
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
+#include <strings.h>
+
+static const char PREFIX[] = "sha256:";
+
+/* NULL for a plain secret. */
+static const char *hex_of(const char *stored) {
+    return strncasecmp(stored, PREFIX, strlen(PREFIX)) ? NULL : stored + strlen(PREFIX);
+}
+
+static bool read_digest(const char *hex, uint8_t *digest) {
+    size_t size = 0;
+    return OPENSSL_hexstr2buf_ex(digest, SHA256_DIGEST_LENGTH, &size, hex, '\0') &&
+           size == SHA256_DIGEST_LENGTH;
+}
+
+bool secret_is_sound(const char *stored) {
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    return !hex_of(stored) || read_digest(hex_of(stored), digest);
+}
+
+bool secret_matches(const char *stored, struct slice presented) {
+    /* Comparing digests hides the length of a plain secret, too. */
+    uint8_t expected[SHA256_DIGEST_LENGTH], got[SHA256_DIGEST_LENGTH];
+    bool known = hex_of(stored) ? read_digest(hex_of(stored), expected)
+                                : SHA256((const uint8_t *)stored, strlen(stored), expected) != NULL;
+    return known && SHA256(presented.bytes, presented.size, got) &&
+           !CRYPTO_memcmp(expected, got, sizeof got) && presented.size;
+}

@@ -1,0 +1,60 @@
+/* Who may log in, from a script's side. */
+#include "config/device_list.h"
+#include "config/secret.h"
+#include "script/devices_ffi.h"
+#include "script/state.h"
+
+int script_device_source(struct script *script) {
+    const struct devices_config *devices = &script->config->devices;
+    if (devices->file)
+        return DEVICES_FILE;
+    if (devices->url)
+        return DEVICES_URL;
+    return devices->allow_any ? DEVICES_ANY : DEVICES_NONE;
+}
+
+void script_device_service(struct script *script, struct device_service *service) {
+    const struct devices_config *devices = &script->config->devices;
+    uint32_t share = devices->max_calls / script->config->gateway.workers;
+    *service = (struct device_service){devices->url, devices->token, devices->timeout,
+                                       devices->queue_timeout, share ? share : 1};
+}
+
+const char *script_device_row(struct script *script, const char *id, size_t size) {
+    return device_list_find(script->config->devices.list, slice_of(id, size));
+}
+
+const char *script_device_columns(struct script *script) {
+    return device_list_columns(script->config->devices.list);
+}
+
+bool script_secret_matches(const char *row, const char *secret, size_t size) {
+    return secret_matches(row ? device_row_next(row) : "", slice_of(secret, size));
+}
+
+static struct failure_limit limit_per_id(const struct devices_config *devices) {
+    return (struct failure_limit){devices->max_failures, devices->failure_window};
+}
+
+/* It is counted under the empty id, which no device has. */
+static struct failure_limit limit_per_ip(const struct devices_config *devices) {
+    return (struct failure_limit){devices->max_failures_per_ip, devices->failure_window};
+}
+
+bool script_login_barred(struct script *script, uint32_t slot, const char *id, size_t size) {
+    const struct devices_config *devices = &script->config->devices;
+    const struct address *peer = &session_at(script, slot)->peer;
+    struct failures *failures = script->host->bus->failures;
+    uint64_t now = script->host->now(script->host);
+    return failures_exhausted(failures, peer, slice_of(id, size), limit_per_id(devices), now) ||
+           failures_exhausted(failures, peer, slice_text(""), limit_per_ip(devices), now);
+}
+
+void script_login_failed(struct script *script, uint32_t slot, const char *id, size_t size) {
+    const struct devices_config *devices = &script->config->devices;
+    const struct address *peer = &session_at(script, slot)->peer;
+    struct failures *failures = script->host->bus->failures;
+    uint64_t now = script->host->now(script->host);
+    failures_add(failures, peer, slice_of(id, size), limit_per_id(devices), now);
+    failures_add(failures, peer, slice_text(""), limit_per_ip(devices), now);
+}

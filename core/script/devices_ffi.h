@@ -1,0 +1,31 @@
+/* The `devices` block, as `gw.authenticate` uses it. Both C and the FFI read this file, so it is
+ * plain declarations. Pointers into the config are valid until the handler waits or ends. */
+#pragma once
+
+#include "script/ffi.h"
+
+#pragma GCC visibility push(default)
+
+enum device_source { DEVICES_NONE, DEVICES_FILE, DEVICES_URL, DEVICES_ANY };
+
+struct device_service {
+    const char *url, *token;
+    uint32_t timeout, queue_timeout;
+    uint32_t max_calls; /* this worker's share */
+};
+
+int script_device_source(struct script *script);
+void script_device_service(struct script *script, struct device_service *service);
+
+/* See `device_list_find` and `device_list_columns`. */
+const char *script_device_row(struct script *script, const char *id, size_t size);
+const char *script_device_columns(struct script *script);
+
+/* `row` may be NULL, which takes as long and matches nothing. */
+bool script_secret_matches(const char *row, const char *secret, size_t size);
+
+/* Whether the connection's address has used up its failures for this id. */
+bool script_login_barred(struct script *script, uint32_t slot, const char *id, size_t size);
+void script_login_failed(struct script *script, uint32_t slot, const char *id, size_t size);
+
+#pragma GCC visibility pop
