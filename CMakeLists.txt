@@ -29,7 +29,7 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET luajit zlib yajl libcrypto)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET luajit libcurl>=7.87 zlib yajl libcrypto)
 # Only its parser and packer templates are used, so there is nothing to link.
 pkg_search_module(MSGPACK REQUIRED msgpack-c msgpack)
 find_library(EV ev REQUIRED)

@@ -90,3 +90,10 @@ void loop_join(struct loop *loop) {
 void loop_stop(struct loop *loop) {
     ev_break(loop->ev, EVBREAK_ALL);
 }
+
+void loop_set_timer(struct ev_loop *ev, ev_timer *timer, uint64_t ms) {
+    ev_now_update(ev);
+    ev_timer_stop(ev, timer);
+    ev_timer_set(timer, (double)ms / 1000, 0);
+    ev_timer_start(ev, timer);
+}

@@ -39,3 +39,6 @@ void loop_join(struct loop *loop);
 
 /* The loop's own thread only. */
 void loop_stop(struct loop *loop);
+
+/* Starts or moves a timer. The time counts from now, not from when the loop woke. */
+void loop_set_timer(struct ev_loop *ev, ev_timer *timer, uint64_t ms);

@@ -1,0 +1,379 @@
+#include "io/http.h"
+
+#include <curl/curl.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/list.h"
+#include "base/memory.h"
+#include "io/http_text.h"
+#include "io/loop.h"
+
+/* Reading the authorities takes milliseconds, so it is not done for every connection. */
+enum { CA_CACHE_SECONDS = 60 };
+
+const char *const HTTP_RESULT_NAMES[] = {"answered", "invalid",   "unreachable",
+                                         "timeout",  "too_large", "busy"};
+
+struct http_client {
+    struct ev_loop *ev;
+    CURLM *multi;
+    ev_timer timer;
+    struct http_settings settings;
+    struct list active, waiting, refused;
+    size_t active_count, waiting_count, waiting_bytes;
+};
+
+struct http_call {
+    struct http_client *client;
+    struct list link;
+    http_done *done;
+    void *context;
+    ev_timer deadline;
+    uint32_t timeout_ms;
+
+    char *method, *url, *origin;
+    struct curl_slist *headers;
+    struct buffer *upload, *download;
+    size_t queued_bytes; /* not 0 while it waits */
+
+    CURL *easy; /* once it has had its turn */
+    size_t head_bytes, head_lines;
+    enum http_result result;
+    char cause[CURL_ERROR_SIZE];
+};
+
+static bool is_head_too_large(const struct http_call *call) {
+    return call->head_bytes > HTTP_HEAD_LIMIT || call->head_lines > HTTP_HEADER_LIMIT;
+}
+
+static size_t on_head_line(char *bytes, size_t one, size_t size, void *context) {
+    (void)bytes, (void)one;
+    struct http_call *call = context;
+    call->head_bytes += size;
+    call->head_lines++;
+    if (!is_head_too_large(call))
+        return size;
+    call->result = HTTP_TOO_LARGE;
+    return CURL_WRITEFUNC_ERROR;
+}
+
+static size_t on_body(char *bytes, size_t one, size_t size, void *context) {
+    (void)one;
+    struct http_call *call = context;
+    if (buffer_size(call->download) + size > call->client->settings.max_response) {
+        call->result = HTTP_TOO_LARGE;
+        return CURL_WRITEFUNC_ERROR;
+    }
+    buffer_append(&call->download, slice_of(bytes, size));
+    return size;
+}
+
+static void explain_size(struct http_call *call) {
+    if (is_head_too_large(call))
+        snprintf(call->cause, sizeof call->cause,
+                 "the response's head is over %d lines or %d bytes", HTTP_HEADER_LIMIT,
+                 HTTP_HEAD_LIMIT);
+    else
+        snprintf(call->cause, sizeof call->cause, "the response is over %" PRIu64 " bytes",
+                 call->client->settings.max_response);
+}
+
+static void set_request(CURL *easy, const struct http_call *call) {
+    struct slice body = buffer_slice(call->upload);
+    bool is_head = !strcmp(call->method, "HEAD");
+    curl_easy_setopt(easy, CURLOPT_URL, call->url);
+    curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, call->method);
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, call->headers);
+    curl_easy_setopt(easy, CURLOPT_USERAGENT, "moongate/" MOONGATE_VERSION);
+    if (is_head) {
+        curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
+    } else if (body.size || strcmp(call->method, "GET") != 0) {
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.size);
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, (const char *)body.bytes);
+    }
+}
+
+static void begin(struct http_call *call) {
+    struct http_client *client = call->client;
+    CURL *easy = call->easy = curl_easy_init();
+    set_request(easy, call);
+    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl_easy_setopt(easy, CURLOPT_PROXY, "");
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    /* Or else ending a call would wait for the thread that is looking up its host. */
+    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+    /* A folder of authorities would be trusted beside `ca_file`, and turns the cache off. */
+    curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+    curl_easy_setopt(easy, CURLOPT_CA_CACHE_TIMEOUT, (long)CA_CACHE_SECONDS);
+    if (client->settings.ca_file)
+        curl_easy_setopt(easy, CURLOPT_CAINFO, client->settings.ca_file);
+    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_head_line);
+    curl_easy_setopt(easy, CURLOPT_HEADERDATA, call);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, call);
+    curl_easy_setopt(easy, CURLOPT_PRIVATE, call);
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, call->cause);
+    list_append(&client->active, &call->link);
+    client->active_count++;
+    curl_multi_add_handle(client->multi, easy);
+}
+
+static void leave_queue(struct http_call *call) {
+    list_remove(&call->link);
+    call->client->waiting_count--;
+    call->client->waiting_bytes -= call->queued_bytes;
+    call->queued_bytes = 0;
+}
+
+static void admit(struct http_client *client) {
+    while (client->active_count < client->settings.max_active && client->waiting_count) {
+        struct http_call *call = CONTAINER_OF(client->waiting.next, struct http_call, link);
+        leave_queue(call);
+        begin(call);
+    }
+}
+
+/* Takes a call out of the client, whose next one may then start. */
+static void withdraw(struct http_call *call) {
+    struct http_client *client = call->client;
+    ev_timer_stop(client->ev, &call->deadline);
+    if (call->queued_bytes)
+        leave_queue(call);
+    list_remove(&call->link);
+    if (call->easy) {
+        curl_multi_remove_handle(client->multi, call->easy);
+        client->active_count--;
+        admit(client);
+    }
+}
+
+static void release(struct http_call *call) {
+    curl_easy_cleanup(call->easy);
+    curl_slist_free_all(call->headers);
+    buffer_release(&call->upload);
+    buffer_release(&call->download);
+    free(call->method);
+    free(call->url);
+    free(call->origin);
+    free(call);
+}
+
+static void report_answer(struct http_call *call) {
+    struct http_header headers[HTTP_HEADER_LIMIT];
+    size_t count = 0;
+    for (struct curl_header *header = NULL;
+         count < COUNT_OF(headers) &&
+         (header = curl_easy_nextheader(call->easy, CURLH_HEADER, -1, header));)
+        headers[count++] =
+            (struct http_header){slice_text(header->name), slice_text(header->value)};
+    long status = 0;
+    curl_easy_getinfo(call->easy, CURLINFO_RESPONSE_CODE, &status);
+    call->done(call->context,
+               &(struct http_response){HTTP_ANSWERED, NULL, (unsigned)status, headers, count,
+                                       buffer_slice(call->download)});
+}
+
+static void finish(struct http_call *call) {
+    struct error error;
+    if (call->result != HTTP_ANSWERED)
+        error_set(&error, "%s%s%s", call->origin ? call->origin : "", call->origin ? ": " : "",
+                  call->cause);
+    withdraw(call);
+    if (call->result == HTTP_ANSWERED)
+        report_answer(call);
+    else
+        call->done(call->context,
+                   &(struct http_response){call->result, error.text, .body = slice_text("")});
+    release(call);
+}
+
+static void on_deadline(struct ev_loop *ev, ev_timer *watcher, int events) {
+    (void)ev, (void)events;
+    struct http_call *call = CONTAINER_OF(watcher, struct http_call, deadline);
+    if (call->result == HTTP_ANSWERED) {
+        call->result = HTTP_TIMEOUT;
+        snprintf(call->cause, sizeof call->cause, "%s within %g s",
+                 call->easy ? "no whole answer" : "not sent: no turn came",
+                 call->timeout_ms / 1000.0);
+    }
+    finish(call);
+}
+
+static void drive(struct http_client *client, curl_socket_t fd, int ready) {
+    int count;
+    curl_multi_socket_action(client->multi, fd, ready, &count);
+    for (CURLMsg *message; (message = curl_multi_info_read(client->multi, &count));) {
+        CURLcode code = message->data.result;
+        char *context;
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &context);
+        struct http_call *call = (struct http_call *)context;
+        if (code && call->result == HTTP_ANSWERED)
+            call->result = HTTP_UNREACHABLE;
+        if (call->result == HTTP_TOO_LARGE)
+            explain_size(call);
+        else if (code && !call->cause[0])
+            snprintf(call->cause, sizeof call->cause, "%s", curl_easy_strerror(code));
+        finish(call);
+    }
+}
+
+static void on_ready(struct ev_loop *ev, ev_io *watcher, int events) {
+    (void)ev;
+    drive(watcher->data, watcher->fd,
+          (events & EV_READ ? CURL_CSELECT_IN : 0) | (events & EV_WRITE ? CURL_CSELECT_OUT : 0));
+}
+
+static void on_timer(struct ev_loop *ev, ev_timer *watcher, int events) {
+    (void)ev, (void)events;
+    drive(CONTAINER_OF(watcher, struct http_client, timer), CURL_SOCKET_TIMEOUT, 0);
+}
+
+static int watch_socket(CURL *easy, curl_socket_t fd, int what, void *context, void *assigned) {
+    (void)easy;
+    struct http_client *client = context;
+    ev_io *watcher = assigned;
+    if (watcher)
+        ev_io_stop(client->ev, watcher);
+    if (what == CURL_POLL_REMOVE) {
+        free(watcher);
+        return 0;
+    }
+    if (!watcher) {
+        watcher = memory_new(1, sizeof *watcher);
+        curl_multi_assign(client->multi, fd, watcher);
+    }
+    ev_io_init(watcher, on_ready, fd,
+               (what & CURL_POLL_IN ? EV_READ : 0) | (what & CURL_POLL_OUT ? EV_WRITE : 0));
+    watcher->data = client;
+    ev_io_start(client->ev, watcher);
+    return 0;
+}
+
+static int watch_time(CURLM *multi, long ms, void *context) {
+    (void)multi;
+    struct http_client *client = context;
+    if (ms < 0)
+        ev_timer_stop(client->ev, &client->timer);
+    else
+        loop_set_timer(client->ev, &client->timer, (uint64_t)ms);
+    return 0;
+}
+
+static void start_library(void) {
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+}
+
+struct http_client *http_client_new(struct ev_loop *ev, const struct http_settings *settings) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_library);
+    struct http_client *client = memory_new(1, sizeof *client);
+    client->ev = ev;
+    list_init(&client->active);
+    list_init(&client->waiting);
+    list_init(&client->refused);
+    ev_init(&client->timer, on_timer);
+    client->multi = curl_multi_init();
+    curl_multi_setopt(client->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
+    curl_multi_setopt(client->multi, CURLMOPT_SOCKETDATA, client);
+    curl_multi_setopt(client->multi, CURLMOPT_TIMERFUNCTION, watch_time);
+    curl_multi_setopt(client->multi, CURLMOPT_TIMERDATA, client);
+    http_client_configure(client, settings);
+    return client;
+}
+
+void http_client_configure(struct http_client *client, const struct http_settings *settings) {
+    free((char *)client->settings.ca_file);
+    client->settings = *settings;
+    if (settings->ca_file)
+        client->settings.ca_file = memory_copy(settings->ca_file, strlen(settings->ca_file));
+    curl_multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, (long)settings->max_active);
+    admit(client);
+}
+
+void http_client_free(struct http_client *client) {
+    struct list *lists[] = {&client->refused, &client->waiting, &client->active};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        for (struct list *link; (link = list_shift(lists[i]));)
+            http_cancel(CONTAINER_OF(link, struct http_call, link));
+    curl_multi_cleanup(client->multi);
+    ev_timer_stop(client->ev, &client->timer);
+    free((char *)client->settings.ca_file);
+    free(client);
+}
+
+/* In libcurl's lists "NAME;" is an empty header, and "NAME:" leaves out one of its own. */
+static struct curl_slist *list_headers(const struct http_request *request) {
+    struct curl_slist *list = curl_slist_append(NULL, "Expect:");
+    struct buffer *line = NULL;
+    bool typed = false;
+    for (size_t i = 0; i < request->header_count; i++) {
+        const struct http_header *header = &request->headers[i];
+        typed |= http_header_is(header, "Content-Type");
+        buffer_clear(line);
+        buffer_append(&line, header->name);
+        buffer_append(&line, slice_text(header->value.size ? ": " : ";"));
+        buffer_append(&line, header->value);
+        buffer_append(&line, slice_of("", 1));
+        list = curl_slist_append(list, (const char *)buffer_slice(line).bytes);
+    }
+    buffer_release(&line);
+    return typed ? list : curl_slist_append(list, "Content-Type:");
+}
+
+static size_t request_size(const struct http_request *request) {
+    size_t size = sizeof(struct http_call) + request->url.size + request->body.size;
+    for (size_t i = 0; i < request->header_count; i++)
+        size += request->headers[i].name.size + request->headers[i].value.size;
+    return size;
+}
+
+static struct http_call *refuse(struct http_call *call, enum http_result result,
+                                const char *cause) {
+    call->result = result;
+    snprintf(call->cause, sizeof call->cause, "%.*s", CURL_ERROR_SIZE - 1, cause);
+    list_append(&call->client->refused, &call->link);
+    loop_set_timer(call->client->ev, &call->deadline, 0);
+    return call;
+}
+
+struct http_call *http_start(struct http_client *client, const struct http_request *request,
+                             http_done *done, void *context) {
+    struct http_call *call = memory_new(1, sizeof *call);
+    *call = (struct http_call){client, .done = done, context, .timeout_ms = request->timeout_ms};
+    ev_init(&call->deadline, on_deadline);
+    struct error text;
+    if (!http_url_origin(request->url, &text))
+        return refuse(call, HTTP_INVALID, text.text);
+    call->origin = memory_copy(text.text, strlen(text.text));
+    if (!http_check_head(request, &text))
+        return refuse(call, HTTP_INVALID, text.text);
+    size_t size = request_size(request);
+    if (client->active_count >= client->settings.max_active &&
+        (client->waiting_count >= client->settings.max_waiting ||
+         client->waiting_bytes + size > HTTP_QUEUE_LIMIT))
+        return refuse(call, HTTP_BUSY, "not sent: too many requests are waiting");
+
+    call->method = memory_copy(request->method.bytes, request->method.size);
+    call->url = memory_copy(request->url.bytes, request->url.size);
+    call->headers = list_headers(request);
+    buffer_append(&call->upload, request->body);
+    loop_set_timer(client->ev, &call->deadline, request->timeout_ms);
+    call->queued_bytes = size;
+    list_append(&client->waiting, &call->link);
+    client->waiting_count++;
+    client->waiting_bytes += size;
+    admit(client);
+    return call;
+}
+
+void http_cancel(struct http_call *call) {
+    withdraw(call);
+    release(call);
+}
+
+size_t http_client_load(const struct http_client *client) {
+    return client->active_count + client->waiting_count;
+}
