@@ -4,16 +4,25 @@
 #include "script/queue.h"
 #include "wire/deflate.h"
 
+/* Output between two probes. Three of these and one frame may come to wait above the low
+ * watermark, and that must not reach `max_output`. */
+static size_t window_of(const struct listener_config *listener) {
+    size_t most = listener->max_output / 8;
+    return listener->high_watermark < most ? listener->high_watermark : most;
+}
+
 static void count_output(struct script *script, struct session *session, size_t size) {
     size_t unconfirmed = session->unconfirmed + size;
     session->unconfirmed = unconfirmed < UINT32_MAX ? (uint32_t)unconfirmed : UINT32_MAX;
-    if (unconfirmed <= session_listener(script, session)->high_watermark)
+    size_t window = window_of(session_listener(script, session));
+    if (unconfirmed <= window)
         return;
     if (session->probing) {
         session->congested = true;
         return;
     }
     session->probing = true;
+    session->congested = unconfirmed > 2 * window;
     session->unconfirmed = 0;
     session_post(script, session, (struct message){.kind = MESSAGE_PROBE});
 }
