@@ -1,5 +1,6 @@
 #include "reactor/egress.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "io/socket.h"
@@ -46,7 +47,11 @@ static struct slice transmit(struct connection *conn, struct slice more) {
         parts[count++] = (struct iovec){(void *)more.bytes, more.size};
 
     ssize_t sent = socket_write(conn->io.fd, parts, count);
-    if (sent == SOCKET_BROKEN) {
+    if (sent == SOCKET_BROKEN && errno == EPIPE && conn->stage == STAGE_OPEN) {
+        /* The peer sent a FIN and left. The frames before it can still be read, so only the
+         * output is given up. */
+        sent = (ssize_t)(conn->output.size + more.size);
+    } else if (sent == SOCKET_BROKEN) {
         connection_drop(conn, REASON_RESET);
         return (struct slice){0};
     }
