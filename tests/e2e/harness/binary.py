@@ -30,11 +30,11 @@ def moongate(*arguments, env=None, **options):
     return result
 
 
-def wait_until(condition, what="a condition"):
+def wait_until(condition, what="a condition", pause=0.005):
     """Polls `condition`, and returns its first true result."""
     deadline = time.monotonic() + PATIENCE
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise AssertionError(f"gave up waiting for {what}")
-        time.sleep(0.005)
+        time.sleep(pause)
     return result

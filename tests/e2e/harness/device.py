@@ -1,7 +1,10 @@
 """A device that speaks the native protocol, with a codec that is not the gateway's."""
+import contextlib
 import itertools
+import select
 import socket
 import struct
+import threading
 import zlib
 from typing import NamedTuple
 
@@ -12,6 +15,9 @@ from harness.binary import PATIENCE
 REQUEST, RESPONSE, ERROR, DEFLATE = 0x01, 0x02, 0x04, 0x08
 PING, GOAWAY = 0x0001, 0x0002
 HEADER = struct.Struct(">2sBBHI")
+
+# Seconds without progress after which a writer takes it that the gateway has stopped reading.
+STALL = 0.3
 
 
 def frame(type, body=None, *, flags=0, sequence=None, raw=None):
@@ -67,6 +73,23 @@ class Device:
 
     def write(self, data):
         self.socket.sendall(data)
+
+    def write_until_stalled(self, data):
+        """Writes for as long as the gateway reads, and returns what is left."""
+        rest, poller = memoryview(data), select.poll()
+        poller.register(self.socket, select.POLLOUT)
+        while rest and poller.poll(STALL * 1000):
+            rest = rest[self.socket.send(rest):]
+        return rest
+
+    def write_in_background(self, data):
+        """For more than the buffers hold, so that the test can read meanwhile."""
+        def write(rest):
+            with contextlib.suppress(OSError):  # the reader sees it too
+                while rest:
+                    rest = rest[self.socket.send(rest):]
+
+        threading.Thread(target=write, args=(memoryview(data),), daemon=True).start()
 
     def _fill(self, size):
         while len(self._input) < size:

@@ -1,5 +1,6 @@
 """One gateway process in a folder of its own."""
 import os
+import re
 import signal
 import subprocess
 import textwrap
@@ -42,7 +43,7 @@ PARTS = {
 
 class Gateway:
     """
-    gateway.start("p.on[WORK] = function(conn, body) return body + 1 end", listener="max_frame = 99")
+    gateway.start("p.on[WORK] = function(_, n) return n + 1 end", listener="max_frame = 99")
     assert gateway.connect().call(WORK, 1) == 2
     """
 
@@ -77,7 +78,8 @@ class Gateway:
         """Replaces a file in one step, so that a running gateway never reads half of it."""
         path, draft = self.folder / name, self.folder / ".draft"
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(textwrap.dedent(content).encode() if isinstance(content, str) else content)
+        is_text = isinstance(content, str)
+        draft.write_bytes(textwrap.dedent(content).encode() if is_text else content)
         draft.replace(path)
         return path
 
@@ -175,6 +177,9 @@ class Gateway:
     def memory(self):
         """Resident bytes."""
         return int((self.proc / "statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    def peak_memory(self):
+        return int(re.search(r"VmHWM:\s*(\d+)", (self.proc / "status").read_text())[1]) * 1024
 
     def cpu_seconds(self):
         fields = (self.proc / "stat").read_text().rsplit(")", 1)[1].split()
