@@ -10,10 +10,6 @@ local modules = {}
 ---@alias moongate.Sources table<string, { path: string, text: string }>
 
 local BUILT_IN = {
-  bit = require "bit",
-  math = math,
-  string = string,
-  table = table,
   ["table.clear"] = require "table.clear",
   ["table.new"] = require "table.new",
 }
@@ -88,7 +84,9 @@ function modules.load(path, sources, globals, gw)
   for name, value in pairs(globals) do
     base[name] = value
   end
-  loaded.os, loaded.coroutine = base.os, base.coroutine
+  for _, name in ipairs { "bit", "coroutine", "math", "os", "string", "table" } do
+    loaded[name] = base[name]
+  end
   return sandbox.run(compile("") --[[@as function]], path)
 end
 

@@ -18,7 +18,21 @@ local presence = { ID_RULE = "an id is UTF-8 text of 1 to 256 bytes, with no con
 ---@field conn moongate.Connection
 ---@field state table Plain data that survives reloads.
 local Device = {}
-Device.__index = Device
+
+--- A device keeps its fields in a table of their own, so that a script cannot replace them.
+local meta = {}
+
+function meta.__index(device, key)
+  local value = device[1][key]
+  return value == nil and Device[key] or value
+end
+
+function meta.__newindex(device, key, value)
+  if key ~= "state" then
+    error(("cannot set device.%s: keep your own data in device.state"):format(tostring(key)), 2)
+  end
+  device[1].state = value
+end
 
 presence.Device = Device
 
@@ -54,8 +68,12 @@ end
 local function register(conn, device)
   local id, tenant = device.id, conn.tenant or ""
   local slot, behind = link.slot(conn), device ~= conn
-  local field = behind and "session" or link.READ_ONLY.session
-  rawset(device, field, C.script_register(script, slot, id, #id, tenant, #tenant, behind))
+  local session = C.script_register(script, slot, id, #id, tenant, #tenant, behind)
+  if behind then
+    device[1].session = session
+  else
+    rawset(conn, link.READ_ONLY.session, session)
+  end
   if ended[conn] then
     unregister(device, ended[conn], false)
   end
@@ -88,7 +106,7 @@ function presence.attach(conn, id)
     if all.count == ATTACHED_LIMIT then
       error(errors.failure("busy", "4096 devices are attached to this connection"))
     end
-    device = setmetatable({ id = id, conn = conn, state = {}, session = 0 }, Device)
+    device = setmetatable({ { id = id, conn = conn, state = {}, session = 0 } }, meta)
     attached[conn], all.by_id[id], all.count = all, device, all.count + 1
     register(conn, device)
   elseif not ended[conn] and not C.script_is_registered(script, id, #id, device.session) then

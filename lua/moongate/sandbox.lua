@@ -16,6 +16,8 @@ local sandbox = {
   reserved = setmetatable({}, { __mode = "k" }),
 }
 
+getmetatable("").__metatable = "string"
+
 local function refuel()
   if C.vm_alarmed(vm) then
     core.enforce()
@@ -113,8 +115,15 @@ end
 ---@return table globals
 function sandbox.environment()
   local globals = pick(_G, [[
-    _VERSION assert bit error getmetatable ipairs math next pairs pcall rawequal rawget rawset
-    select setmetatable string table tonumber type unpack xpcall]])
+    _VERSION assert error getmetatable ipairs next pairs pcall rawequal rawget rawset select
+    setmetatable tonumber type unpack xpcall]])
+  -- Copies, so that what a script changes reaches neither the runtime nor the next reload.
+  for _, library in ipairs { "bit", "math", "string", "table" } do
+    globals[library] = {}
+    for name, value in pairs(_G[library]) do
+      globals[library][name] = value
+    end
+  end
   local environment = setmetatable({}, { __index = globals, __newindex = refuse_global })
   globals._G = environment
   globals.tostring = values.text
