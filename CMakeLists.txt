@@ -19,7 +19,7 @@ set(CMAKE_ENABLE_EXPORTS ON)
 add_compile_definitions(_GNU_SOURCE MOONGATE_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes
                     -Wformat=2 -Wvla -Wno-missing-field-initializers -fno-plt
-                    -fstack-protector-strong)
+                    -Wno-psabi -fstack-protector-strong)
 add_link_options(LINKER:-z,relro,-z,now)
 if(MOONGATE_SANITIZE)
   add_compile_options(-fsanitize=${MOONGATE_SANITIZE} -fno-sanitize-recover=all
@@ -32,6 +32,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET luajit libcurl>=7.87 zlib yajl libcrypto)
 # Only its parser and packer templates are used, so there is nothing to link.
 pkg_search_module(MSGPACK REQUIRED msgpack-c msgpack)
+pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.75)
 find_library(EV ev REQUIRED)
 find_library(CSV csv REQUIRED)
 find_library(UNISTRING unistring REQUIRED)
@@ -39,7 +40,8 @@ find_library(UNISTRING unistring REQUIRED)
 include(core/vm/embed.cmake)
 file(GLOB LUA_MODULES CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} lua/moongate/*.lua)
 file(GLOB FFI_HEADERS CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} core/*/*ffi.h)
-embed_files(${PROJECT_BINARY_DIR}/embedded.c ${LUA_MODULES} core/wire/tape_item.h ${FFI_HEADERS})
+embed_files(${PROJECT_BINARY_DIR}/embedded.c ${LUA_MODULES} core/wire/tape_item.h ${FFI_HEADERS}
+            core/admin/openapi.json)
 
 file(GLOB CORE_SOURCES CONFIGURE_DEPENDS core/*/*.c)
 list(FILTER CORE_SOURCES EXCLUDE REGEX "/core/cli/[^/]*$")
@@ -47,6 +49,7 @@ add_library(core OBJECT ${CORE_SOURCES} ${PROJECT_BINARY_DIR}/embedded.c)
 target_include_directories(core PUBLIC core)
 target_include_directories(core SYSTEM PUBLIC ${MSGPACK_INCLUDE_DIRS})
 target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${EV} ${CSV} ${UNISTRING} Threads::Threads m)
+target_link_libraries(core PUBLIC PkgConfig::MICROHTTPD)
 
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS core/cli/*.c)
 add_executable(moongate ${CLI_SOURCES})

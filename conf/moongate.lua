@@ -2,6 +2,9 @@
 
 devices { file = "devices.csv" }
 
+-- The HTTP API, which `moongate ctl` calls. Its token is generated into data/admin.token.
+admin { listen = "127.0.0.1:8080" }
+
 listener "sensors" {
   listen = "127.0.0.1:9000",
   script = "../scripts/sensor.lua",

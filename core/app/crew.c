@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "admin/admin.h"
 #include "base/memory.h"
 #include "reactor/acceptor.h"
 #include "reactor/reactor.h"
@@ -9,21 +10,30 @@
 
 bool crew_start(struct crew *crew, const struct config *config, struct error *error) {
     struct bus *bus = &crew->bus;
-    crew->acceptor = acceptor_start(bus, config, error);
-    if (!crew->acceptor)
+    if (config->admin.block.line && !(crew->admin = admin_new(bus, config, error)))
         return false;
+    crew->acceptor = acceptor_start(bus, config, error);
+    if (!crew->acceptor) {
+        if (crew->admin)
+            admin_free(crew->admin);
+        return false;
+    }
     crew->reactors = memory_new(bus->reactor_count, sizeof(struct reactor *));
     crew->workers = memory_new(bus->worker_count, sizeof(struct worker *));
     for (unsigned i = 0; i < bus->reactor_count; i++)
         crew->reactors[i] = reactor_start(bus, config, i);
     for (unsigned i = 0; i < bus->worker_count; i++)
         crew->workers[i] = worker_start(bus, config, i);
+    if (crew->admin)
+        admin_start(crew->admin);
     return true;
 }
 
 static enum crew_role role_at(const struct crew *crew, unsigned address) {
     if (address >= BUS_FIRST_REACTOR)
         return address < bus_worker(&crew->bus, 0) ? CREW_REACTORS : CREW_WORKERS;
+    if (address == BUS_ADMIN && crew->admin)
+        return CREW_ADMIN;
     return address == BUS_ACCEPTOR ? CREW_ACCEPTOR : CREW_NOBODY;
 }
 
@@ -45,12 +55,16 @@ void crew_finish(struct crew *crew) {
     struct bus *bus = &crew->bus;
     /* Any thread may still wake another's loop, so all end before any is freed. */
     acceptor_join(crew->acceptor);
+    if (crew->admin)
+        admin_join(crew->admin);
     for (unsigned i = 0; i < bus->reactor_count; i++)
         reactor_join(crew->reactors[i]);
     for (unsigned i = 0; i < bus->worker_count; i++)
         worker_join(crew->workers[i]);
 
     acceptor_free(crew->acceptor);
+    if (crew->admin)
+        admin_free(crew->admin);
     for (unsigned i = 0; i < bus->reactor_count; i++)
         reactor_free(crew->reactors[i]);
     for (unsigned i = 0; i < bus->worker_count; i++)

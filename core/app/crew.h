@@ -17,6 +17,7 @@ enum crew_role {
 struct crew {
     struct bus bus;
     struct acceptor *acceptor;
+    struct admin *admin; /* NULL without an `admin` block */
     struct reactor **reactors;
     struct worker **workers;
 };

@@ -26,6 +26,9 @@ static void conclude(struct app *app, const char *failure) {
     } else {
         LOG(LOG_INFO, "reloaded", log_text("config", app->path));
     }
+    if (app->crew.admin)
+        bus_send(&app->crew.bus, BUS_ADMIN, &(struct message){.kind = MESSAGE_RELOADED},
+                 slice_text(failure ? failure : ""));
     for (const struct message *asked; (asked = message_first(&app->reloads_under_way));) {
         struct message head = outcome_head(asked->number, failure ? OUTCOME_FAILED : OUTCOME_OK);
         if (asked->type != BUS_MAIN)
@@ -70,7 +73,7 @@ static void after_prepare(struct app *app) {
 
 void reload_deploy(struct app *app, const struct config *config) {
     app->candidate = config;
-    app_order(app, CREW_WORKERS, MESSAGE_PREPARE, after_prepare);
+    app_order(app, CREW_WORKERS | CREW_ADMIN, MESSAGE_PREPARE, after_prepare);
 }
 
 /* One reload serves all that were asked for. Returns whether any of them is forced. */

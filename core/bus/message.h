@@ -59,6 +59,9 @@ enum message_kind {
     MESSAGE_OPEN_FILE,  /* a call. Payload: a path. Its outcome is the address of a struct file */
     MESSAGE_CLOSE_FILE, /* pointer: that file */
 
+    /* Main thread to admin, after each reload. Payload: why it failed, or nothing. */
+    MESSAGE_RELOADED,
+
     /* A reactor ends each batch with MARK, which the worker returns as CREDIT on reaching it. */
     MESSAGE_MARK,   /* handle: the two threads. Number: the batch's footprint */
     MESSAGE_CREDIT, /* the same */

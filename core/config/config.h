@@ -75,6 +75,17 @@ struct devices_config {
     struct device_list *list; /* from `file`, or NULL */
 };
 
+enum { ADMIN_TOKEN_LIMIT = 512 };
+
+struct admin_config {
+    struct config_block block;
+    struct address listen;
+    char *token;
+    uint32_t max_connections;
+    uint64_t max_body;
+    uint32_t request_timeout, idle_timeout;
+};
+
 struct config_source {
     const char *path;
     struct slice text;
@@ -84,6 +95,7 @@ struct config {
     atomic_uint holders;
     struct config_source source;
     struct gateway_config gateway;
+    struct admin_config admin;
     struct listener_config *listeners;
     size_t listener_count;
     struct devices_config devices;
@@ -106,6 +118,9 @@ bool config_blame(const struct config *config, size_t listener, const char *key,
 /* Whether a running gateway can go from `old` to `fresh`. If so, `fresh` has its listeners in the
  * order of `old`, since connections know theirs by position. */
 bool config_succeed(struct config *fresh, const struct config *old, struct error *error);
+
+/* Whether the text can be the admin token. The error reads on from "the token". */
+bool config_check_token(struct slice token, struct error *error);
 
 const struct config *config_hold(const struct config *config);
 void config_release(const struct config *held);

@@ -1,4 +1,4 @@
 """Runs the real binary and plays devices against it. Start with `Gateway` in gateway.py."""
 import pytest
 
-pytest.register_assert_rewrite("harness.device", "harness.gateway", "harness.log")
+pytest.register_assert_rewrite("harness.api", "harness.device", "harness.gateway", "harness.log")

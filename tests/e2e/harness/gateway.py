@@ -6,6 +6,7 @@ import subprocess
 import textwrap
 from pathlib import Path
 
+from harness.api import Api
 from harness.binary import BINARY, PATIENCE, check_for_sanitizer_report, moongate, wait_until
 from harness.device import Device
 from harness.log import Log
@@ -28,12 +29,15 @@ listener "main" {{ listen = "{listen}", script = "main.lua", {listener} }}
 {config}
 """
 
+ADMIN = 'admin {{ listen = "127.0.0.1:0", {admin} }}\n'
+
 # What `configure`, `start` and `reload` take. All but the counts are Lua text.
 PARTS = {
     "script": "",    # handlers on the protocol `p`
     "protocol": "",  # keys of gw.protocol
     "listener": "",  # keys of the listener "main"
     "gateway": "",   # keys of the gateway block
+    "admin": None,   # keys of the admin block, which "" turns on
     "config": "",    # further blocks
     "listen": "127.0.0.1:0",
     "reactors": 1,
@@ -57,6 +61,7 @@ class Gateway:
         self._parts = dict(PARTS)
         self._files = {}
         self._devices = []
+        self._apis = []
 
     def configure(self, script=None, *, files=None, **parts):
         """Writes the config and the script. What is left out stays as it was.
@@ -67,8 +72,9 @@ class Gateway:
         self._parts.update(parts)
         if script is not None:
             self._parts["script"] = textwrap.dedent(script)
+        config = CONFIG if self._parts["admin"] is None else CONFIG + ADMIN
         generated = {"main.lua": SCRIPT.format(**self._parts),
-                     "moongate.lua": CONFIG.format(**self._parts)}
+                     "moongate.lua": config.format(**self._parts)}
         self._files.update(files or {})
         for name, content in {**generated, **self._files}.items():
             self.write(name, content)
@@ -156,7 +162,17 @@ class Gateway:
         self._devices.append(Device((host or bound, port), **options))
         return self._devices[-1]
 
+    def api(self, token=None):
+        """A new connection to the admin server, by default with the generated token."""
+        host, port = self.log.wait("admin listening")["address"].rsplit(":", 1)
+        if token is None:
+            token = (self.folder / "data/admin.token").read_text().strip()
+        self._apis.append(Api((host, int(port)), token))
+        return self._apis[-1]
+
     def close_devices(self):
+        while self._apis:
+            self._apis.pop().close()
         while self._devices:
             self._devices.pop().close()
 

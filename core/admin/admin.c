@@ -1,0 +1,116 @@
+#include "admin/admin.h"
+
+#include <stdlib.h>
+
+#include "admin/routes.h"
+#include "admin/server.h"
+#include "base/log.h"
+#include "config/block.h"
+
+enum { MESSAGES_PER_TURN = 1024, CLOSING_GRACE_MS = 1000 };
+
+static bool blame(const struct config *config, const char *key, struct error *error) {
+    struct config_block values = config->admin.block;
+    return block_blame((struct block){&ADMIN_OPTIONS, &values, &config->source}, key, error);
+}
+
+static void prepare(struct admin *admin, const struct config *config) {
+    struct error error;
+    bool ready = token_establish(&admin->next_token, config, &error) || blame(config, NULL, &error);
+    bus_report(admin->bus, ready ? NULL : error.text);
+}
+
+static void commit(struct admin *admin, const struct config *config) {
+    config_release(admin->config);
+    admin->config = config_hold(config);
+    admin->token = admin->next_token;
+    if (admin->phase == ADMIN_STARTING)
+        admin->phase = ADMIN_READY;
+    bus_report(admin->bus, NULL);
+}
+
+static void note_reload(struct admin *admin, struct slice failure) {
+    admin->last_reload.time = ev_time();
+    error_set(&admin->last_reload.failure, "%.*s", (int)failure.size, failure.bytes);
+}
+
+static void receive(struct admin *admin, const struct message *message) {
+    switch (message->kind) {
+    case MESSAGE_OUTCOME:
+        request_deliver(admin, message);
+        break;
+    case MESSAGE_RELOADED:
+        note_reload(admin, message_payload(message));
+        break;
+    case MESSAGE_PREPARE:
+        prepare(admin, message->pointer);
+        break;
+    case MESSAGE_COMMIT:
+        commit(admin, message->pointer);
+        break;
+    case MESSAGE_UNREADY:
+        admin->phase = ADMIN_DRAINING;
+        bus_report(admin->bus, NULL);
+        break;
+    case MESSAGE_DRAIN:
+        server_wind_down(admin, admin->loop.now + CLOSING_GRACE_MS);
+        admin->drain_unreported = true;
+        break;
+    case MESSAGE_STOP:
+        server_close(admin);
+        loop_stop(&admin->loop);
+        bus_report(admin->bus, NULL);
+        break;
+    default:
+        routes_receive(admin, message);
+    }
+}
+
+static uint64_t turn(struct loop *loop) {
+    struct admin *admin = CONTAINER_OF(loop, struct admin, loop);
+    unsigned budget = MESSAGES_PER_TURN;
+    for (const struct message *message; budget && (message = inbox_next(&admin->inbox)); budget--)
+        receive(admin, message);
+    uint64_t next = server_turn(admin);
+    bus_flush(admin->bus, admin->outboxes);
+    if (admin->drain_unreported && !admin->requests.count) {
+        admin->drain_unreported = false;
+        bus_report(admin->bus, NULL);
+    }
+    return budget ? next : LOOP_AGAIN;
+}
+
+struct admin *admin_new(struct bus *bus, const struct config *config, struct error *error) {
+    struct admin *admin = memory_new(1, sizeof *admin);
+    admin->bus = bus;
+    admin->config = config_hold(config);
+    admin->inbox.channel = &bus->channels[BUS_ADMIN];
+    admin->outboxes = bus_outboxes(bus);
+    loop_init(&admin->loop, admin->inbox.channel, turn);
+    admin->started = admin->loop.now;
+    if (server_open(admin, error))
+        return admin;
+    blame(config, "listen", error);
+    admin_free(admin);
+    return NULL;
+}
+
+void admin_start(struct admin *admin) {
+    LOG(LOG_INFO, "admin listening", log_text("address", address_format(&admin->address).text));
+    loop_start(&admin->loop, "admin");
+}
+
+void admin_join(struct admin *admin) {
+    loop_join(&admin->loop);
+}
+
+void admin_free(struct admin *admin) {
+    server_close(admin);
+    loop_close(&admin->loop);
+    chain_clear(&admin->inbox.backlog);
+    buffer_release(&admin->packed);
+    buffer_release(&admin->json);
+    config_release(admin->config);
+    free(admin->outboxes);
+    free(admin);
+}

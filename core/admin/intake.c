@@ -1,0 +1,91 @@
+#include "admin/intake.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "admin/query.h"
+#include "admin/routes.h"
+
+enum { HEADER_LIMIT = 16 << 10 };
+
+static void refuse_size(struct request *request) {
+    request_fail(request, MHD_HTTP_CONTENT_TOO_LARGE, "too_large",
+                 "the body is larger than max_body, %" PRIu64 " bytes",
+                 request->admin->config->admin.max_body);
+}
+
+/* Whether a request under /v1 may go on. If not, it has its answer. */
+static bool admit(struct request *request) {
+    const struct admin *admin = request->admin;
+    if (admin->phase == ADMIN_STARTING) {
+        request_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "starting", "the gateway is starting");
+    } else if (!token_admits(&admin->token, request_header(request, "Authorization"))) {
+        request->last = true; /* a stranger gets to keep no connection */
+        request_fail(request, MHD_HTTP_UNAUTHORIZED, "unauthorized",
+                     "send the admin token as \"Authorization: Bearer TOKEN\"");
+        MHD_add_response_header(request->response, "WWW-Authenticate", "Bearer");
+    } else if (request->surplus) {
+        request_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "busy",
+                     "the admin server has max_connections open");
+    }
+    return !request->response;
+}
+
+static void screen(struct request *request, const char *path, const char *method) {
+    size_t header_size =
+        MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)
+            ->header_size;
+    if (header_size > HEADER_LIMIT) {
+        request_fail(request, MHD_HTTP_REQUEST_HEADER_FIELDS_TOO_LARGE, "too_large",
+                     "the address and headers are larger than %d bytes", HEADER_LIMIT);
+        return;
+    }
+    bool guarded = !strncmp(path, "/v1/", strlen("/v1/"));
+    if ((!guarded || admit(request)) && routes_match(request, method, path) && guarded)
+        query_check(request);
+}
+
+/* Returns whether to read the body. A refused one is read and dropped if it is within the limit,
+ * since closing a socket with unread input may lose the answer. */
+static bool begin(struct request *request, const char *path, const char *method) {
+    const struct admin_config *config = &request->admin->config->admin;
+    request->stage = REQUEST_READING;
+    request->last = request->surplus;
+    request_allow(request, config->request_timeout);
+    screen(request, path, method);
+    const char *length = request_header(request, "Content-Length");
+    if (!length || strtoull(length, NULL, 10) <= config->max_body)
+        return true;
+    if (!request->response)
+        refuse_size(request);
+    return false;
+}
+
+static void gather(struct request *request, struct slice part) {
+    if (request->response || !strcmp(request->route->method, "GET"))
+        return;
+    if (buffer_size(request->body) + part.size > request->admin->config->admin.max_body)
+        refuse_size(request);
+    else
+        buffer_append(&request->body, part);
+}
+
+enum MHD_Result intake_advance(void *context, struct MHD_Connection *connection, const char *path,
+                               const char *method, const char *version, const char *part,
+                               size_t *part_size, void **own) {
+    (void)context, (void)version;
+    struct request *request = *own;
+    if (!request) {
+        request = *own =
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+        if (begin(request, path, method))
+            return MHD_YES;
+    } else if (*part_size) {
+        gather(request, slice_of(part, *part_size));
+        *part_size = 0;
+        return MHD_YES;
+    } else if (!request->response) {
+        request->route->handle(request);
+    }
+    return request->stage == REQUEST_WAITING ? MHD_YES : request_transmit(request);
+}

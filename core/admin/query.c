@@ -1,0 +1,88 @@
+#include "admin/query.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "admin/routes.h"
+#include "base/spelling.h"
+
+struct slice query_text(struct request *request, const char *name) {
+    const char *value = NULL;
+    if (MHD_lookup_connection_value_n(request->connection, MHD_GET_ARGUMENT_KIND, name,
+                                      strlen(name), &value, NULL) == MHD_NO)
+        return (struct slice){0};
+    return request_decode(request, slice_text(value ? value : ""));
+}
+
+/* NaN unless all of `text` is a number written with these characters. */
+static double read_number(struct slice text, const char *characters) {
+    const char *start = (const char *)text.bytes;
+    char *end;
+    double number = strtod(start, &end);
+    bool whole = text.size && strspn(start, characters) == text.size && end == start + text.size;
+    return whole ? number : (double)NAN;
+}
+
+bool query_count(struct request *request, const char *name, uint64_t least, uint64_t most,
+                 uint64_t *value) {
+    struct slice text = query_text(request, name);
+    if (!text.bytes)
+        return true;
+    double number = read_number(text, "0123456789");
+    if (!(number >= (double)least && number <= (double)most))
+        return request_fail(request, MHD_HTTP_BAD_REQUEST, "bad_request",
+                            "\"%s\" must be a whole number from %" PRIu64 " to %" PRIu64, name,
+                            least, most);
+    *value = (uint64_t)number;
+    return true;
+}
+
+bool query_duration(struct request *request, const char *name, double least, double most,
+                    uint64_t *value) {
+    struct slice text = query_text(request, name);
+    if (!text.bytes)
+        return true;
+    double seconds = read_number(text, "0123456789.eE+-");
+    if (!(seconds >= least && seconds <= most))
+        return request_fail(request, MHD_HTTP_BAD_REQUEST, "bad_request",
+                            "\"%s\" must be a number of seconds from %.15g to %.15g", name, least,
+                            most);
+    *value = (uint64_t)round(seconds * 1000);
+    return true;
+}
+
+bool query_flag(struct request *request, const char *name, bool *value) {
+    struct slice text = query_text(request, name);
+    if (!text.bytes)
+        return true;
+    *value = slice_is(text, "true");
+    return *value || slice_is(text, "false") ||
+           request_fail(request, MHD_HTTP_BAD_REQUEST, "bad_request",
+                        "\"%s\" must be true or false", name);
+}
+
+static enum MHD_Result check_name(void *context, enum MHD_ValueKind kind, const char *name,
+                                  const char *value) {
+    (void)kind, (void)value;
+    struct request *request = context;
+    const char *const *known = request->route->query;
+    struct spelling spelling = {.typed = name};
+    if (!name[0]) /* "?&a=1" */
+        return MHD_YES;
+    for (size_t i = 0; i < ROUTE_QUERY_LIMIT && known[i]; i++) {
+        if (!strcmp(name, known[i]))
+            return MHD_YES;
+        spelling_offer(&spelling, known[i]);
+    }
+    struct error error;
+    error_set(&error, "unknown parameter \"%.64s\"", name);
+    if (spelling.nearest)
+        error_set(&error, "%s (did you mean \"%s\"?)", error.text, spelling.nearest);
+    request_fail(request, MHD_HTTP_BAD_REQUEST, "bad_request", "%s", error.text);
+    return MHD_NO;
+}
+
+void query_check(struct request *request) {
+    MHD_get_connection_values(request->connection, MHD_GET_ARGUMENT_KIND, check_name, request);
+}

@@ -1,0 +1,20 @@
+/* A request's query parameters. The readers leave `*value` alone if the parameter is absent. Given
+ * a bad one, they answer 400 and return false. */
+#pragma once
+
+#include "admin/request.h"
+
+/* Decoded, with a NUL after it. Its `bytes` are NULL if the parameter is absent. */
+struct slice query_text(struct request *request, const char *name);
+
+bool query_count(struct request *request, const char *name, uint64_t least, uint64_t most,
+                 uint64_t *value);
+
+/* Reads seconds from `least` to `most`, and gives milliseconds. */
+bool query_duration(struct request *request, const char *name, double least, double most,
+                    uint64_t *value);
+
+bool query_flag(struct request *request, const char *name, bool *value);
+
+/* Refuses a parameter that the route does not list: a misspelt one must not pass for absent. */
+void query_check(struct request *request);

@@ -1,0 +1,172 @@
+#include "admin/request.h"
+
+#include <assert.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "wire/json.h"
+
+/* A ticket is a count of calls above the request's index. */
+enum { INDEX_BITS = 24 };
+
+/* For an answer that is made at the very end of a drain. */
+enum { LAST_WRITE_MS = 250 };
+
+const char *request_header(const struct request *request, const char *name) {
+    return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
+}
+
+struct slice request_decode(struct request *request, struct slice escaped) {
+    /* Earlier results must not move, so a full buffer stays, linked behind the new one. */
+    if (buffer_room(request->decoded) <= escaped.size) {
+        struct buffer *fresh = buffer_acquire(escaped.size + 1);
+        fresh->next = request->decoded;
+        request->decoded = fresh;
+    }
+    char *text = (char *)buffer_reserve(&request->decoded, escaped.size + 1);
+    *(char *)mempcpy(text, escaped.bytes, escaped.size) = '\0';
+    size_t size = MHD_http_unescape(text);
+    request->decoded->end += size + 1;
+    return slice_of(text, size);
+}
+
+struct buffer **request_pack(struct request *request) {
+    buffer_clear(request->admin->packed);
+    return &request->admin->packed;
+}
+
+void request_set_response(struct request *request, unsigned status, const char *type,
+                          struct MHD_Response *response) {
+    assert(!request->response);
+    if (!response)
+        abort(); /* out of memory */
+    MHD_add_response_header(response, "Content-Type", type);
+    request->status = status;
+    request->response = response;
+}
+
+void request_answer_as(struct request *request, unsigned status, const char *type,
+                       struct slice content) {
+    request_set_response(request, status, type,
+                         MHD_create_response_from_buffer(content.size, (void *)content.bytes,
+                                                         MHD_RESPMEM_MUST_COPY));
+}
+
+void request_answer(struct request *request, unsigned status, struct slice msgpack) {
+    struct buffer **json = &request->admin->json;
+    struct error error;
+    buffer_clear(*json);
+    if (!json_from_msgpack(json, msgpack, &error)) {
+        buffer_clear(*json);
+        outcome_pack_error(request_pack(request), "internal", error.text);
+        json_from_msgpack(json, buffer_slice(request->admin->packed), &error);
+        status = MHD_HTTP_INTERNAL_SERVER_ERROR;
+    }
+    request_answer_as(request, status, "application/json", buffer_slice(*json));
+}
+
+void request_answer_ok(struct request *request, unsigned status) {
+    request_answer_as(request, status, "application/json", slice_text("{\"ok\":true}"));
+}
+
+bool request_fail(struct request *request, unsigned status, const char *code, const char *format,
+                  ...) {
+    struct error message;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message.text, sizeof message.text, format, arguments);
+    va_end(arguments);
+    struct buffer **out = request_pack(request);
+    outcome_pack_error(out, code, message.text);
+    request_answer(request, status, buffer_slice(*out));
+    return false;
+}
+
+enum MHD_Result request_transmit(struct request *request) {
+    struct admin *admin = request->admin;
+    if (request->last || admin->phase == ADMIN_CLOSING)
+        MHD_add_response_header(request->response, "Connection", "close");
+    if (request->stage != REQUEST_STREAMING) {
+        request->stage = REQUEST_WRITING;
+        request_allow(request, admin->config->admin.idle_timeout);
+    }
+    return MHD_queue_response(request->connection, request->status, request->response);
+}
+
+void request_suspend(struct request *request, bool suspended) {
+    if (request->suspended != suspended)
+        (suspended ? MHD_suspend_connection : MHD_resume_connection)(request->connection);
+    request->suspended = suspended;
+}
+
+uint64_t request_ticket(struct request *request) {
+    request->ticket = ++request->admin->calls << INDEX_BITS | request->index;
+    return request->ticket;
+}
+
+struct request *request_find(struct admin *admin, uint64_t ticket) {
+    uint32_t index = ticket & ((1U << INDEX_BITS) - 1);
+    bool open = admin->daemon && index < admin->requests.end;
+    struct request *request = open ? table_at(&admin->requests, index) : NULL;
+    return request && request->ticket == ticket ? request : NULL;
+}
+
+void request_wait(struct request *request, uint64_t deadline, request_sequel *sequel) {
+    struct admin *admin = request->admin;
+    request->stage = REQUEST_WAITING;
+    request->sequel = sequel;
+    wheel_add(&admin->deadlines, &request->deadline,
+              deadline < admin->last_deadline ? deadline : admin->last_deadline);
+    request_suspend(request, true);
+}
+
+void request_call(struct request *request, unsigned address, struct message head,
+                  struct slice payload, uint64_t deadline, request_sequel *sequel) {
+    head.type = BUS_ADMIN;
+    head.number = request_ticket(request);
+    outbox_post(&request->admin->outboxes[address], &head, payload);
+    request_wait(request, deadline, sequel);
+}
+
+void request_continue(struct request *request, const struct message *outcome) {
+    request->stage = REQUEST_WRITING;
+    request->ticket = 0;
+    request->sequel(request, outcome);
+    if (request->stage == REQUEST_WAITING)
+        return;
+    assert(request->response);
+    request_allow(request, request->admin->config->admin.idle_timeout);
+    request_suspend(request, false);
+}
+
+void request_deliver(struct admin *admin, const struct message *outcome) {
+    struct request *request = request_find(admin, outcome->number);
+    if (request && request->stage == REQUEST_WAITING)
+        request_continue(request, outcome);
+}
+
+void request_allow(struct request *request, uint64_t ms) {
+    struct admin *admin = request->admin;
+    if (admin->phase == ADMIN_CLOSING && ms > LAST_WRITE_MS)
+        ms = LAST_WRITE_MS;
+    wheel_add(&admin->deadlines, &request->deadline, admin->loop.now + ms);
+}
+
+void request_hang_up(struct request *request) {
+    shutdown(request->fd, SHUT_RDWR);
+}
+
+void request_reset(struct request *request) {
+    if (request->response)
+        MHD_destroy_response(request->response);
+    buffer_release(&request->body);
+    for (struct buffer *first; (first = request->decoded); buffer_release(&first))
+        request->decoded = first->next;
+    request->stage = REQUEST_NONE;
+    request->response = NULL;
+    request->context = NULL;
+    request->ticket = 0;
+    request_allow(request, request->admin->config->admin.idle_timeout);
+}

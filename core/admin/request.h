@@ -1,0 +1,101 @@
+/* One HTTP request, as a route's handler sees it. A handler does exactly one of three things:
+ * answers, waits for a call's outcome, or opens a stream (stream.h). */
+#pragma once
+
+#include <microhttpd.h>
+
+#include "admin/state.h"
+#include "bus/outcome.h"
+
+enum { REQUEST_ARGUMENT_LIMIT = 2 };
+
+struct request;
+
+/* Runs once for each wait, even if the caller has hung up. It answers, or waits again.
+ * `outcome` is NULL if the deadline came first, and then it must answer. */
+typedef void request_sequel(struct request *request, const struct message *outcome);
+
+/* It lasts as long as its connection, and serves that connection's requests in turn. */
+struct request {
+    struct admin *admin;
+    struct slice arguments[REQUEST_ARGUMENT_LIMIT]; /* the path's {names}, decoded */
+    struct buffer *body;
+    void *context; /* the handler's own */
+
+    const struct route *route;
+    enum {
+        REQUEST_NONE,
+        REQUEST_READING,
+        REQUEST_WAITING,
+        REQUEST_WRITING,
+        REQUEST_STREAMING
+    } stage;
+    struct MHD_Connection *connection;
+    int fd;
+    uint32_t index;
+    bool surplus; /* it came past `max_connections` */
+    bool last;    /* the connection closes after this answer */
+    bool suspended;
+    struct wheel_entry deadline;
+    struct buffer *decoded; /* see `request_decode` */
+    uint64_t ticket;
+    request_sequel *sequel;
+    struct stream *stream;
+    unsigned status;
+    struct MHD_Response *response;
+};
+
+/* NULL if there is none. */
+const char *request_header(const struct request *request, const char *name);
+
+/* Undoes the percent escapes in a part of the address. The result lasts as long as the request, and
+ * has a NUL after it. */
+struct slice request_decode(struct request *request, struct slice escaped);
+
+/* An empty buffer to pack msgpack into. All requests share it, so use it at once. */
+struct buffer **request_pack(struct request *request);
+
+/* Answers with one msgpack value, as JSON. */
+void request_answer(struct request *request, unsigned status, struct slice msgpack);
+
+/* Answers {"ok": true}. */
+void request_answer_ok(struct request *request, unsigned status);
+
+/* Copies `content`. */
+void request_answer_as(struct request *request, unsigned status, const char *type,
+                       struct slice content);
+
+/* Answers {code, message}, and returns false. */
+bool request_fail(struct request *request, unsigned status, const char *code, const char *format,
+                  ...) __attribute__((format(printf, 4, 5)));
+
+/* A ticket for the call that `request_wait` then waits for. */
+uint64_t request_ticket(struct request *request);
+void request_wait(struct request *request, uint64_t deadline, request_sequel *sequel);
+
+/* Both of those, for a call in the usual form: it fills in the caller and the ticket. */
+void request_call(struct request *request, unsigned address, struct message head,
+                  struct slice payload, uint64_t deadline, request_sequel *sequel);
+
+/* The request that took this ticket, or NULL if it has gone on since. */
+struct request *request_find(struct admin *admin, uint64_t ticket);
+
+/* The rest is for the server. */
+
+void request_deliver(struct admin *admin, const struct message *outcome);
+void request_continue(struct request *request, const struct message *outcome);
+void request_suspend(struct request *request, bool suspended);
+void request_set_response(struct request *request, unsigned status, const char *type,
+                          struct MHD_Response *response);
+
+/* Gives the response to the daemon, which takes it only inside its own callback. */
+enum MHD_Result request_transmit(struct request *request);
+
+/* Sets the deadline `ms` from now. */
+void request_allow(struct request *request, uint64_t ms);
+
+/* Makes the daemon find the connection closed. */
+void request_hang_up(struct request *request);
+
+/* Makes it ready for the connection's next request. */
+void request_reset(struct request *request);

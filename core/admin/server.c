@@ -1,0 +1,179 @@
+#include "admin/server.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "admin/intake.h"
+#include "admin/stream.h"
+#include "base/log.h"
+#include "io/socket.h"
+
+enum {
+    BACKLOG = 1024,
+    ACCEPTS_PER_TURN = 128,
+    REST_MS = 100,
+    SPARE_CONNECTIONS = 64, /* past `max_connections`: for probes, and to tell the rest why not */
+};
+
+static void on_connections(struct ev_loop *ev, ev_io *io, int events) {
+    (void)events;
+    struct admin *admin = CONTAINER_OF(io, struct admin, listener);
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        struct address peer;
+        int fd = socket_accept(io->fd, &peer);
+        if (fd < 0) {
+            if (errno != EAGAIN && errno != ECONNABORTED) {
+                LOG_SAMPLED("admin accept", LOG_ERROR, "admin cannot accept",
+                            log_text("error", strerror(errno)));
+                admin->resting_until = admin->loop.now + REST_MS;
+                ev_io_stop(ev, io);
+            }
+            return;
+        }
+        struct sockaddr_storage name;
+        socklen_t size = address_to_socket(&peer, &name);
+        if (admin->requests.count >= admin->config->admin.max_connections + SPARE_CONNECTIONS)
+            socket_abort(fd);
+        else /* on failure it closes the socket */
+            MHD_add_connection(admin->daemon, fd, (struct sockaddr *)&name, size);
+    }
+}
+
+/* Waking the loop is enough: each turn runs the daemon. */
+static void on_activity(struct ev_loop *ev, ev_io *io, int events) {
+    (void)ev, (void)io, (void)events;
+}
+
+static void on_connection(void *context, struct MHD_Connection *connection, void **own,
+                          enum MHD_ConnectionNotificationCode event) {
+    struct admin *admin = context;
+    struct request *request = *own;
+    if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
+        wheel_remove(&request->deadline);
+        table_remove(&admin->requests, request->index);
+        return;
+    }
+    struct table_key key;
+    request = *own = table_add(&admin->requests, &key);
+    *request = (struct request){
+        .admin = admin,
+        .connection = connection,
+        .index = key.index,
+        .fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+        .surplus = admin->requests.count > admin->config->admin.max_connections,
+    };
+    request_allow(request, admin->config->admin.request_timeout);
+}
+
+static void on_completed(void *context, struct MHD_Connection *connection, void **own,
+                         enum MHD_RequestTerminationCode cause) {
+    (void)context, (void)connection, (void)cause;
+    if (!*own)
+        return;
+    stream_free(*own);
+    request_reset(*own);
+}
+
+/* Escapes stay until the path has been split, so that an id may hold a slash. */
+static size_t keep_escapes(void *context, struct MHD_Connection *connection, char *text) {
+    (void)context, (void)connection;
+    return strlen(text);
+}
+
+bool server_open(struct admin *admin, struct error *error) {
+    const struct listener_config options = {
+        .listen = admin->config->admin.listen, .backlog = BACKLOG, .no_delay = true};
+    int fd = socket_listen(&options, &admin->address, error);
+    if (fd < 0)
+        return false;
+    // clang-format off
+    admin->daemon = MHD_start_daemon(
+        MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME,
+        0, NULL, NULL, intake_advance, NULL,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, admin,
+        MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL,
+        MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)INT32_MAX,
+        MHD_OPTION_END);
+    // clang-format on
+    if (!admin->daemon) {
+        error_set(error, "cannot start the HTTP server: %s", strerror(errno));
+        close(fd);
+        return false;
+    }
+    table_init(&admin->requests, sizeof(struct request));
+    wheel_init(&admin->deadlines, admin->loop.now);
+    admin->resting_until = admin->last_deadline = CLOCK_NEVER;
+    int epoll = MHD_get_daemon_info(admin->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+    ev_io_init(&admin->activity, on_activity, epoll, EV_READ);
+    ev_io_start(admin->loop.ev, &admin->activity);
+    ev_io_init(&admin->listener, on_connections, fd, EV_READ);
+    ev_io_start(admin->loop.ev, &admin->listener);
+    return true;
+}
+
+static void expire(struct request *request) {
+    if (request->stage == REQUEST_WAITING)
+        request_continue(request, NULL);
+    else if (request->stage == REQUEST_STREAMING)
+        stream_keep_alive(request);
+    else
+        request_hang_up(request);
+}
+
+uint64_t server_turn(struct admin *admin) {
+    if (!admin->daemon)
+        return CLOCK_NEVER;
+    uint64_t now = admin->loop.now;
+    if (now >= admin->resting_until) {
+        admin->resting_until = CLOCK_NEVER;
+        ev_io_start(admin->loop.ev, &admin->listener);
+    }
+    wheel_advance(&admin->deadlines, now);
+    for (struct wheel_entry *due; (due = wheel_take(&admin->deadlines));)
+        expire(CONTAINER_OF(due, struct request, deadline));
+
+    MHD_run(admin->daemon);
+    MHD_UNSIGNED_LONG_LONG unused; /* the daemon has no timeouts, only work that is left over */
+    if (MHD_get_timeout(admin->daemon, &unused) == MHD_YES)
+        return LOOP_AGAIN;
+    uint64_t next = wheel_next(&admin->deadlines);
+    return next < admin->resting_until ? next : admin->resting_until;
+}
+
+void server_wind_down(struct admin *admin, uint64_t deadline) {
+    if (admin->phase != ADMIN_CLOSING) {
+        ev_io_stop(admin->loop.ev, &admin->listener);
+        close(admin->listener.fd);
+    }
+    admin->phase = ADMIN_CLOSING;
+    admin->resting_until = CLOCK_NEVER;
+    admin->last_deadline = deadline;
+    for (uint32_t i = 0; i < admin->requests.end; i++) {
+        struct request *request = table_at(&admin->requests, i);
+        if (!request)
+            continue;
+        if (request->stage == REQUEST_STREAMING)
+            stream_end(request);
+        else if (request->stage == REQUEST_NONE)
+            request_hang_up(request);
+        else if (request->deadline.deadline > deadline)
+            wheel_add(&admin->deadlines, &request->deadline, deadline);
+    }
+}
+
+void server_close(struct admin *admin) {
+    if (!admin->daemon)
+        return;
+    /* The daemon cannot stop while a connection is suspended. */
+    server_wind_down(admin, admin->loop.now);
+    for (uint32_t i = 0; i < admin->requests.end; i++) {
+        struct request *request = table_at(&admin->requests, i);
+        if (request && request->stage == REQUEST_WAITING)
+            request_continue(request, NULL);
+    }
+    ev_io_stop(admin->loop.ev, &admin->activity);
+    MHD_stop_daemon(admin->daemon);
+    admin->daemon = NULL;
+    table_free(&admin->requests);
+}

@@ -1,0 +1,43 @@
+/* What the files of the admin thread share. */
+#pragma once
+
+#include "admin/token.h"
+#include "base/wheel.h"
+#include "bus/bus.h"
+#include "io/loop.h"
+
+enum admin_phase {
+    ADMIN_STARTING,
+    ADMIN_READY,
+    ADMIN_DRAINING, /* devices are being sent away, and the API still serves */
+    ADMIN_CLOSING,  /* only the answers in flight are left */
+};
+
+struct admin {
+    struct loop loop;
+    struct bus *bus;
+    const struct config *config;
+    struct inbox inbox;
+    struct outbox *outboxes; /* flushed at the end of each turn */
+    enum admin_phase phase;
+    bool drain_unreported;
+    struct token token, next_token;
+
+    struct address address;
+    ev_io listener, activity;
+    uint64_t resting_until; /* after running out of descriptors */
+    struct MHD_Daemon *daemon;
+    struct table requests; /* one for each connection */
+    struct wheel deadlines;
+    uint64_t last_deadline; /* no deadline is later than this */
+    uint64_t calls;
+
+    uint64_t started; /* by `clock_ms` */
+    struct {
+        double time; /* Unix time, or 0 if there has been none */
+        struct error failure;
+    } last_reload;
+
+    struct buffer *packed; /* for a handler's msgpack; see `request_pack` */
+    struct buffer *json;
+};

@@ -1,0 +1,87 @@
+/* Routes that tell about the gateway itself. */
+#include "admin/routes.h"
+#include "vm/embedded.h"
+#include "wire/pack.h"
+
+static const char *const PHASE_NAMES[] = {
+    [ADMIN_STARTING] = "starting",
+    [ADMIN_READY] = "ready",
+    [ADMIN_DRAINING] = "draining",
+    [ADMIN_CLOSING] = "draining",
+};
+
+static void get_live(struct request *request) {
+    struct buffer **out = request_pack(request);
+    pack_map(out, 1);
+    pack_text(out, "state");
+    pack_text(out, PHASE_NAMES[request->admin->phase]);
+    request_answer(request, MHD_HTTP_OK, buffer_slice(*out));
+}
+
+static void get_ready(struct request *request) {
+    const char *phase = PHASE_NAMES[request->admin->phase];
+    if (request->admin->phase == ADMIN_READY)
+        get_live(request);
+    else
+        request_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, phase, "the gateway is %s", phase);
+}
+
+static void pack_last_reload(struct buffer **out, const struct admin *admin) {
+    const char *failure = admin->last_reload.failure.text;
+    if (admin->last_reload.time == 0) {
+        pack_nil(out);
+        return;
+    }
+    pack_map(out, failure[0] ? 3 : 2);
+    pack_text(out, "time");
+    pack_number(out, round(admin->last_reload.time * 1000) / 1000);
+    pack_text(out, "ok");
+    (failure[0] ? pack_false : pack_true)(out);
+    if (failure[0]) {
+        pack_text(out, "error");
+        pack_text(out, failure);
+    }
+}
+
+static void get_status(struct request *request) {
+    const struct admin *admin = request->admin;
+    const struct {
+        const char *name;
+        double value;
+    } numbers[] = {
+        {"uptime", (double)(admin->loop.now - admin->started) / 1000},
+        {"devices", (double)registry_count(admin->bus->registry)},
+        {"listeners", (double)admin->config->listener_count},
+        {"reactors", admin->bus->reactor_count},
+        {"workers", admin->bus->worker_count},
+    };
+    struct buffer **out = request_pack(request);
+    pack_map(out, 3 + COUNT_OF(numbers));
+    pack_text(out, "version");
+    pack_text(out, MOONGATE_VERSION);
+    pack_text(out, "state");
+    pack_text(out, PHASE_NAMES[admin->phase]);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        pack_text(out, numbers[i].name);
+        pack_number(out, numbers[i].value);
+    }
+    pack_text(out, "last_reload");
+    pack_last_reload(out, admin);
+    request_answer(request, MHD_HTTP_OK, buffer_slice(*out));
+}
+
+static void get_description(struct request *request) {
+    const struct embedded *file = EMBEDDED;
+    while (strcmp(file->path, "core/admin/openapi.json") != 0)
+        file++;
+    request_answer_as(request, MHD_HTTP_OK, "application/json", slice_text(file->text));
+}
+
+static const struct route ROUTES[] = {
+    {"GET", "/live", get_live},
+    {"GET", "/ready", get_ready},
+    {"GET", "/openapi.json", get_description},
+    {"GET", "/v1/status", get_status},
+};
+
+const struct route_group STATUS_ROUTES = {ROUTES, COUNT_OF(ROUTES)};

@@ -1,0 +1,99 @@
+#include "admin/token.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <openssl/crypto.h>
+#include <openssl/rand.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "io/folder.h"
+
+enum { RANDOM_BYTES = 32 };
+
+struct path {
+    char text[PATH_MAX];
+};
+
+static struct path path_of(const struct config *config, const char *suffix) {
+    struct path path;
+    snprintf(path.text, sizeof path.text, "%s/admin.token%s", config->gateway.data_dir, suffix);
+    return path;
+}
+
+/* Without what an editor puts around it. */
+static struct slice trim(struct slice text) {
+    if (text.size >= 3 && !memcmp(text.bytes, "\xef\xbb\xbf", 3))
+        text = slice_skip(text, 3);
+    while (text.size && isspace(text.bytes[0]))
+        text = slice_skip(text, 1);
+    while (text.size && isspace(text.bytes[text.size - 1]))
+        text.size--;
+    return text;
+}
+
+static bool take(struct token *token, struct slice text, struct error *error) {
+    if (!config_check_token(text, error))
+        return false;
+    *token = (struct token){text.size};
+    memcpy(token->text, text.bytes, text.size);
+    return true;
+}
+
+bool token_read(struct token *token, const struct config *config, struct error *error) {
+    if (config->admin.token)
+        return take(token, slice_text(config->admin.token), error);
+    struct path path = path_of(config, "");
+    char text[2 * ADMIN_TOKEN_LIMIT];
+    int fd = open(path.text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    ssize_t size = fd < 0 ? -1 : read(fd, text, sizeof text);
+    int cause = errno;
+    if (fd >= 0)
+        close(fd);
+    if (size < 0)
+        return error_set(error, "cannot read %s: %s", path.text, strerror(cause));
+    return take(token, trim(slice_of(text, (size_t)size)), error) ||
+           error_set(error, "%s: the token %s", path.text, error->text);
+}
+
+static bool write_random(int fd) {
+    uint8_t bytes[RANDOM_BYTES];
+    bool written = RAND_bytes(bytes, sizeof bytes) == 1;
+    for (size_t i = 0; written && i < sizeof bytes; i++)
+        written = dprintf(fd, "%02x", bytes[i]) > 0;
+    return written && dprintf(fd, "\n") > 0 && !fsync(fd);
+}
+
+/* The file gets its name only when it is whole, and `link` never replaces another's. */
+static bool generate(const struct config *config, struct error *error) {
+    struct path path = path_of(config, ""), draft = path_of(config, ".XXXXXX");
+    int fd = mkostemp(draft.text, O_CLOEXEC); /* mode 0600 */
+    bool made = fd >= 0 && write_random(fd) && (!link(draft.text, path.text) || errno == EEXIST);
+    if (!made)
+        error_set(error, "cannot write %s: %s", path.text, strerror(errno));
+    if (fd >= 0) {
+        close(fd);
+        unlink(draft.text);
+    }
+    return made;
+}
+
+bool token_establish(struct token *token, const struct config *config, struct error *error) {
+    bool missing = !config->admin.token && access(path_of(config, "").text, F_OK);
+    if (missing && !(folder_make(config->gateway.data_dir, error) && generate(config, error)))
+        return false;
+    return token_read(token, config, error);
+}
+
+bool token_admits(const struct token *token, const char *authorization) {
+    static const char SCHEME[] = "Bearer ";
+    if (!authorization || strncasecmp(authorization, SCHEME, strlen(SCHEME)) != 0)
+        return false;
+    struct slice given = trim(slice_text(authorization + strlen(SCHEME)));
+    return token->size && given.size == token->size &&
+           !CRYPTO_memcmp(given.bytes, token->text, token->size);
+}

@@ -1,0 +1,19 @@
+/* The secret that callers of the API present. */
+#pragma once
+
+#include "config/config.h"
+
+struct token {
+    size_t size;
+    char text[ADMIN_TOKEN_LIMIT + 1];
+};
+
+/* The token of the `admin` block, or else the one in DATA_DIR/admin.token. */
+bool token_read(struct token *token, const struct config *config, struct error *error);
+
+/* The same, but makes that file if there is none. Two processes that race get one token. */
+bool token_establish(struct token *token, const struct config *config, struct error *error);
+
+/* Whether the value of an Authorization header, or NULL, presents it. The time taken does not
+ * depend on how many bytes match. */
+bool token_admits(const struct token *token, const char *authorization);
