@@ -14,8 +14,8 @@ sensor.on[LOGIN] = function(conn, body)
 end
 
 sensor.on[REPORT] = function(conn, body)
+  conn:publish("report", body) -- returns once it is on disk, so the answer cannot lie
   conn.state.reports = (conn.state.reports or 0) + 1
-  gw.log.info("report", { body = body })
   return { ok = true, reports = conn.state.reports }
 end
 

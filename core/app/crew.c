@@ -6,18 +6,24 @@
 #include "base/memory.h"
 #include "reactor/acceptor.h"
 #include "reactor/reactor.h"
+#include "store/store.h"
 #include "worker/worker.h"
 
 bool crew_start(struct crew *crew, const struct config *config, struct error *error) {
     struct bus *bus = &crew->bus;
-    if (config->admin.block.line && !(crew->admin = admin_new(bus, config, error)))
+    /* First, since it locks `data_dir`. */
+    crew->store = store_open(bus, config, error);
+    if (!crew->store)
         return false;
-    crew->acceptor = acceptor_start(bus, config, error);
+    if (!config->admin.block.line || (crew->admin = admin_new(bus, config, error)))
+        crew->acceptor = acceptor_start(bus, config, error);
     if (!crew->acceptor) {
         if (crew->admin)
             admin_free(crew->admin);
+        store_free(crew->store);
         return false;
     }
+    store_start(crew->store);
     crew->reactors = memory_new(bus->reactor_count, sizeof(struct reactor *));
     crew->workers = memory_new(bus->worker_count, sizeof(struct worker *));
     for (unsigned i = 0; i < bus->reactor_count; i++)
@@ -34,6 +40,8 @@ static enum crew_role role_at(const struct crew *crew, unsigned address) {
         return address < bus_worker(&crew->bus, 0) ? CREW_REACTORS : CREW_WORKERS;
     if (address == BUS_ADMIN && crew->admin)
         return CREW_ADMIN;
+    if (address == BUS_STORE)
+        return CREW_STORE;
     return address == BUS_ACCEPTOR ? CREW_ACCEPTOR : CREW_NOBODY;
 }
 
@@ -54,6 +62,7 @@ unsigned crew_order(struct crew *crew, unsigned roles, enum message_kind kind,
 void crew_finish(struct crew *crew) {
     struct bus *bus = &crew->bus;
     /* Any thread may still wake another's loop, so all end before any is freed. */
+    store_join(crew->store);
     acceptor_join(crew->acceptor);
     if (crew->admin)
         admin_join(crew->admin);
@@ -62,6 +71,7 @@ void crew_finish(struct crew *crew) {
     for (unsigned i = 0; i < bus->worker_count; i++)
         worker_join(crew->workers[i]);
 
+    store_free(crew->store);
     acceptor_free(crew->acceptor);
     if (crew->admin)
         admin_free(crew->admin);

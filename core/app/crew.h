@@ -16,6 +16,7 @@ enum crew_role {
 
 struct crew {
     struct bus bus;
+    struct store *store;
     struct acceptor *acceptor;
     struct admin *admin; /* NULL without an `admin` block */
     struct reactor **reactors;

@@ -12,6 +12,7 @@ void bus_init(struct bus *bus, unsigned reactors, unsigned workers) {
         .registry = registry_new(),
         .failures = failures_new(),
     };
+    gate_init(&bus->gate);
     bus->channels = memory_new(bus->address_count, sizeof *bus->channels);
     for (unsigned i = 0; i < bus->address_count; i++)
         channel_init(&bus->channels[i]);

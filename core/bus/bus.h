@@ -13,6 +13,7 @@ struct bus {
     struct channel *channels;
     unsigned address_count, reactor_count, worker_count;
     struct registry *registry;
+    struct gate gate; /* before the store's inbox */
     struct failures *failures;
 };
 

@@ -47,6 +47,8 @@ enum message_kind {
     MESSAGE_ONLINE,
     MESSAGE_OFFLINE,
 
+    MESSAGE_PUBLISH, /* to the store: see record.h */
+
     /* Reading the store: see event.h. */
     MESSAGE_READ_EVENTS,
     MESSAGE_EVENTS,
@@ -136,4 +138,21 @@ static inline const struct message *message_first(const struct chain *chain) {
 
 static inline void message_drop_first(struct chain *chain) {
     chain_consume(chain, message_span(message_first(chain)->size));
+}
+
+/* Reads a chain's messages and leaves them there. It starts as `{chain.head}`. */
+struct message_walk {
+    const struct buffer *buffer;
+    size_t offset;
+};
+
+static inline const struct message *message_walk_next(struct message_walk *walk) {
+    if (walk->buffer && walk->offset == buffer_size(walk->buffer))
+        *walk = (struct message_walk){walk->buffer->next};
+    if (!walk->buffer)
+        return NULL;
+    const struct message *message =
+        (const struct message *)(buffer_slice(walk->buffer).bytes + walk->offset);
+    walk->offset += message_span(message->size);
+    return message;
 }

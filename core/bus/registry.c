@@ -22,6 +22,7 @@ struct registry {
     size_t online;
     uint64_t last_session;
     struct channel *listener;
+    struct gate *gate;
 };
 
 struct registry *registry_new(void) {
@@ -46,6 +47,7 @@ static void announce(const struct registry *registry, enum message_kind kind,
     *change = (struct presence_change){entry->presence};
     snprintf(change->reason, sizeof change->reason, "%s", reason);
     memcpy(change->id, id.bytes, id.size);
+    gate_charge(registry->gate, message->size);
     channel_send(registry->listener, &batch);
 }
 
@@ -65,9 +67,12 @@ void registry_free(struct registry *registry) {
     free(registry);
 }
 
-void registry_announce_to(struct registry *registry, struct channel *channel) {
+void registry_announce_to(struct registry *registry, struct channel *channel, struct gate *gate,
+                          uint64_t last_session) {
     pthread_mutex_lock(&registry->lock);
     registry->listener = channel;
+    registry->gate = gate;
+    registry->last_session = last_session;
     pthread_mutex_unlock(&registry->lock);
 }
 

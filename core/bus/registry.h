@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/address.h"
+#include "bus/gate.h"
 #include "bus/handle.h"
 #include "bus/reason.h"
 #include "config/device_cell.h"
@@ -32,8 +33,10 @@ struct registry *registry_new(void);
 void registry_free(struct registry *registry);
 
 /* From now on each change goes to `channel`. They are sent under the lock, so a device's changes
- * arrive in the order that they happened, whichever threads made them. */
-void registry_announce_to(struct registry *registry, struct channel *channel);
+ * arrive in the order that they happened, whichever threads made them. Each is charged to `gate`,
+ * and sessions are numbered above `last_session`, whatever the clock says. */
+void registry_announce_to(struct registry *registry, struct channel *channel, struct gate *gate,
+                          uint64_t last_session);
 
 enum registry_login {
     REGISTRY_JOINED,

@@ -40,6 +40,7 @@ struct job {
     uint16_t type, weight;
     uint8_t listener, kind, hold;
     bool is_request, is_error, is_login, is_late, logged_in;
+    struct buffer *kept; /* a copy of a frame's message, made at its handler's first wait */
 };
 
 /* The current job. A handler that waits takes a copy and sets `kind` to JOB_NONE; when it goes on,

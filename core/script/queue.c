@@ -108,6 +108,7 @@ void queue_finish(struct script *script) {
     if (job->is_login)
         session_post(script, session, (struct message){.kind = MESSAGE_LOGIN_OVER});
     if (job->hold) {
+        buffer_release(&job->kept);
         session->holds--;
         session->held_bytes -= job->size;
         session->exclusive = session->exclusive && job->hold != HOLD_EXCLUSIVE;
@@ -130,6 +131,10 @@ void script_hold(struct script *script, bool shared) {
     session->holds++;
     session->held_bytes += job->size;
     session->exclusive = !shared;
+    /* The message is gone after the wait, and a handler that fails then still leaves its frame. */
+    if (job->kind == JOB_FRAME)
+        buffer_append(&job->kept,
+                      slice_of(script->message, sizeof(struct message) + script->message->size));
 }
 
 void script_requeue(struct script *script) {

@@ -142,6 +142,7 @@ uint64_t script_run(struct script *script) {
     lua_pushvalue(script->vm->lua, RUN_FUNCTION);
     call_runtime(script, 0);
     buffer_release(&script->scratch);
+    buffer_release(&script->draft);
     vm_rest(script->vm);
     metric_set(METRIC_LUA_MEMORY, script->vm->guard.heap.used);
     metric_set(METRIC_WAITS, script->alarms.count);

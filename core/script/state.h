@@ -43,6 +43,7 @@ struct script {
     const struct message *message; /* the job's */
     struct session *lender;        /* whose first parked message that is */
     struct buffer *scratch;        /* a body being inflated or deflated */
+    struct buffer *draft;          /* events being put together */
     struct address_text peer_text;
 
     struct pages sessions; /* by slot */

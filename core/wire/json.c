@@ -271,32 +271,34 @@ static void write_ext(yajl_gen json, const struct tape_item *item) {
     yajl_gen_map_close(json);
 }
 
-static bool write_document(struct buffer **out, const struct tape_item *item);
+static void write_document(struct buffer **out, const struct tape_item *item);
 static const struct tape_item *write_value(yajl_gen json, const struct tape_item *item);
 
-static bool write_key(yajl_gen json, const struct tape_item *key) {
-    if (key->kind == TAPE_NUMBERS || key->kind == TAPE_ARRAY || key->kind == TAPE_MAP)
-        return false;
-    if (key->kind == TAPE_STR || key->kind == TAPE_BIN)
-        return write_value(json, key);
+static void write_key(yajl_gen json, const struct tape_item *key) {
+    if (key->kind == TAPE_STR || key->kind == TAPE_BIN) {
+        write_value(json, key);
+        return;
+    }
     struct buffer *text = NULL;
     write_document(&text, key);
     write_text(json, buffer_slice(text));
     buffer_release(&text);
-    return true;
 }
 
 static const struct tape_item *write_container(yajl_gen json, const struct tape_item *container) {
     bool is_map = container->kind == TAPE_MAP;
     const struct tape_item *item = container + 1;
     (is_map ? yajl_gen_map_open : yajl_gen_array_open)(json);
-    for (uint32_t i = 0; item && i < container->size; i++)
-        item = !is_map || write_key(json, item++) ? write_value(json, item) : NULL;
+    for (uint32_t i = 0; i < container->size; i++) {
+        if (is_map)
+            write_key(json, item++);
+        item = write_value(json, item);
+    }
     (is_map ? yajl_gen_map_close : yajl_gen_array_close)(json);
     return item;
 }
 
-/* Returns the item after the value, or NULL if a key in it is a container. */
+/* Returns the item after the value. */
 static const struct tape_item *write_value(yajl_gen json, const struct tape_item *item) {
     switch ((enum tape_kind)item->kind) {
     case TAPE_NUMBER:
@@ -328,22 +330,37 @@ static const struct tape_item *write_value(yajl_gen json, const struct tape_item
     return item + 1;
 }
 
-static bool write_document(struct buffer **out, const struct tape_item *item) {
+static void write_document(struct buffer **out, const struct tape_item *item) {
     yajl_gen json = yajl_gen_alloc(NULL);
     yajl_gen_config(json, yajl_gen_print_callback, on_output, out);
-    bool written = write_value(json, item);
+    write_value(json, item);
     yajl_gen_free(json);
-    return written;
+}
+
+static bool is_container(const struct tape_item *item) {
+    return item->kind == TAPE_NUMBERS || item->kind == TAPE_ARRAY || item->kind == TAPE_MAP;
+}
+
+/* Returns the item after the value, or NULL if a key in it is a container. */
+static const struct tape_item *check_keys(const struct tape_item *value) {
+    const struct tape_item *item = value + 1;
+    for (uint32_t i = 0; item && is_container(value) && i < value->size; i++)
+        item = value->kind == TAPE_MAP && is_container(item++) ? NULL : check_keys(item);
+    return item;
+}
+
+const char *json_fault(struct tape *tape, struct slice msgpack) {
+    const char *fault = tape_read(tape, msgpack);
+    if (!fault && !check_keys(tape->items))
+        fault = "a map has an array or a map as a key, which JSON cannot hold";
+    return fault;
 }
 
 bool json_from_msgpack(struct buffer **out, struct slice msgpack, struct error *error) {
     struct tape tape = {0};
-    size_t before = buffer_size(*out);
-    const char *fault = tape_read(&tape, msgpack);
-    if (!fault && !write_document(out, tape.items)) {
-        (*out)->end = (*out)->start + before;
-        fault = "a map has an array or a map as a key, which JSON cannot hold";
-    }
+    const char *fault = json_fault(&tape, msgpack);
+    if (!fault)
+        write_document(out, tape.items);
     tape_release(&tape);
     return !fault || error_set(error, "%s", fault);
 }

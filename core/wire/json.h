@@ -14,3 +14,8 @@ bool json_to_msgpack(struct buffer **out, struct slice json, struct error *error
  *   NaN and the infinities            null
  *   a key that is no string           its JSON text, as a string; a container there is an error */
 bool json_from_msgpack(struct buffer **out, struct slice msgpack, struct error *error);
+
+struct tape;
+
+/* Why `json_from_msgpack` would fail, or NULL. It reads the value onto `tape`. */
+const char *json_fault(struct tape *tape, struct slice msgpack);

@@ -2,6 +2,7 @@
 local codec = require "moongate.codec"
 local commands = require "moongate.commands"
 local errors = require "moongate.errors"
+local events = require "moongate.events"
 local ffi = require "ffi"
 local link = require "moongate.link"
 local log = require "moongate.log"
@@ -74,6 +75,14 @@ function answers.refuse(err)
   note("info", message, fields, "refused " .. err.code)
 end
 
+--- Whether the current job is a logged-in device's frame. A login may hold a secret, so it is not.
+---@param conn moongate.Connection
+---@return boolean
+local function is_worth_keeping(conn)
+  local logins = link.protocol(conn).logins
+  return job.kind == C.JOB_FRAME and job.logged_in and not (logins and logins[job.type])
+end
+
 ---@param err any
 ---@param fiber thread
 ---@return string # The error with its place.
@@ -87,6 +96,9 @@ local function report(err, fiber)
   local expected = errors.kind(err) and err.code ~= "internal"
   fields.code = expected and err.code or "internal"
   note(expected and "warn" or "error", "script error", fields, "error " .. (place or ""))
+  if conn and not expected and is_worth_keeping(conn) then
+    events.keep_frame(conn, fields.error)
+  end
   return fields.error
 end
 

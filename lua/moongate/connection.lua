@@ -2,6 +2,7 @@
 local codec = require "moongate.codec"
 local commands = require "moongate.commands"
 local errors = require "moongate.errors"
+local events = require "moongate.events"
 local ffi = require "ffi"
 local files = require "moongate.files"
 local groups = require "moongate.groups"
@@ -21,13 +22,14 @@ local REQUEST_TIMEOUT, FILE_CHUNK = 10, 4096
 local TENANT_LIMIT, REASON_LIMIT = 64, 63
 local is_seconds, SECONDS_RULE = values.is_seconds, values.SECONDS_RULE
 
----@class moongate.Connection
+---@class moongate.Connection: moongate.Publisher
 ---@field id string? The device's id, once it has logged in.
 ---@field session number? Grows with each login of that id.
 ---@field tenant string?
 ---@field peer string "ip:port"
 ---@field state table Plain data that survives reloads.
 local Connection = {}
+events.lend_to(Connection)
 
 --- `state` and `peer` are made on first use, so that an idle connection is one small table.
 local meta = {}
@@ -87,6 +89,7 @@ function Connection:login(id, options)
   elseif link.slot(self) == 0 then
     error(requests.closed())
   end
+  presence.check_room()
   rawset(self, READ_ONLY.id, name)
   if tenant then
     rawset(self, READ_ONLY.tenant, tenant)

@@ -1,6 +1,7 @@
 -- The devices behind a connection: the one that logged in, and those attached to it.
 local core = require "moongate.core"
 local errors = require "moongate.errors"
+local events = require "moongate.events"
 local link = require "moongate.link"
 local native = require "moongate.native"
 local values = require "moongate.values"
@@ -12,12 +13,13 @@ local ID_LIMIT, ATTACHED_LIMIT = 256, 4096
 local presence = { ID_RULE = "an id is UTF-8 text of 1 to 256 bytes, with no control characters" }
 
 --- A further device behind a connection.
----@class moongate.Device
+---@class moongate.Device: moongate.Publisher
 ---@field id string
 ---@field session number
 ---@field conn moongate.Connection
 ---@field state table Plain data that survives reloads.
 local Device = {}
+events.lend_to(Device)
 
 --- A device keeps its fields in a table of their own, so that a script cannot replace them.
 local meta = {}
@@ -79,6 +81,13 @@ local function register(conn, device)
   end
 end
 
+--- Raises if the store is too far behind to take one more session's events.
+function presence.check_room()
+  if C.script_store_is_jammed(script) then
+    error(errors.failure("busy", "the store is too far behind to record a login"))
+  end
+end
+
 --- Puts a connection online under its `id`.
 ---@param conn moongate.Connection
 function presence.login(conn)
@@ -106,10 +115,12 @@ function presence.attach(conn, id)
     if all.count == ATTACHED_LIMIT then
       error(errors.failure("busy", "4096 devices are attached to this connection"))
     end
+    presence.check_room()
     device = setmetatable({ { id = id, conn = conn, state = {}, session = 0 } }, meta)
     attached[conn], all.by_id[id], all.count = all, device, all.count + 1
     register(conn, device)
   elseif not ended[conn] and not C.script_is_registered(script, id, #id, device.session) then
+    presence.check_room()
     register(conn, device) -- it was kicked, or seen elsewhere meanwhile
   end
   return device

@@ -1,0 +1,23 @@
+/* Publishing, as Lua calls it. Both C and the FFI read this file, so it is plain declarations. */
+#pragma once
+
+#include "script/ffi.h"
+
+#pragma GCC visibility push(default)
+
+/* Adds an event with the data from `vm_pack` to the draft, or starts a new draft with it. Returns
+ * NULL, or why it cannot be stored. */
+const char *script_draft_event(struct script *script, bool first, const char *device,
+                               size_t device_size, const char *topic, size_t topic_size);
+
+/* These send the draft to the store, and return NULL or why it takes nothing now. */
+const char *script_publish(struct script *script, uint32_t ticket);
+const char *script_emit(struct script *script, bool is_error);
+
+/* Whether the store is too far behind to record another login. */
+bool script_store_is_jammed(struct script *script);
+
+/* The current JOB_FRAME as it came over the wire, also after a wait. Valid until the next call. */
+const char *script_frame_bytes(struct script *script, size_t *size);
+
+#pragma GCC visibility pop

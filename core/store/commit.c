@@ -1,0 +1,143 @@
+#include "store/commit.h"
+
+#include "base/log.h"
+#include "bus/outcome.h"
+#include "bus/record.h"
+#include "store/claims.h"
+#include "store/journal.h"
+#include "store/sessions.h"
+#include "store/space.h"
+
+enum { COMMIT_BYTE_LIMIT = 2 << 20, PAGE_BYTES = 4096 };
+
+static void begin(struct store *store) {
+    store->time = clock_unix_us() / 1000;
+    db_run(&store->db, "BEGIN");
+}
+
+bool commit_recover(struct store *store) {
+    begin(store);
+    claims_load(store);
+    sessions_recover(store);
+    journal_flush(store);
+    return db_end(&store->db);
+}
+
+static bool is_call(const struct message *message) {
+    return message->kind == MESSAGE_PUBLISH && message->flags & PUBLISH_AWAITED;
+}
+
+/* The bytes that the gate was charged for it. */
+static uint64_t charge_of(const struct message *message) {
+    return message_span(message->size);
+}
+
+static void refuse(struct store *store, const struct message *call) {
+    struct buffer *cause = NULL;
+    outcome_pack_error(&cause, "busy", gate_explain(GATE_FAILING));
+    struct message head = outcome_head(call->number, OUTCOME_FAILED);
+    outbox_post(&store->outboxes[call->type], &head, buffer_slice(cause));
+    buffer_release(&cause);
+    store->bus->gate.queued -= charge_of(call);
+}
+
+void commit_add(struct store *store, const struct message *message) {
+    if (store->failing && is_call(message))
+        refuse(store, message);
+    else
+        message_push(&store->backlog, message, message_payload(message));
+}
+
+static void apply(struct store *store, const struct message *message) {
+    if (message->kind == MESSAGE_PUBLISH)
+        journal_append(store, message_payload(message));
+    else
+        sessions_apply(store, message);
+    /* A row may leave half of a page empty. */
+    store->ledger.spent += 2 * charge_of(message);
+}
+
+/* Returns the bytes of the backlog that it wrote. */
+static size_t write_backlog(struct store *store) {
+    size_t size = 0;
+    struct message_walk walk = {store->backlog.head};
+    for (const struct message *it; size < COMMIT_BYTE_LIMIT && (it = message_walk_next(&walk));)
+        size += message_span(it->size);
+    if (!size)
+        return 0;
+    space_make_room(store, size);
+
+    uint64_t last_session = store->ledger.last_session;
+    walk = (struct message_walk){store->backlog.head};
+    for (size_t left = size; left;) {
+        const struct message *message = message_walk_next(&walk);
+        left -= message_span(message->size);
+        apply(store, message);
+    }
+    if (store->ledger.last_session != last_session)
+        DB_QUERY(&store->db, "UPDATE store SET last_session = ?",
+                 db_number(store->ledger.last_session));
+    store->ledger.spent += PAGE_BYTES;
+    return size;
+}
+
+/* Returns whether more is left to do. */
+static bool do_chores(struct store *store) {
+    claims_trim(store);
+    return journal_trim(store, claims_least(store), store_horizon(store), UINT64_MAX);
+}
+
+static void succeed(struct store *store, size_t written, bool did_chores) {
+    struct gate *gate = &store->bus->gate;
+    if (store->failing)
+        LOG(LOG_INFO, "the store can write again", {0});
+    gate->failing = store->failing = false;
+    claims_saved(store);
+    space_review(store, did_chores);
+    uint64_t charge = 0;
+    while (written) {
+        const struct message *message = message_first(&store->backlog);
+        if (message->kind == MESSAGE_PUBLISH && is_call(message)) {
+            struct message head = outcome_head(message->number, OUTCOME_OK);
+            outbox_post(&store->outboxes[message->type], &head, (struct slice){0});
+        }
+        charge += charge_of(message);
+        written -= message_span(message->size);
+        message_drop_first(&store->backlog);
+    }
+    gate->queued -= charge;
+}
+
+static void fail(struct store *store) {
+    if (store->failing)
+        return;
+    LOG(LOG_ERROR, "the store cannot write: publish raises until it can",
+        log_text("error", store->db.error.text));
+    store->bus->gate.failing = store->failing = true;
+    struct chain tried = store->backlog;
+    store->backlog = (struct chain){0};
+    for (const struct message *it; (it = message_first(&tried)); message_drop_first(&tried))
+        commit_add(store, it);
+}
+
+void commit_run(struct store *store) {
+    struct ledger before = store->ledger;
+    bool chores = store->chores_due;
+    /* If the log could not grow, this lets it start over. */
+    if (store->failing)
+        sqlite3_wal_checkpoint(store->db.handle, NULL);
+    begin(store);
+    /* Only a write shows that writing works again. */
+    if (store->failing)
+        db_run(&store->db, "UPDATE store SET last_session = last_session + 1");
+    claims_save(store);
+    store->chores_due = chores && do_chores(store);
+    size_t written = write_backlog(store);
+    journal_flush(store);
+    if (db_end(&store->db)) {
+        succeed(store, written, chores);
+    } else {
+        store->ledger = before;
+        fail(store);
+    }
+}

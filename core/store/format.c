@@ -1,0 +1,136 @@
+#include "store/format.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "io/folder.h"
+#include "store/journal.h"
+
+enum { APPLICATION_ID = 0x4d477374, FORMAT_VERSION = 1 };
+
+/* A larger file is checked only where it is read, so that start-up takes no longer for it. */
+enum { FULL_CHECK_LIMIT = 64 << 20 };
+
+/* docs/events.md describes these tables. */
+static const char SCHEMA[] =
+    "BEGIN;"
+    "PRAGMA application_id = 0x4d477374;"
+    "PRAGMA user_version = 1;"
+    "CREATE TABLE store (id INTEGER NOT NULL, trimmed_number INTEGER NOT NULL,"
+    "  trimmed_bytes INTEGER NOT NULL, last_session INTEGER NOT NULL);"
+    "INSERT INTO store VALUES (random() | 1, 0, 0, 0);"
+    "CREATE TABLE batches (last INTEGER PRIMARY KEY, count INTEGER NOT NULL,"
+    "  bytes INTEGER NOT NULL, time INTEGER NOT NULL, crc INTEGER NOT NULL, records BLOB NOT NULL);"
+    "CREATE TABLE sessions (session INTEGER PRIMARY KEY, device TEXT NOT NULL);"
+    "CREATE TABLE sinks (name TEXT PRIMARY KEY, confirmed INTEGER NOT NULL) WITHOUT ROWID;"
+    "CREATE TABLE set_aside (sink TEXT NOT NULL, number INTEGER NOT NULL, time INTEGER NOT NULL,"
+    "  since INTEGER NOT NULL, cause TEXT NOT NULL, record BLOB NOT NULL, UNIQUE (sink, number));"
+    "CREATE TABLE commands (number INTEGER PRIMARY KEY AUTOINCREMENT, device TEXT NOT NULL,"
+    "  name TEXT NOT NULL, key BLOB, state INTEGER NOT NULL, deferred INTEGER NOT NULL,"
+    "  timeout INTEGER NOT NULL, expires INTEGER NOT NULL, ended INTEGER,"
+    "  outcome INTEGER NOT NULL DEFAULT 0, sent INTEGER NOT NULL DEFAULT 0, result BLOB,"
+    "  arguments BLOB NOT NULL);"
+    "CREATE INDEX commands_open ON commands (device) WHERE ended IS NULL;"
+    "CREATE INDEX commands_expiring ON commands (expires) WHERE state = 0;"
+    "CREATE INDEX commands_ended ON commands (ended) WHERE ended IS NOT NULL;"
+    "CREATE UNIQUE INDEX commands_keyed ON commands (device, key) WHERE key IS NOT NULL;"
+    "COMMIT;";
+
+static const char SETTINGS[] = "PRAGMA journal_mode = WAL;"
+                               "PRAGMA synchronous = FULL;"
+                               "PRAGMA journal_size_limit = 16777216;"
+                               "PRAGMA secure_delete = OFF;";
+
+static bool lock_folder(struct store *store, const char *folder, struct error *error) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/lock", folder);
+    store->lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (store->lock >= 0 && !flock(store->lock, LOCK_EX | LOCK_NB))
+        return true;
+    if (errno == EWOULDBLOCK)
+        return error_set(error, "%s: another gateway is using this data_dir", folder);
+    return error_set(error, "%s: %s", path, strerror(errno));
+}
+
+static void check_pages(struct store *store) {
+    sqlite3_stmt *verdict = db_run(&store->db, "PRAGMA quick_check(1)");
+    if (verdict && !slice_is(db_bytes_at(verdict, 0), "ok"))
+        db_damaged(&store->db, "its pages do not pass SQLite's quick_check");
+}
+
+static void read_ledger(struct store *store, bool thorough) {
+    sqlite3_stmt *row =
+        db_run(&store->db, "SELECT id, trimmed_number, trimmed_bytes, last_session FROM store");
+    store->id = db_number_at(row, 0);
+    store->ledger.start = (struct mark){db_number_at(row, 1), db_number_at(row, 2)};
+    store->ledger.last_session = db_number_at(row, 3);
+    if (!store->id)
+        db_damaged(&store->db, "it has no id");
+    if (thorough)
+        check_pages(store);
+    journal_load(store, thorough);
+}
+
+static bool inspect(struct store *store, const char *path, struct error *error) {
+    struct db *db = &store->db;
+    struct stat file = {0};
+    stat(path, &file);
+    uint64_t pages = db_number_at(db_run(db, "PRAGMA page_count"), 0);
+    if (!pages && file.st_size == 1) /* SQLite takes one byte for an empty file */
+        db_damaged(db, "it is cut short");
+    if (!pages && !db->failure && db_end(db))
+        db_script(db, SCHEMA);
+
+    uint64_t application = db_number_at(db_run(db, "PRAGMA application_id"), 0);
+    uint64_t version = db_number_at(db_run(db, "PRAGMA user_version"), 0);
+    if (!db->failure && (application != APPLICATION_ID || !version))
+        return error_set(error, "%s is not a Moongate store, and was left as it is", path);
+    if (!db->failure && version > FORMAT_VERSION)
+        return error_set(error,
+                         "%s has format %" PRIu64 " and this Moongate reads format %d: run a newer "
+                         "one. The file was left as it is",
+                         path, version, FORMAT_VERSION);
+    read_ledger(store, file.st_size <= FULL_CHECK_LIMIT);
+    if (db->failure == SQLITE_CORRUPT || db->failure == SQLITE_NOTADB ||
+        db->failure == SQLITE_ERROR)
+        return error_set(error,
+                         "%s is damaged (%s), and was left as it is: restore it, or move it and "
+                         "its -wal file away to start an empty store",
+                         path, db->error.text);
+    return db_end(db) || error_set(error, "%s: %s", path, db->error.text);
+}
+
+bool format_open(struct store *store, struct error *error) {
+    const char *folder = store->config->gateway.data_dir;
+    store->lock = -1;
+    if (!folder_make(folder, error) || !lock_folder(store, folder, error))
+        return false;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/store.db", folder);
+    /* Events are private, and SQLite gives its other files the mode of this one. */
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return error_set(error, "%s: %s", path, strerror(errno));
+    close(fd);
+
+    struct db *db = &store->db;
+    db_open(db, path);
+    sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true, NULL);
+    if (!inspect(store, path, error))
+        return false;
+    sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false, NULL);
+    db_script(db, SETTINGS);
+    return db_end(db) || error_set(error, "%s: %s", path, db->error.text);
+}
+
+void format_close(struct store *store) {
+    db_close(&store->db);
+    if (store->lock >= 0)
+        close(store->lock);
+}

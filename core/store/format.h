@@ -1,0 +1,9 @@
+/* The store's file: making it, and refusing one that is in use, damaged or newer. */
+#pragma once
+
+#include "store/state.h"
+
+/* Locks `data_dir`, opens the file and reads `id` and the ledger. A file that is refused is not
+ * written to. Call `format_close` either way. */
+bool format_open(struct store *store, struct error *error);
+void format_close(struct store *store);

@@ -1,0 +1,123 @@
+#include "store/journal.h"
+
+#include <inttypes.h>
+#include <zlib.h>
+
+#include "bus/record.h"
+
+/* A reader takes a whole row to get one event of it. */
+enum { BATCH_SIZE = 32 << 10 };
+
+/* What a row costs to find and fetch, in bytes of its content. */
+enum { ROW_COST = 512 };
+
+enum { TRIM_COST_LIMIT = 4 << 20 };
+
+static uint64_t checksum(struct slice records) {
+    return crc32_z(0, records.bytes, records.size);
+}
+
+void journal_load(struct store *store, bool thorough) {
+    struct ledger *ledger = &store->ledger;
+    sqlite3_stmt *row =
+        db_run(&store->db, "SELECT last, bytes FROM batches ORDER BY last DESC LIMIT 1");
+    ledger->end = row ? (struct mark){db_number_at(row, 0), db_number_at(row, 1)} : ledger->start;
+    struct scan scan = {store, thorough || !row ? ledger->start.number : ledger->end.number - 1};
+    while (journal_next(&scan, &(struct event){0}))
+        continue;
+}
+
+void journal_flush(struct store *store) {
+    struct slice records = buffer_slice(store->batch);
+    if (!records.size)
+        return;
+    struct mark *end = &store->ledger.end;
+    *end = (struct mark){end->number + store->batch_count, end->bytes + records.size};
+    DB_QUERY(&store->db, "INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?)", db_number(end->number),
+             db_number(store->batch_count), db_number(end->bytes), db_number(store->time),
+             db_number(checksum(records)), db_blob(records));
+    buffer_release(&store->batch);
+    store->batch_count = 0;
+}
+
+static void add(struct store *store, struct slice device, struct slice topic, struct slice data) {
+    record_append(&store->batch, device, topic, data);
+    store->batch_count++;
+    if (buffer_size(store->batch) >= BATCH_SIZE)
+        journal_flush(store);
+}
+
+void journal_append(struct store *store, struct slice records) {
+    for (struct event event; record_take(&records, &event);)
+        add(store, event.device, event.topic, event.data);
+}
+
+void journal_note(struct store *store, struct slice device, const char *topic, struct slice data) {
+    add(store, device, slice_text(topic), data);
+}
+
+bool journal_trim(struct store *store, uint64_t last, uint64_t time, uint64_t bytes) {
+    struct db *db = &store->db;
+    struct mark start = store->ledger.start, to = start;
+    uint64_t rows = 0;
+    sqlite3_stmt *row = DB_QUERY(
+        db, "SELECT last, bytes, time FROM batches WHERE last <= ? ORDER BY last", db_number(last));
+    for (; row && db_number_at(row, 2) < time; row = db_next(db, row), rows++) {
+        uint64_t gone = to.bytes - start.bytes;
+        if (gone >= bytes || gone + rows * ROW_COST >= TRIM_COST_LIMIT)
+            break;
+        to = (struct mark){db_number_at(row, 0), db_number_at(row, 1)};
+    }
+    bool more = row && db_number_at(row, 2) < time;
+    if (rows) {
+        DB_QUERY(db, "DELETE FROM batches WHERE last <= ?", db_number(to.number));
+        DB_QUERY(db, "UPDATE store SET trimmed_number = ?, trimmed_bytes = ?", db_number(to.number),
+                 db_number(to.bytes));
+        store->ledger.start = to;
+    }
+    return more && !db->failure;
+}
+
+uint64_t journal_bytes_up_to(struct store *store, uint64_t number) {
+    sqlite3_stmt *row =
+        DB_QUERY(&store->db, "SELECT bytes FROM batches WHERE last <= ? ORDER BY last DESC LIMIT 1",
+                 db_number(number));
+    return row ? db_number_at(row, 0) - store->ledger.start.bytes : 0;
+}
+
+static bool next_batch(struct scan *scan) {
+    struct db *db = &scan->store->db;
+    scan->row = scan->row ? db_next(db, scan->row)
+                          : DB_QUERY(db,
+                                     "SELECT last - count, time, crc, records FROM batches"
+                                     " WHERE last > ? ORDER BY last",
+                                     db_number(scan->after));
+    if (scan->row) {
+        scan->number = db_number_at(scan->row, 0);
+        scan->time = db_number_at(scan->row, 1);
+        scan->records = db_bytes_at(scan->row, 3);
+        scan->cost += ROW_COST + scan->records.size;
+        if (scan->number <= scan->after && checksum(scan->records) == db_number_at(scan->row, 2))
+            return true;
+    }
+    struct error cause;
+    error_set(&cause, "the batch that holds event %" PRIu64 " is missing or fails its checksum",
+              scan->after + 1);
+    db_damaged(db, cause.text);
+    return false;
+}
+
+bool journal_next(struct scan *scan, struct event *event) {
+    while (scan->after < scan->store->ledger.end.number) {
+        if (!record_take(&scan->records, event)) {
+            if (!next_batch(scan))
+                return false;
+        } else if (++scan->number > scan->after) {
+            scan->after = scan->number;
+            event->id = (struct cursor){scan->store->id, scan->number};
+            event->time = scan->time;
+            return true;
+        }
+    }
+    return false;
+}

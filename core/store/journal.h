@@ -1,0 +1,34 @@
+/* The events on disk. A row holds a batch of them and is keyed by the number of its last, so a
+ * commit appends to one tree, and finding a cursor or the oldest batch is one descent. */
+#pragma once
+
+#include "store/state.h"
+
+/* Finds the ledger's `end`, and checks the newest batch or all of them. */
+void journal_load(struct store *store, bool thorough);
+
+/* These are for a transaction, which ends with `journal_flush`. */
+void journal_append(struct store *store, struct slice records);
+void journal_note(struct store *store, struct slice device, const char *topic, struct slice data);
+void journal_flush(struct store *store);
+
+/* Drops the oldest batches that end at or before the event `last` and were stored before `time`,
+ * until `bytes` are gone. One call does a bounded amount, and returns whether more could go. */
+bool journal_trim(struct store *store, uint64_t last, uint64_t time, uint64_t bytes);
+
+/* The bytes of the batches that end at or before this event. */
+uint64_t journal_bytes_up_to(struct store *store, uint64_t number);
+
+/* Reads the events after a number, which is not before the ledger's `start`. */
+struct scan {
+    struct store *store;
+    uint64_t after;
+    uint64_t cost; /* about the bytes read so far */
+    sqlite3_stmt *row;
+    struct slice records;
+    uint64_t number, time;
+};
+
+/* False at the end, or on a failure that `db_end` will tell of. The event is valid until the next
+ * call. */
+bool journal_next(struct scan *scan, struct event *event);

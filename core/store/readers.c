@@ -1,0 +1,171 @@
+#include "store/readers.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "bus/record.h"
+#include "store/claims.h"
+#include "store/journal.h"
+
+enum { PAGE_BYTE_LIMIT = 1 << 20, SCAN_COST_LIMIT = 2 << 20, ASIDE_BYTE_LIMIT = 4 << 20 };
+enum { TURN_NS = 1000000 };
+
+/* Each stands for a sink's round or an open HTTP request, which bounds their number. */
+struct reader {
+    struct list link;
+    struct event_query query;
+    unsigned caller;
+    uint64_t ticket, deadline;
+};
+
+struct draft {
+    struct buffer *bytes;
+    struct event_page page;
+    size_t data_size;
+};
+
+static bool is_foreign(const struct store *store, struct cursor cursor) {
+    return cursor.store != store->id || cursor.number > store->ledger.end.number;
+}
+
+static struct cursor first_cursor(const struct store *store, const struct event_query *query) {
+    uint64_t start = store->ledger.start.number, end = store->ledger.end.number;
+    if (query->set_aside)
+        start = 0;
+    else if (query->newest && end - start > query->limit)
+        start = end - query->limit;
+    else if (query->sink != NO_SINK)
+        start = store->claims[query->sink].confirmed;
+    return (struct cursor){store->id, start};
+}
+
+void readers_add(struct store *store, const struct message *call) {
+    struct reader *reader = memory_new(1, sizeof *reader);
+    struct event_query *query = memcpy(&reader->query, call->payload, sizeof reader->query);
+    reader->caller = call->type;
+    reader->ticket = call->number;
+    reader->deadline = store->loop.now + (query->limit && !query->set_aside ? query->wait_ms : 0);
+    if (!query->byte_limit || query->byte_limit > PAGE_BYTE_LIMIT)
+        query->byte_limit = PAGE_BYTE_LIMIT;
+    if (query->confirms && !is_foreign(store, query->after)) {
+        claims_confirm(store, (size_t)query->sink, query->after.number);
+        store->chores_due = true;
+    }
+    list_append(&store->readers, &reader->link);
+}
+
+static bool is_wanted(const char *filter, struct slice text) {
+    return !filter[0] || slice_is(text, filter);
+}
+
+/* Moves the page past the event, unless it is full. */
+static bool offer(struct draft *draft, const struct event_query *query, const struct event *event) {
+    if (is_wanted(query->device, event->device) && is_wanted(query->topic, event->topic)) {
+        draft->data_size += event->data.size;
+        if (draft->page.count && draft->data_size > query->byte_limit)
+            return false;
+        page_append(&draft->bytes, event);
+        draft->page.count++;
+    }
+    draft->page.next = event->id;
+    return draft->page.count < query->limit;
+}
+
+static void read_journal(struct store *store, const struct event_query *query,
+                         struct draft *draft) {
+    struct scan scan = {store, query->after.number};
+    for (struct event event = {0}; journal_next(&scan, &event) && offer(draft, query, &event);)
+        if (scan.cost > SCAN_COST_LIMIT && !scan.records.size)
+            break;
+}
+
+static void read_set_aside(struct store *store, const struct event_query *query,
+                           struct draft *draft) {
+    struct db *db = &store->db;
+    sqlite3_stmt *row = DB_QUERY(db,
+                                 "SELECT number, time, cause, record FROM set_aside"
+                                 " WHERE sink = ? AND number > ? ORDER BY number LIMIT ?",
+                                 claims_name(store, (size_t)query->sink),
+                                 db_number(query->after.number), db_number(query->limit));
+    for (; row; row = db_next(db, row)) {
+        struct event event = {
+            {store->id, db_number_at(row, 0)}, db_number_at(row, 1), .cause = db_bytes_at(row, 2)};
+        struct slice record = db_bytes_at(row, 3);
+        if (!record_take(&record, &event) || !offer(draft, query, &event))
+            break;
+    }
+}
+
+static enum page_result fill(struct store *store, const struct event_query *query,
+                             struct draft *draft) {
+    if (is_foreign(store, query->after))
+        return PAGE_FOREIGN;
+    if (query->after.number < store->ledger.start.number && !query->set_aside) {
+        draft->page.next.number = store->ledger.start.number;
+        return PAGE_TRIMMED;
+    }
+    /* While nothing can be written, sinks must not go on setting events aside. */
+    if (query->sink != NO_SINK && store->failing && store->asides.size > ASIDE_BYTE_LIMIT)
+        return PAGE_FAILED;
+    if (query->limit)
+        (query->set_aside ? read_set_aside : read_journal)(store, query, draft);
+    if (db_end(&store->db))
+        return PAGE_OK;
+    LOG_SAMPLED("store read", LOG_ERROR, "the store cannot read",
+                log_text("error", store->db.error.text));
+    return draft->page.count ? PAGE_OK : PAGE_FAILED;
+}
+
+static bool may_wait(const struct store *store, const struct reader *reader) {
+    return store->loop.now < reader->deadline &&
+           !(store->draining && reader->caller == BUS_ADMIN) &&
+           reader->query.after.store == store->id &&
+           reader->query.after.number == store->ledger.end.number;
+}
+
+/* False if the reader goes on waiting, since its filters passed none of the new events. */
+static bool serve(struct store *store, struct reader *reader) {
+    struct event_query *query = &reader->query;
+    struct draft draft = {.page = {.next = query->after, .newest = store->ledger.end.number}};
+    buffer_append(&draft.bytes, slice_of(&draft.page, sizeof draft.page));
+    draft.page.result = fill(store, query, &draft);
+    draft.page.lag = query->sink == NO_SINK ? 0 : claims_lag(store, (size_t)query->sink);
+    query->after = draft.page.next;
+    bool done = draft.page.result != PAGE_OK || draft.page.count || !may_wait(store, reader);
+    if (done) {
+        memcpy(draft.bytes->bytes, &draft.page, sizeof draft.page);
+        bus_send(store->bus, reader->caller,
+                 &(struct message){.kind = MESSAGE_EVENTS, .number = reader->ticket},
+                 buffer_slice(draft.bytes));
+    }
+    buffer_release(&draft.bytes);
+    return done;
+}
+
+uint64_t readers_serve(struct store *store) {
+    uint64_t next = CLOCK_NEVER, stop = clock_ns() + TURN_NS;
+    /* Those that were looked at go to the back, so the next turn starts with the others. */
+    for (const struct list *last = store->readers.previous; !list_empty(&store->readers);) {
+        struct reader *reader = CONTAINER_OF(list_shift(&store->readers), struct reader, link);
+        bool was_last = &reader->link == last;
+        if (!reader->query.after.store)
+            reader->query.after = first_cursor(store, &reader->query);
+        bool due = !may_wait(store, reader);
+        if (due && serve(store, reader)) {
+            free(reader);
+        } else {
+            list_append(&store->readers, &reader->link);
+            next = reader->deadline < next ? reader->deadline : next;
+        }
+        if (was_last)
+            break;
+        if (due && clock_ns() > stop)
+            return LOOP_AGAIN;
+    }
+    return next;
+}
+
+void readers_free(struct store *store) {
+    for (struct list *link; (link = list_shift(&store->readers));)
+        free(CONTAINER_OF(link, struct reader, link));
+}

@@ -1,0 +1,12 @@
+/* Answers MESSAGE_READ_EVENTS. A read does a bounded amount of work, between two commits. */
+#pragma once
+
+#include "store/state.h"
+
+void readers_add(struct store *store, const struct message *call);
+
+/* Serves those that have something to read or have waited long enough, for a moment at most.
+ * Returns when to call again at the latest. */
+uint64_t readers_serve(struct store *store);
+
+void readers_free(struct store *store);

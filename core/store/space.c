@@ -1,0 +1,121 @@
+#include "store/space.h"
+
+#include <sys/statvfs.h>
+
+#include "base/log.h"
+#include "store/claims.h"
+#include "store/journal.h"
+
+/* Left on the disk for the write-ahead log to grow into. */
+enum { LOG_ROOM = 16 << 20 };
+
+enum { RESERVE_SHARE = 8, RESERVE_LIMIT = 64 << 20, SLACK_SHARE = 64, SLACK_LIMIT = 1 << 20 };
+
+/* Percentages of what events may use. The gap keeps the log from flapping. */
+enum { TIGHT_ABOVE = 80, ROOMY_BELOW = 75 };
+
+static uint64_t least(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
+static uint64_t excess(uint64_t a, uint64_t b) {
+    return a > b ? a - b : 0;
+}
+
+static uint64_t reserve(const struct space *space) {
+    return least(space->capacity / RESERVE_SHARE, RESERVE_LIMIT);
+}
+
+/* Where `publish` stops. */
+static uint64_t brim(const struct space *space) {
+    return space->capacity - reserve(space);
+}
+
+static void measure(struct store *store) {
+    struct db *db = &store->db;
+    uint64_t page = db_number_at(db_run(db, "PRAGMA page_size"), 0);
+    uint64_t file = page * db_number_at(db_run(db, "PRAGMA page_count"), 0);
+    uint64_t unused = page * db_number_at(db_run(db, "PRAGMA freelist_count"), 0);
+    if (db->failure)
+        return;
+    store->space.used = file - unused;
+    store->ledger.spent = 0;
+    store->space.capacity = store->config->store.max_size;
+    struct statvfs disk;
+    if (!statvfs(store->config->gateway.data_dir, &disk) && disk.f_blocks) {
+        uint64_t growth = excess((uint64_t)disk.f_bavail * disk.f_frsize, LOG_ROOM);
+        store->space.capacity = least(store->space.capacity, file + growth);
+    }
+}
+
+/* With no sink nothing is confirmed, and nothing goes before its time. */
+static uint64_t last_spare(const struct store *store) {
+    return store->config->sink_count ? claims_least(store) : 0;
+}
+
+void space_make_room(struct store *store, uint64_t bytes) {
+    const struct space *space = &store->space;
+    if (space->used + store->ledger.spent + bytes <= brim(space) || !store->config->sink_count)
+        return;
+    measure(store);
+    uint64_t needed = excess(space->used + bytes, brim(space));
+    if (needed) {
+        needed += least(space->capacity / SLACK_SHARE, SLACK_LIMIT);
+        journal_trim(store, last_spare(store), UINT64_MAX, needed);
+        measure(store);
+    }
+}
+
+bool space_has_reserve(const struct store *store) {
+    /* The other half is for the ends of the sessions that are open. */
+    const struct space *space = &store->space;
+    return space->used + store->ledger.spent < brim(space) + reserve(space) / 2;
+}
+
+/* `held` is what cannot be trimmed early. */
+static void announce(struct store *store, uint64_t held) {
+    static const struct {
+        enum log_level level;
+        const char *text;
+    } NEWS[] = {
+        [SPACE_ROOMY] = {LOG_INFO, "the store has room again"},
+        [SPACE_TIGHT] = {LOG_WARN, "the store is nearly full"},
+        [SPACE_FULL] = {LOG_ERROR, "the store is full: publish raises until events are trimmed"},
+    };
+    struct space *space = &store->space;
+    enum space_level level = space->level;
+    bool overflowed = atomic_exchange(&store->bus->gate.overflowed, false);
+    if (held * 100 < brim(space) * ROOMY_BELOW)
+        level = SPACE_ROOMY;
+    else if (overflowed || !space->room)
+        level = SPACE_FULL;
+    else if (level == SPACE_ROOMY && held * 100 > brim(space) * TIGHT_ABOVE)
+        level = SPACE_TIGHT;
+    if (level == space->level)
+        return;
+    space->level = level;
+    bool by_disk = space->capacity < store->config->store.max_size;
+    LOG(NEWS[level].level, NEWS[level].text, log_number("held", held),
+        log_number("capacity", space->capacity),
+        log_text("limit", by_disk ? "the disk's free space" : "max_size"));
+}
+
+static void survey(struct store *store) {
+    struct space *space = &store->space;
+    measure(store);
+    uint64_t spare = journal_bytes_up_to(store, last_spare(store));
+    if (!db_end(&store->db))
+        return;
+    space->room = excess(brim(space) + spare, space->used);
+    uint64_t kept = store->ledger.end.bytes - store->ledger.start.bytes;
+    double spare_share = kept ? (double)spare / (double)kept : 0;
+    announce(store, (uint64_t)((double)space->used * (1 - spare_share)));
+}
+
+void space_review(struct store *store, bool exact) {
+    /* `spent` errs on the high side, so it is trusted only while that refuses nobody. */
+    struct gate *gate = &store->bus->gate;
+    if (exact || store->space.room < store->ledger.spent + store->config->store.max_queue)
+        survey(store);
+    gate->room = excess(store->space.room, store->ledger.spent);
+}

@@ -1,0 +1,68 @@
+/* What the files of the store's thread share. Each turn it takes its messages, writes all that
+ * they ask in one transaction, answers once that is synced, and then serves some reads. */
+#pragma once
+
+#include "base/list.h"
+#include "bus/bus.h"
+#include "bus/event.h"
+#include "config/config.h"
+#include "io/loop.h"
+#include "store/db.h"
+
+/* A point between two batches: how many events and bytes were ever stored before it. */
+struct mark {
+    uint64_t number, bytes;
+};
+
+/* What a transaction changes in memory, and a rollback puts back. */
+struct ledger {
+    struct mark start, end; /* of the events that are kept */
+    uint64_t last_session;
+    uint64_t aside_bytes;
+    uint64_t spent; /* at most this was added to the file since it was measured */
+};
+
+struct claim {
+    uint64_t confirmed, saved;
+};
+
+enum space_level { SPACE_ROOMY, SPACE_TIGHT, SPACE_FULL };
+
+struct space {
+    uint64_t used, capacity; /* of the file, as last measured */
+    uint64_t room;           /* for published events, then */
+    enum space_level level;
+};
+
+struct store {
+    struct loop loop;
+    struct bus *bus;
+    const struct config *config;
+    struct outbox *outboxes;
+    int lock;
+    struct db db;
+    uint64_t id;
+
+    struct chain backlog; /* messages for the next transaction */
+    uint64_t time;        /* of the current one, in Unix milliseconds */
+    struct ledger ledger;
+    struct buffer *batch; /* its records that are not in a row yet */
+    uint64_t batch_count;
+    bool chores_due; /* a transaction is wanted even without messages */
+    bool failing;    /* the last one failed */
+    uint64_t next_tick;
+
+    struct space space;
+    struct claim *claims; /* one for each of the config's sinks */
+    struct chain asides;  /* events set aside that are not on disk yet */
+    struct list readers;
+    double error_allowance; /* bytes */
+
+    bool draining, drain_reported;
+};
+
+/* The time before which things are past `retention`. */
+static inline uint64_t store_horizon(const struct store *store) {
+    uint64_t retention = store->config->store.retention * UINT64_C(1000);
+    return store->time > retention ? store->time - retention : 0;
+}

@@ -1,0 +1,15 @@
+/* The thread that owns the disk: events, the sinks' cursors, and commands for offline devices. */
+#pragma once
+
+#include "bus/bus.h"
+#include "config/config.h"
+
+struct store;
+
+/* Locks `data_dir` and opens the store in it. NULL on failure. */
+struct store *store_open(struct bus *bus, const struct config *config, struct error *error);
+
+/* Starts the thread. A store that was never started is only freed. */
+void store_start(struct store *store);
+void store_join(struct store *store);
+void store_free(struct store *store);
