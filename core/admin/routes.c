@@ -7,6 +7,7 @@ static const struct route_group *const GROUPS[] = {
     &DEVICE_ROUTES,
     &STATUS_ROUTES,
     &CONTROL_ROUTES,
+    &OBSERVE_ROUTES,
 };
 
 /* Fills `arguments` with the segments that stand for {names}, still escaped. */

@@ -4,6 +4,7 @@
 #include "admin/token.h"
 #include "base/wheel.h"
 #include "bus/bus.h"
+#include "bus/taps.h"
 #include "io/loop.h"
 
 enum admin_phase {
@@ -31,6 +32,9 @@ struct admin {
     struct wheel deadlines;
     uint64_t last_deadline; /* no deadline is later than this */
     uint64_t calls;
+
+    struct request *tracers[TAP_LIMIT];
+    unsigned next_tap;
 
     uint64_t started; /* by `clock_ms` */
     struct {

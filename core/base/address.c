@@ -83,3 +83,16 @@ socklen_t address_to_socket(const struct address *address, struct sockaddr_stora
     memcpy(to, &v6, sizeof v6);
     return sizeof v6;
 }
+
+bool address_parse_peer(struct address *address, const char *text) {
+    struct error ignored;
+    char host[64];
+    bool has_port = sscanf(text, "[%63[^]]]", host) == 1 ||
+                    (strchr(text, ':') && strchr(text, ':') == strrchr(text, ':') &&
+                     sscanf(text, "%63[^:]", host) == 1);
+    struct in6_addr ip;
+    const char *numeric = has_port ? host : text;
+    if (inet_pton(AF_INET, numeric, &ip) != 1 && inet_pton(AF_INET6, numeric, &ip) != 1)
+        return false;
+    return has_port ? address_parse(address, text, &ignored) : resolve(address, text, &ignored);
+}

@@ -18,6 +18,9 @@ struct address_text {
 /* Reads "HOST:PORT" or "[IPV6]:PORT". A host name is resolved, which may block. */
 bool address_parse(struct address *address, const char *text, struct error *error);
 
+/* The same, but for an IP address only, whose port may be left out and is then 0. Never blocks. */
+bool address_parse_peer(struct address *address, const char *text);
+
 struct address_text address_format(const struct address *address);
 
 struct address address_from_socket(const struct sockaddr *from);

@@ -1,11 +1,12 @@
 /* Every metric: its constant, form, name and help, and for BY_LABEL the label and a NULL-ended
- * array of its values, which only the admin server resolves. A name that ends in `_total` is a
- * counter, and one with `_seconds` is kept in microseconds. */
+ * array of its values, which only the admin server resolves; for BY_THREAD, how the threads' names
+ * start. A name that ends in `_total` is a counter, and one with `_seconds` is kept in
+ * microseconds. */
 #pragma once
 
 // clang-format off
 #define METRICS(X) \
-    X(CONNECTIONS, BY_THREAD, "connections", "Connections that a reactor holds") \
+    X(CONNECTIONS, BY_THREAD, "connections", "Connections that a reactor holds", "reactor") \
     X(CONNECTIONS_ACTIVE, TOTAL, "connections_active", "Connections that are not closing") \
     X(CONNECTIONS_BEFORE_LOGIN, TOTAL, "connections_before_login", "Active connections that have not logged in") \
     X(CONNECTIONS_PAUSED, TOTAL, "connections_paused", "Connections that are not being read") \
@@ -23,16 +24,16 @@
     X(REFUSALS, BY_LABEL, "refusals_total", "Frames and commands that ended in an error", "code", REFUSAL_NAMES) \
     X(COMMANDS, BY_LABEL, "commands_total", "Commands that reached a worker", "outcome", OUTCOME_NAMES) \
     \
-    X(WORKER_QUEUE, BY_THREAD, "worker_queue_bytes", "What a reactor has sent that its workers have not reached") \
+    X(WORKER_QUEUE, BY_THREAD, "worker_queue_bytes", "What a reactor has sent that its workers have not reached", "reactor") \
     X(PARKED_FRAMES, TOTAL, "parked_frames", "Frames queued behind a waiting handler") \
     X(PARKED_BYTES, TOTAL, "parked_bytes", "The size of the parked frames") \
     X(OUTPUT_BYTES, TOTAL, "output_bytes", "Output that waits for sockets") \
     X(WAITS, TOTAL, "waits", "Handlers that are waiting, and timers that are set") \
     \
-    X(LUA_MEMORY, BY_THREAD, "lua_memory_bytes", "A worker's Lua heap") \
-    X(LUA_COLLECTION, BY_THREAD, "lua_collection_seconds_total", "Time that a worker collected garbage between handlers") \
+    X(LUA_MEMORY, BY_THREAD, "lua_memory_bytes", "A worker's Lua heap", "worker") \
+    X(LUA_COLLECTION, BY_THREAD, "lua_collection_seconds_total", "Time that a worker collected garbage between handlers", "worker") \
     X(LONG_HANDLERS, TOTAL, "long_handlers_total", "Times that one handler held its worker for 50 ms or more") \
-    X(BUSY, BY_THREAD, "busy_seconds_total", "Time that a thread's loop was not asleep") \
+    X(BUSY, BY_THREAD, "busy_seconds_total", "Time that a thread's loop was not asleep", "") \
     X(RELOADS, BY_LABEL, "reloads_total", "Reloads", "result", RESULT_NAMES) \
     X(LOG_DROPS, TOTAL, "log_lines_dropped_total", "Log lines lost to a slow standard error") \
     \

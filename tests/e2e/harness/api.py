@@ -81,6 +81,12 @@ class Api:
     def command(self, id, name, arguments=None, **options):
         return self.send_command(id, name, arguments, **options).receive()
 
+    def metrics(self):
+        """Each sample's value, by its name and labels without the common prefix."""
+        lines = self.get("/metrics").raw.decode().splitlines()
+        samples = (line.removeprefix("moongate_").rsplit(" ", 1) for line in lines if line[0] != "#")
+        return {name: float(value) for name, value in samples}
+
     def stream(self, path, **options):
         """Opens a stream of server-sent events, and returns an iterator of (name, data)."""
         self._stream = self.send("GET", path, **options).connection.getresponse()

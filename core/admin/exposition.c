@@ -1,0 +1,141 @@
+#include "admin/exposition.h"
+
+#include <dirent.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "base/memory.h"
+#include "base/metrics.h"
+#include "bus/labels.h"
+
+enum form { TOTAL, BY_THREAD, BY_LABEL, HISTOGRAM };
+
+struct family {
+    unsigned metric;
+    enum form form;
+    const char *name, *help, *label;
+    const char *const *label_values;
+};
+
+#define FAMILY(constant, ...) {METRIC_##constant, __VA_ARGS__},
+static const struct family FAMILIES[] = {METRICS(FAMILY)};
+
+_Static_assert((int)REASON_COUNT <= (int)METRIC_LABEL_LIMIT, "each close reason needs a value");
+
+struct by_thread {
+    struct buffer **out;
+    const struct family *family;
+};
+
+static void put_head(struct buffer **out, const char *name, const char *help, const char *type) {
+    buffer_printf(out, "# HELP moongate_%s %s\n# TYPE moongate_%s %s\n", name, help, name, type);
+}
+
+void exposition_head(struct buffer **out, const char *name, const char *help) {
+    put_head(out, name, help, strstr(name, "_total") ? "counter" : "gauge");
+}
+
+static void put_value(struct buffer **out, const char *name, uint64_t value) {
+    if (strstr(name, "_seconds"))
+        buffer_printf(out, "%" PRIu64 ".%06" PRIu64, value / 1000000, value % 1000000);
+    else
+        buffer_printf(out, "%" PRIu64, value);
+}
+
+/* `label` may be NULL. */
+static void put_sample(struct buffer **out, const char *name, const char *label,
+                       const char *label_value, uint64_t value) {
+    buffer_printf(out, "moongate_%s", name);
+    if (label)
+        buffer_printf(out, "{%s=\"%s\"}", label, label_value);
+    buffer_printf(out, " ");
+    put_value(out, name, value);
+    buffer_printf(out, "\n");
+}
+
+static void put_histogram(struct buffer **out, const char *name, const uint64_t *buckets) {
+    uint64_t count = 0;
+    for (unsigned i = 0; i < METRIC_BUCKETS; i++) {
+        count += buckets[i];
+        buffer_printf(out, "moongate_%s_bucket{le=\"", name);
+        if (i + 1 < METRIC_BUCKETS)
+            put_value(out, name, UINT64_C(1) << i);
+        else
+            buffer_printf(out, "+Inf");
+        buffer_printf(out, "\"} %" PRIu64 "\n", count);
+    }
+    buffer_printf(out, "moongate_%s_sum ", name);
+    put_value(out, name, buckets[METRIC_BUCKETS]);
+    buffer_printf(out, "\nmoongate_%s_count %" PRIu64 "\n", name, count);
+}
+
+static void put_thread(void *context, const char *thread, const _Atomic uint64_t *values) {
+    const struct by_thread *it = context;
+    const char *threads = it->family->label;
+    if (!strncmp(thread, threads, strlen(threads)))
+        put_sample(it->out, it->family->name, "thread", thread, values[it->family->metric]);
+}
+
+static void put_family(struct buffer **out, const struct family *family, const uint64_t *totals) {
+    const uint64_t *values = totals + family->metric;
+    if (family->form == HISTOGRAM) {
+        put_head(out, family->name, family->help, "histogram");
+        put_histogram(out, family->name, values);
+        return;
+    }
+    exposition_head(out, family->name, family->help);
+    if (family->form == TOTAL)
+        put_sample(out, family->name, NULL, NULL, *values);
+    else if (family->form == BY_THREAD)
+        metrics_visit(put_thread, &(struct by_thread){out, family});
+    for (size_t i = 0; family->form == BY_LABEL && family->label_values[i]; i++)
+        put_sample(out, family->name, family->label, family->label_values[i], values[i]);
+}
+
+static void add_thread(void *context, const char *thread, const _Atomic uint64_t *values) {
+    (void)thread;
+    uint64_t *totals = context;
+    for (size_t i = 0; i < METRIC_COUNT; i++)
+        totals[i] += atomic_load_explicit(&values[i], memory_order_relaxed);
+}
+
+static void put_gauge(struct buffer **out, const char *name, const char *help, uint64_t value) {
+    exposition_head(out, name, help);
+    put_sample(out, name, NULL, NULL, value);
+}
+
+/* With none left to look with, the answer is the limit. */
+static uint64_t open_descriptors(uint64_t limit) {
+    DIR *folder = opendir("/proc/self/fd");
+    if (!folder)
+        return limit;
+    uint64_t count = 0;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        count += entry->d_name[0] != '.';
+    closedir(folder);
+    return count - 1;
+}
+
+static void put_process(struct buffer **out, struct bus *bus) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    struct buffer_usage buffers = buffer_usage();
+    put_gauge(out, "devices_online", "Devices that are online", registry_count(bus->registry));
+    put_gauge(out, "buffer_bytes", "Buffers in use, on all threads", buffers.held);
+    put_gauge(out, "buffer_cache_bytes", "Buffers kept for reuse", buffers.cached);
+    put_gauge(out, "descriptors", "Open descriptors", open_descriptors(limit.rlim_cur));
+    put_gauge(out, "descriptor_limit", "The most that may be open", limit.rlim_cur);
+}
+
+void exposition_write(struct buffer **out, struct bus *bus) {
+    uint64_t *totals = memory_new(METRIC_COUNT, sizeof *totals);
+    metrics_visit(add_thread, totals);
+    for (size_t i = 0; i < COUNT_OF(FAMILIES); i++)
+        put_family(out, &FAMILIES[i], totals);
+    put_process(out, bus);
+    exposition_head(out, "script_total", "What scripts count with gw.counter");
+    for (size_t i = 0; metrics_script_name(i); i++)
+        put_sample(out, "script_total", "name", metrics_script_name(i), totals[METRIC_SCRIPT + i]);
+    free(totals);
+}

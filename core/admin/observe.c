@@ -1,0 +1,84 @@
+/* Routes that show the gateway at work: metrics, and live traces. */
+#include "admin/exposition.h"
+#include "admin/routes.h"
+#include "admin/stream.h"
+#include "wire/pack.h"
+
+static void get_metrics(struct request *request) {
+    struct buffer *text = NULL;
+    exposition_write(&text, request->admin->bus);
+    request_answer_as(request, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8",
+                      buffer_slice(text));
+    buffer_release(&text);
+}
+
+static void set_tap(struct admin *admin, unsigned tap, enum tap_kind kind, struct slice subject) {
+    struct message head = {.kind = MESSAGE_TAP, .flags = (uint8_t)kind, .type = (uint16_t)tap};
+    for (unsigned address = BUS_FIRST_REACTOR;
+         address < bus_worker(admin->bus, admin->bus->worker_count); address++)
+        bus_send(admin->bus, address, &head, subject);
+}
+
+static void on_closed(struct request *request) {
+    struct request **place = request->context;
+    *place = NULL;
+    /* Once the gateway is closing, the other threads may be gone. */
+    if (request->admin->phase != ADMIN_CLOSING)
+        set_tap(request->admin, (unsigned)(place - request->admin->tracers), TAP_OFF,
+                (struct slice){0});
+}
+
+static void open_trace(struct request *request, enum tap_kind kind, struct slice subject) {
+    struct admin *admin = request->admin;
+    /* Taps are used in rotation, so that late records of an ended trace reach nobody. */
+    for (unsigned tried = 0; tried < TAP_LIMIT; tried++) {
+        unsigned tap = admin->next_tap++ % TAP_LIMIT;
+        if (admin->tracers[tap])
+            continue;
+        admin->tracers[tap] = request;
+        request->context = &admin->tracers[tap];
+        set_tap(admin, tap, kind, subject);
+        stream_open(request, on_closed);
+        return;
+    }
+    request_fail(request, MHD_HTTP_TOO_MANY_REQUESTS, "busy", "%d traces are open", TAP_LIMIT);
+}
+
+static void trace_device(struct request *request) {
+    if (request->arguments[0].size > DEVICE_ID_LIMIT)
+        request_fail(request, MHD_HTTP_BAD_REQUEST, "bad_request", "an id has at most 256 bytes");
+    else
+        open_trace(request, TAP_DEVICE, request->arguments[0]);
+}
+
+static void trace_peer(struct request *request) {
+    struct address peer;
+    if (address_parse_peer(&peer, (const char *)request->arguments[0].bytes))
+        open_trace(request, TAP_PEER, slice_of(&peer, sizeof peer));
+    else
+        request_fail(request, MHD_HTTP_BAD_REQUEST, "bad_request",
+                     "a peer is an IP address, with or without a port");
+}
+
+static void receive(struct admin *admin, const struct message *message) {
+    if (message->kind != MESSAGE_TRACE)
+        return;
+    /* A record is a map of under 15 pairs, whose first byte has the count. */
+    struct buffer *record = NULL;
+    pack_map(&record, (message->payload[0] & 15U) + 1);
+    pack_text(&record, "time");
+    pack_number(&record, (double)message->number / 1e6);
+    buffer_append(&record, slice_skip(message_payload(message), 1));
+    for (unsigned tap = 0; tap < TAP_LIMIT; tap++)
+        if (message->type >> tap & 1 && admin->tracers[tap])
+            stream_send(admin->tracers[tap], NULL, buffer_slice(record));
+    buffer_release(&record);
+}
+
+static const struct route ROUTES[] = {
+    {"GET", "/metrics", get_metrics},
+    {"GET", "/v1/devices/{id}/trace", trace_device},
+    {"GET", "/v1/peers/{address}/trace", trace_peer},
+};
+
+const struct route_group OBSERVE_ROUTES = {ROUTES, COUNT_OF(ROUTES), receive};
