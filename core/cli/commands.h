@@ -7,4 +7,5 @@ enum { EXIT_USAGE = 2 };
 int command_run(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_send(int argc, char **argv);
+int command_bench(int argc, char **argv);
 int command_options(int argc, char **argv);

@@ -15,6 +15,7 @@ static const struct command {
     {"run", command_run, "[CONFIG]", "Run the gateway. SIGHUP reloads, SIGTERM drains"},
     {"check", command_check, "[CONFIG]", "Load the config and its scripts, and bind nothing"},
     {"send", command_send, "ADDRESS ...", "Play one native device: JSON in, JSON out"},
+    {"bench", command_bench, "ADDRESS ...", "Play a fleet, with progress and percentiles"},
     {"options", command_options, "", "List every key of the config file"},
 };
 

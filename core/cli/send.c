@@ -2,13 +2,13 @@
 #include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "cli/commands.h"
+#include "cli/operands.h"
 #include "sim/player.h"
 #include "wire/json.h"
 #include "wire/tape.h"
@@ -34,7 +34,6 @@ static const char HELP[] =
     "  moongate send 127.0.0.1:9000 0x0100 '{\"id\":\"sensor-1\",\"secret\":\"demo\"}'\n";
 
 enum { DEFAULT_TIMEOUT_MS = 10000, READ_SIZE = 16 << 10 };
-static const double SECONDS_LIMIT = 1e9;
 
 struct plan {
     struct player_options options;
@@ -56,32 +55,9 @@ static void complain(const struct error *error) {
     fprintf(stderr, "moongate send: %s\n", error->text);
 }
 
-static bool parse_type(uint16_t *type, struct slice word, struct error *error) {
-    char *text = memory_copy(word.bytes, word.size);
-    bool hex = text[0] == '0' && (text[1] == 'x' || text[1] == 'X');
-    size_t prefix = hex ? 2 : 0;
-    size_t digits = strspn(text + prefix, hex ? "0123456789abcdefABCDEF" : "0123456789");
-    unsigned long number = strtoul(text, NULL, hex ? 16 : 10);
-    bool valid = digits && prefix + digits == word.size && number <= UINT16_MAX;
-    if (!valid)
-        error_set(error, "\"%.40s\" is not a type: give 0 to 65535, or 0x0000 to 0xffff", text);
-    free(text);
-    *type = (uint16_t)number;
-    return valid;
-}
-
 static bool parse_body(struct player_message *message, struct slice json, struct error *error) {
     return json_to_msgpack(&message->body, json, error) ||
            error_set(error, "the body of 0x%04x: %s", message->type, error->text);
-}
-
-static bool parse_seconds(uint64_t *ms, const char *option, const char *text, struct error *error) {
-    char *end;
-    double seconds = strtod(text, &end);
-    if (end == text || *end || !(seconds >= 0 && seconds <= SECONDS_LIMIT))
-        return error_set(error, "%s needs a number of seconds, not \"%s\"", option, text);
-    *ms = (uint64_t)ceil(seconds * 1000);
-    return true;
 }
 
 static bool parse_reply(struct player_options *options, const char *text, struct error *error) {
@@ -89,7 +65,7 @@ static bool parse_reply(struct player_options *options, const char *text, struct
     if (!equals)
         return error_set(error, "--reply needs TYPE=JSON, not \"%s\"", text);
     struct player_message *reply = &options->replies[options->reply_count++];
-    return (parse_type(&reply->type, slice_of(text, (size_t)(equals - text)), error) &&
+    return (operand_type(&reply->type, slice_of(text, (size_t)(equals - text)), error) &&
             parse_body(reply, slice_text(equals + 1), error)) ||
            error_set(error, "--reply: %s", error->text);
 }
@@ -102,7 +78,7 @@ static bool parse_operand(struct plan *plan, const char *text, struct error *err
     }
     if (plan->message_count && !plan->messages[plan->message_count - 1].body)
         return parse_body(&plan->messages[plan->message_count - 1], slice_text(text), error);
-    return parse_type(&plan->messages[plan->message_count++].type, slice_text(text), error);
+    return operand_type(&plan->messages[plan->message_count++].type, slice_text(text), error);
 }
 
 static bool parse_next(struct plan *plan, int argc, char **argv, struct error *error) {
@@ -126,10 +102,10 @@ static bool parse_next(struct plan *plan, int argc, char **argv, struct error *e
     case 'd':
         return plan->options.deflate = true;
     case 't':
-        return parse_seconds(&plan->options.timeout_ms, "--timeout", optarg, error) &&
+        return operand_seconds(&plan->options.timeout_ms, "--timeout", optarg, error) &&
                (plan->options.timeout_ms || error_set(error, "--timeout must be more than 0"));
     case 'w':
-        return parse_seconds(&plan->wait_ms, "--wait", optarg, error);
+        return operand_seconds(&plan->wait_ms, "--wait", optarg, error);
     case 'h':
         return plan->help = true;
     case ':':
@@ -185,7 +161,7 @@ static bool play_line(struct session *session, struct slice line, struct error *
     if (!type.size)
         return true;
     struct player_message message = {0};
-    if (!parse_type(&message.type, type, error) ||
+    if (!operand_type(&message.type, type, error) ||
         (line.size && !parse_body(&message, line, error))) {
         error_set(error, "line %zu: %s", session->line_number, error->text);
         complain(error);

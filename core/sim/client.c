@@ -12,37 +12,49 @@
 
 enum { READ_SIZE = 16 << 10, FRAME_LIMIT = TAPE_INPUT_LIMIT, OUTPUT_LIMIT = 4 * FRAME_LIMIT };
 
-/* Returns 0 or an errno. */
-static int connect_within(int fd, const struct address *address, uint64_t timeout_ms) {
+static bool bind_source(int fd, const struct address *source) {
+    struct sockaddr_storage from;
+    socklen_t size = address_to_socket(source, &from);
+    /* The port is then chosen by `connect`, which knows the target and so has far more to pick. */
+    return !setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){1}, sizeof(int)) &&
+           !bind(fd, (struct sockaddr *)&from, size);
+}
+
+int client_begin(struct client *client, const struct address *address,
+                 const struct address *source) {
     struct sockaddr_storage to;
     socklen_t size = address_to_socket(address, &to);
-    if (connect(fd, (struct sockaddr *)&to, size) && errno != EINPROGRESS)
+    int fd = socket(to.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    *client = (struct client){.fd = fd};
+    if (fd < 0)
         return errno;
-    int ready =
-        poll(&(struct pollfd){fd, POLLOUT, 0}, 1, timeout_ms < INT_MAX ? (int)timeout_ms : INT_MAX);
-    if (ready <= 0)
-        return ready ? errno : ETIMEDOUT;
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    if ((!source || bind_source(fd, source)) &&
+        (!connect(fd, (struct sockaddr *)&to, size) || errno == EINPROGRESS))
+        return 0;
+    int failure = errno;
+    close(fd);
+    return failure;
+}
+
+int client_connect_result(const struct client *client) {
     int failure = 0;
-    getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
+    getsockopt(client->fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
     return failure;
 }
 
 bool client_connect(struct client *client, const struct address *address, uint64_t timeout_ms,
                     struct error *error) {
-    struct sockaddr_storage to;
-    address_to_socket(address, &to);
-    int fd = socket(to.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0)
-        return error_set(error, "cannot open a socket: %s", strerror(errno));
-    int failure = connect_within(fd, address, timeout_ms);
-    if (failure) {
-        close(fd);
-        return error_set(error, "cannot connect to %s: %s", address_format(address).text,
-                         strerror(failure));
+    int failure = client_begin(client, address, NULL);
+    if (!failure) {
+        int ready = poll(&(struct pollfd){client->fd, POLLOUT, 0}, 1,
+                         timeout_ms < INT_MAX ? (int)timeout_ms : INT_MAX);
+        failure = ready > 0 ? client_connect_result(client) : ready ? errno : ETIMEDOUT;
+        if (failure)
+            client_close(client);
     }
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    *client = (struct client){.fd = fd};
-    return true;
+    return !failure || error_set(error, "cannot connect to %s: %s", address_format(address).text,
+                                 strerror(failure));
 }
 
 void client_close(struct client *client) {
@@ -84,7 +96,9 @@ short client_events(const struct client *client) {
 }
 
 /* Reading goes on after a failure here: the gateway may have said why it closed. */
-static void write_some(struct client *client) {
+void client_write(struct client *client) {
+    if (!client->output)
+        return;
     struct slice bytes = buffer_slice(client->output);
     ssize_t written = send(client->fd, bytes.bytes, bytes.size, MSG_NOSIGNAL);
     if (written >= 0)
@@ -95,7 +109,9 @@ static void write_some(struct client *client) {
         buffer_release(&client->output);
 }
 
-static void read_some(struct client *client) {
+void client_read(struct client *client) {
+    if (!may_read(client))
+        return;
     if (!buffer_size(client->input))
         buffer_clear(client->input);
     uint8_t *room = buffer_reserve(&client->input, READ_SIZE);
@@ -111,10 +127,8 @@ static void read_some(struct client *client) {
 }
 
 void client_transfer(struct client *client) {
-    if (client->output)
-        write_some(client);
-    if (may_read(client))
-        read_some(client);
+    client_write(client);
+    client_read(client);
 }
 
 static const char *describe(enum native_result result) {
@@ -138,8 +152,12 @@ enum client_result client_take(struct client *client, struct native_frame *frame
                                struct error *error) {
     struct slice rest = buffer_slice(client->input);
     enum native_result result = native_take(&rest, FRAME_LIMIT, frame);
-    if (result == NATIVE_PARTIAL)
+    if (result == NATIVE_PARTIAL) {
+        if (!rest.size) /* a quiet device owns no buffer */
+            buffer_release(&client->input);
+        buffer_release(&client->inflated);
         return CLIENT_NO_FRAME;
+    }
     const char *fault = describe(result);
     client->input->start = client->input->end - rest.size;
     if (!fault && frame->flags & NATIVE_DEFLATE) {

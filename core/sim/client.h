@@ -22,6 +22,12 @@ bool client_connect(struct client *client, const struct address *address, uint64
                     struct error *error);
 void client_close(struct client *client);
 
+/* The same without waiting, from `source` unless that is NULL. The result is there once `fd` is
+ * writable. Both return 0 or an errno. */
+int client_begin(struct client *client, const struct address *address,
+                 const struct address *source);
+int client_connect_result(const struct client *client);
+
 /* Queues a frame with a plain body. After a half-close or a failure it is dropped. */
 void client_send(struct client *client, struct native_frame frame);
 
@@ -31,7 +37,9 @@ void client_half_close(struct client *client);
 /* POLLIN and POLLOUT, as they are needed. */
 short client_events(const struct client *client);
 
-/* Writes and reads what the socket allows now. */
+/* Write, read, or do both, as far as the socket allows now. */
+void client_write(struct client *client);
+void client_read(struct client *client);
 void client_transfer(struct client *client);
 
 /* The next frame, inflated. Its body lasts until the next take or transfer. */

@@ -29,3 +29,10 @@ def test_the_demo_takes_the_command_that_dev_prints(demo):
     assert [json.loads(line)["body"]["ok"] for line in result.stdout.splitlines()] == [True, True]
     for body in ('{"id":"sensor-1"}', '{"id":"sensor-1","secret":"x"}', "5", "null"):
         assert '"unauthorized"' in moongate("send", demo, "0x0100", body).stdout
+
+
+def test_the_demo_takes_the_defaults_of_bench(demo):
+    result = moongate("bench", demo, "--duration", 0.2, "--json")
+    assert result.returncode == 0, result.stdout
+    figures = json.loads(result.stdout)
+    assert (figures["joined"], figures["replies"]) == (100, 20)
