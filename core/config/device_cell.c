@@ -47,12 +47,19 @@ static bool is_formula_error(const char *text) {
     return false;
 }
 
+/* '0417 and ="0417" keep a number as text inside a spreadsheet, and some exports keep the marks. */
+static bool has_text_mark(const char *text) {
+    return (text[0] == '\'' && text[1] && !*skip_digits(text + 1)) || !strncmp(text, "=\"", 2);
+}
+
 /* NULL if there is no sign of any. */
 static const char *damage_of(const char *text) {
     if (is_scientific(text))
         return "is a number that a spreadsheet has rounded; " ADVICE;
     if (has_zero_decimals(text) || is_grouped(text))
         return "is a number that a spreadsheet has formatted; " ADVICE;
+    if (has_text_mark(text))
+        return "starts with a spreadsheet's mark for text; remove the mark";
     return *text == '#' && is_formula_error(text) ? "is the error of a spreadsheet formula" : NULL;
 }
 

@@ -177,8 +177,10 @@ static bool check_text(struct sheet *sheet, struct slice text, struct error *err
         if (line.bytes + line.size >= fault)
             break;
     }
-    return error_set(error, "this is not UTF-8 text; save the file as \"CSV UTF-8\", or set "
-                            "`encoding`, such as \"UTF-16\" or \"windows-1252\"");
+    return error_set(error,
+                     "%s; save the file as \"CSV UTF-8\", or set `encoding`, such as "
+                     "\"UTF-16\" or \"windows-1252\"",
+                     *fault ? "this is not UTF-8 text" : "there is a NUL byte");
 }
 
 /* The file's bytes, with room for one more, or NULL. */

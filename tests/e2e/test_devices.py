@@ -170,6 +170,19 @@ def test_a_list_that_lost_over_half_fails_the_reload(gateway, change):
     assert log_in(gateway.connect(), "c", "s") == {"id": "c"}
 
 
+def test_a_forced_reload_may_empty_the_list(gateway):
+    start(gateway, rows_of("abc"), admin="")
+    bridge, api = gateway.connect(), gateway.api()
+    log_in(bridge, "a", "s")
+    bridge.call(WORK, "b")
+    gateway.configure(files={"devices.csv": rows_of("a")})
+    assert api.post("/v1/reload").status == 400
+    assert api.get("/v1/devices/b").status == 200
+    assert api.post("/v1/reload?force=true").status == 200
+    assert api.get("/v1/devices/b").status == 404
+    assert bridge.call(ECHO, 1) == 1
+
+
 def test_a_million_rows(gateway):
     count = scaled(1_000_000)
     start(gateway, rows_of(range(count)).encode())
