@@ -1,11 +1,13 @@
-/* The route that gives a device a command, and waits for the result. */
+/* Routes that give a device a command, and that follow or cancel one that the store keeps. */
 #include "admin/query.h"
 #include "admin/routes.h"
 #include "bus/command.h"
+#include "bus/stored_command.h"
 #include "wire/json.h"
 #include "wire/pack.h"
 
 enum { USUAL_TIMEOUT_MS = 10000, LONGEST_TIMEOUT = 3600 };
+enum { LONGEST_TTL = 365 * 86400, STORE_PATIENCE_MS = 30000 };
 
 static const unsigned STATUS_OF[] = {
     [OUTCOME_OK] = MHD_HTTP_OK,
@@ -62,14 +64,86 @@ static bool read_arguments(struct request *request, struct slice *arguments) {
     return true;
 }
 
+static struct slice status_of(const struct message *message) {
+    const struct command_report *report = (const struct command_report *)message->payload;
+    return slice_skip(message_payload(message), sizeof *report + report->result_size);
+}
+
+/* Answers if it is none. That answer has no `sent`, since only the store could tell. */
+static bool is_report(struct request *request, const struct message *message) {
+    return (message && message->kind == MESSAGE_COMMAND_REPORT) ||
+           request_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "busy", "%s",
+                        message ? gate_explain(GATE_FAILING) : "the store did not answer in time");
+}
+
+static void conclude_stored(struct request *request, const struct message *message) {
+    if (!is_report(request, message))
+        return;
+    const struct command_report *report = (const struct command_report *)message->payload;
+    struct error error;
+    if (report->verdict == REPORT_OFFLINE)
+        fail(request, OUTCOME_OFFLINE, "offline", "the device is offline", false);
+    else if (report->verdict == REPORT_NO_SUCH)
+        fail(request, OUTCOME_BUSY, "busy", request->context, false);
+    else if (report->verdict == REPORT_TOO_MANY)
+        fail(request, OUTCOME_BUSY, "busy", "the device has max_queued_commands waiting", false);
+    else if (report->verdict == REPORT_KEY_TAKEN)
+        request_fail(request, MHD_HTTP_CONFLICT, "key_taken",
+                     "this Idempotency-Key was used for another command to the device");
+    else if (report->deferred)
+        request_answer(request, MHD_HTTP_ACCEPTED, status_of(message));
+    else if (!answer(request, report->outcome, slice_of(report->bytes, report->result_size),
+                     report->sent, &error))
+        fail(request, OUTCOME_FAILED, "bad_body", error.text, report->sent);
+}
+
+static bool check_submission(struct request *request, const struct submission *it) {
+    if (it->device.size > DEVICE_ID_LIMIT || it->name.size > COMMAND_NAME_LIMIT)
+        return request_fail(request, MHD_HTTP_BAD_REQUEST, "bad_request",
+                            "an id has at most %d bytes, and a command's name %d", DEVICE_ID_LIMIT,
+                            COMMAND_NAME_LIMIT);
+    return !it->key.bytes || (it->key.size && it->key.size <= COMMAND_KEY_LIMIT) ||
+           request_fail(request, MHD_HTTP_BAD_REQUEST, "bad_request",
+                        "an Idempotency-Key has 1 to %d bytes", COMMAND_KEY_LIMIT);
+}
+
+/* The store gives these, even to a device that is online: only it can keep them in order with those
+ * that wait, and remember them through a crash. */
+static void submit(struct request *request, const struct submission *it) {
+    if (!check_submission(request, it))
+        return;
+    struct buffer *payload = NULL;
+    submission_append(&payload, it);
+    struct gate *gate = &request->admin->bus->gate;
+    enum gate_verdict verdict = gate_admit(gate, buffer_size(payload));
+    struct message head = {.kind = MESSAGE_STORED_COMMAND, .flags = STORED_SUBMIT};
+    /* "Not sent" would be a lie if this repeats a call, so the store is asked all the same. */
+    if (verdict != GATE_OPEN) {
+        gate_charge(gate, buffer_size(payload));
+        head.flags = STORED_REPEAT;
+    }
+    request->context = (void *)gate_explain(verdict);
+    request_call(request, BUS_STORE, head, buffer_slice(payload),
+                 request->admin->loop.now + it->timeout + STORE_PATIENCE_MS, conclude_stored);
+    buffer_release(&payload);
+}
+
 static void give_command(struct request *request) {
     struct admin *admin = request->admin;
     struct command_call call = {
         .id = request->arguments[0], .name = request->arguments[1], .caller = BUS_ADMIN};
-    uint64_t timeout = USUAL_TIMEOUT_MS;
+    uint64_t timeout = USUAL_TIMEOUT_MS, ttl = 0;
     if (!query_duration(request, "timeout", 0.001, LONGEST_TIMEOUT, &timeout) ||
+        !query_duration(request, "ttl", 0.001, LONGEST_TTL, &ttl) ||
         !read_arguments(request, &call.arguments))
         return;
+    const char *key = request_header(request, "Idempotency-Key");
+    if (ttl || key) {
+        submit(request, &(struct submission){
+                            ttl ? clock_unix_us() / 1000 + ttl : 0, timeout, call.id, call.name,
+                            key ? slice_text(key) : (struct slice){0}, call.arguments});
+        return;
+    }
     call.deadline = admin->loop.now + timeout;
     call.ticket = request_ticket(request);
 
@@ -84,8 +158,50 @@ static void give_command(struct request *request) {
     request_wait(request, call.deadline, conclude);
 }
 
+static bool cancels(const struct request *request) {
+    return !strcmp(request->route->method, "DELETE");
+}
+
+static void fail_not_found(struct request *request) {
+    request_fail(request, MHD_HTTP_NOT_FOUND, "not_found",
+                 "there is no command with this id, or it is past the store's retention");
+}
+
+static void conclude_inspection(struct request *request, const struct message *message) {
+    if (!is_report(request, message))
+        return;
+    const struct command_report *report = (const struct command_report *)message->payload;
+    if (report->verdict != REPORT_FOUND)
+        fail_not_found(request);
+    else if (cancels(request) && report->state != COMMAND_CANCELLED)
+        request_fail(request, MHD_HTTP_CONFLICT, "too_late",
+                     "the command's state is \"%s\" already", COMMAND_STATE_NAMES[report->state]);
+    else
+        request_answer(request, MHD_HTTP_OK, status_of(message));
+}
+
+static void inspect_command(struct request *request) {
+    struct cursor id;
+    if (!cursor_parse(&id, request->arguments[0])) {
+        fail_not_found(request);
+        return;
+    }
+    struct message head = {.kind = MESSAGE_STORED_COMMAND,
+                           .flags = cancels(request) ? STORED_CANCEL : STORED_INSPECT};
+    gate_charge(&request->admin->bus->gate, sizeof id);
+    request_call(request, BUS_STORE, head, slice_of(&id, sizeof id),
+                 request->admin->loop.now + STORE_PATIENCE_MS, conclude_inspection);
+}
+
+static void receive(struct admin *admin, const struct message *message) {
+    if (message->kind == MESSAGE_COMMAND_REPORT)
+        request_deliver(admin, message);
+}
+
 static const struct route ROUTES[] = {
-    {"POST", "/v1/devices/{id}/commands/{name}", give_command, {"timeout"}},
+    {"POST", "/v1/devices/{id}/commands/{name}", give_command, {"timeout", "ttl"}},
+    {"GET", "/v1/commands/{id}", inspect_command},
+    {"DELETE", "/v1/commands/{id}", inspect_command},
 };
 
-const struct route_group COMMAND_ROUTES = {ROUTES, COUNT_OF(ROUTES)};
+const struct route_group COMMAND_ROUTES = {ROUTES, COUNT_OF(ROUTES), receive};

@@ -23,6 +23,13 @@ static inline struct slice slice_skip(struct slice slice, size_t count) {
     return slice_of(slice.bytes + count, slice.size - count);
 }
 
+/* Cuts the first `count` bytes off `*rest`, and returns them. */
+static inline struct slice slice_take(struct slice *rest, size_t count) {
+    struct slice front = slice_of(rest->bytes, count);
+    *rest = slice_skip(*rest, count);
+    return front;
+}
+
 static inline bool slice_is(struct slice slice, const char *text) {
     return slice.size == strlen(text) && (!slice.size || !memcmp(slice.bytes, text, slice.size));
 }

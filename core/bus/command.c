@@ -20,7 +20,10 @@ struct command *command_begin(struct registry *registry, const struct command_ca
 
     size_t size = start.size + call->arguments.size;
     struct command *command = memory_resize(NULL, sizeof *command + size);
-    *command = (struct command){2, UNWRITTEN, call->deadline, call->ticket, call->caller, size};
+    uint64_t expires =
+        call->expires && call->expires < call->deadline ? call->expires : call->deadline;
+    *command =
+        (struct command){2, UNWRITTEN, call->deadline, expires, call->ticket, call->caller, size};
     memcpy(mempcpy(command->call, start.bytes, start.size), call->arguments.bytes,
            call->arguments.size);
     buffer_release(&names);

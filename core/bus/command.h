@@ -10,7 +10,7 @@
 
 struct command {
     atomic_uint holders, state;
-    uint64_t deadline, ticket;
+    uint64_t deadline, expires, ticket;
     unsigned caller;
     size_t size;
     uint8_t call[]; /* msgpack: [id, name, arguments] */
@@ -22,6 +22,7 @@ struct command_call {
     uint64_t deadline;      /* by `clock_ms` */
     unsigned caller;        /* the address that gets the MESSAGE_OUTCOME */
     uint64_t ticket;
+    uint64_t expires; /* if not 0, it makes no first write from then on, deadline or not */
 };
 
 /* Makes a command, and the message that takes it to the worker `head->handle.worker`. NULL if the

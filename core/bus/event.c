@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "wire/json.h"
 #include "wire/pack.h"
@@ -42,12 +41,8 @@ static void append_text(struct buffer **out, const char *name, struct slice text
 }
 
 void event_to_json(struct buffer **out, const struct event *event) {
-    char second[32];
-    struct tm fields;
-    strftime(second, sizeof second, "%FT%T",
-             gmtime_r(&(time_t){(time_t)(event->time / 1000)}, &fields));
-    buffer_printf(out, "{\"id\":\"%s\",\"time\":\"%s.%03uZ\"", cursor_format(event->id).text,
-                  second, (unsigned)(event->time % 1000));
+    buffer_printf(out, "{\"id\":\"%s\",\"time\":%" PRIu64 ".%03" PRIu64,
+                  cursor_format(event->id).text, event->time / 1000, event->time % 1000);
     append_text(out, "device", event->device);
     append_text(out, "topic", event->topic);
     append_member(out, "data", event->data);
@@ -65,19 +60,13 @@ void page_append(struct buffer **page, const struct event *event) {
     buffer_append(page, event->cause);
 }
 
-static void take_bytes(struct slice *rest, struct slice *field) {
-    field->bytes = rest->bytes;
-    *rest = slice_skip(*rest, field->size);
-}
-
 bool page_take(struct slice *rest, struct event *event) {
     if (!rest->size)
         return false;
-    memcpy(event, rest->bytes, sizeof *event);
-    *rest = slice_skip(*rest, sizeof *event);
-    take_bytes(rest, &event->device);
-    take_bytes(rest, &event->topic);
-    take_bytes(rest, &event->data);
-    take_bytes(rest, &event->cause);
+    memcpy(event, slice_take(rest, sizeof *event).bytes, sizeof *event);
+    event->device = slice_take(rest, event->device.size);
+    event->topic = slice_take(rest, event->topic.size);
+    event->data = slice_take(rest, event->data.size);
+    event->cause = slice_take(rest, event->cause.size);
     return true;
 }

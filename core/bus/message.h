@@ -49,6 +49,10 @@ enum message_kind {
 
     MESSAGE_PUBLISH, /* to the store: see record.h */
 
+    /* To the store and back: see stored_command.h. */
+    MESSAGE_STORED_COMMAND,
+    MESSAGE_COMMAND_REPORT,
+
     /* Reading the store: see event.h. */
     MESSAGE_READ_EVENTS,
     MESSAGE_EVENTS,

@@ -29,7 +29,7 @@ double script_command_deadline(const struct command *command) {
 
 bool script_command_may_write(struct script *script, struct command *command) {
     return command_was_written(command) ||
-           (script->host->now(script->host) < command->deadline && command_may_write(command));
+           (script->host->now(script->host) < command->expires && command_may_write(command));
 }
 
 bool script_command_was_written(struct command *command) {

@@ -4,6 +4,8 @@
 #include "bus/outcome.h"
 #include "bus/record.h"
 #include "store/claims.h"
+#include "store/commands.h"
+#include "store/flights.h"
 #include "store/journal.h"
 #include "store/sessions.h"
 #include "store/space.h"
@@ -18,18 +20,16 @@ static void begin(struct store *store) {
 bool commit_recover(struct store *store) {
     begin(store);
     claims_load(store);
+    commands_recover(store);
     sessions_recover(store);
     journal_flush(store);
     return db_end(&store->db);
 }
 
 static bool is_call(const struct message *message) {
+    if (message->kind == MESSAGE_STORED_COMMAND)
+        return message->flags < STORED_ACTION_COUNT;
     return message->kind == MESSAGE_PUBLISH && message->flags & PUBLISH_AWAITED;
-}
-
-/* The bytes that the gate was charged for it. */
-static uint64_t charge_of(const struct message *message) {
-    return message_span(message->size);
 }
 
 static void refuse(struct store *store, const struct message *call) {
@@ -38,7 +38,7 @@ static void refuse(struct store *store, const struct message *call) {
     struct message head = outcome_head(call->number, OUTCOME_FAILED);
     outbox_post(&store->outboxes[call->type], &head, buffer_slice(cause));
     buffer_release(&cause);
-    store->bus->gate.queued -= charge_of(call);
+    store->bus->gate.queued -= message_span(call->size);
 }
 
 void commit_add(struct store *store, const struct message *message) {
@@ -51,10 +51,14 @@ void commit_add(struct store *store, const struct message *message) {
 static void apply(struct store *store, const struct message *message) {
     if (message->kind == MESSAGE_PUBLISH)
         journal_append(store, message_payload(message));
+    else if (message->kind == MESSAGE_STORED_COMMAND)
+        commands_apply(store, message);
     else
         sessions_apply(store, message);
+    if (message->kind == MESSAGE_ONLINE)
+        commands_deliver(store, sessions_device(message));
     /* A row may leave half of a page empty. */
-    store->ledger.spent += 2 * charge_of(message);
+    store->ledger.spent += 2 * message_span(message->size);
 }
 
 /* Returns the bytes of the backlog that it wrote. */
@@ -84,7 +88,8 @@ static size_t write_backlog(struct store *store) {
 /* Returns whether more is left to do. */
 static bool do_chores(struct store *store) {
     claims_trim(store);
-    return journal_trim(store, claims_least(store), store_horizon(store), UINT64_MAX);
+    bool more = commands_sweep(store);
+    return journal_trim(store, claims_least(store), store_horizon(store), UINT64_MAX) || more;
 }
 
 static void succeed(struct store *store, size_t written, bool did_chores) {
@@ -94,18 +99,16 @@ static void succeed(struct store *store, size_t written, bool did_chores) {
     gate->failing = store->failing = false;
     claims_saved(store);
     space_review(store, did_chores);
-    uint64_t charge = 0;
+    gate->queued -= written;
     while (written) {
         const struct message *message = message_first(&store->backlog);
         if (message->kind == MESSAGE_PUBLISH && is_call(message)) {
             struct message head = outcome_head(message->number, OUTCOME_OK);
             outbox_post(&store->outboxes[message->type], &head, (struct slice){0});
         }
-        charge += charge_of(message);
         written -= message_span(message->size);
         message_drop_first(&store->backlog);
     }
-    gate->queued -= charge;
 }
 
 static void fail(struct store *store) {
@@ -134,7 +137,9 @@ void commit_run(struct store *store) {
     store->chores_due = chores && do_chores(store);
     size_t written = write_backlog(store);
     journal_flush(store);
-    if (db_end(&store->db)) {
+    bool committed = db_end(&store->db);
+    flights_conclude(store, committed);
+    if (committed) {
         succeed(store, written, chores);
     } else {
         store->ledger = before;

@@ -24,7 +24,7 @@ static const char SCHEMA[] =
     "PRAGMA user_version = 1;"
     "CREATE TABLE store (id INTEGER NOT NULL, trimmed_number INTEGER NOT NULL,"
     "  trimmed_bytes INTEGER NOT NULL, last_session INTEGER NOT NULL);"
-    "INSERT INTO store VALUES (random() | 1, 0, 0, 0);"
+    "INSERT INTO store VALUES (random() & ~3 | 1, 0, 0, 0);"
     "CREATE TABLE batches (last INTEGER PRIMARY KEY, count INTEGER NOT NULL,"
     "  bytes INTEGER NOT NULL, time INTEGER NOT NULL, crc INTEGER NOT NULL, records BLOB NOT NULL);"
     "CREATE TABLE sessions (session INTEGER PRIMARY KEY, device TEXT NOT NULL);"
@@ -38,6 +38,7 @@ static const char SCHEMA[] =
     "  arguments BLOB NOT NULL);"
     "CREATE INDEX commands_open ON commands (device) WHERE ended IS NULL;"
     "CREATE INDEX commands_expiring ON commands (expires) WHERE state = 0;"
+    "CREATE INDEX commands_sent ON commands (state) WHERE state = 1;"
     "CREATE INDEX commands_ended ON commands (ended) WHERE ended IS NOT NULL;"
     "CREATE UNIQUE INDEX commands_keyed ON commands (device, key) WHERE key IS NOT NULL;"
     "COMMIT;";

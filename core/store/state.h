@@ -58,6 +58,10 @@ struct store {
     struct list readers;
     double error_allowance; /* bytes */
 
+    struct table flights;
+    struct list waiters;
+    struct chain staged, retries; /* see flights.h */
+
     bool draining, drain_reported;
 };
 

@@ -7,6 +7,7 @@
 #include "bus/record.h"
 #include "store/claims.h"
 #include "store/commit.h"
+#include "store/flights.h"
 #include "store/format.h"
 #include "store/readers.h"
 #include "store/space.h"
@@ -35,6 +36,8 @@ static void add_error_event(struct store *store, const struct message *message) 
 }
 
 static void finish(struct store *store) {
+    store->draining = true;
+    flights_recall(store);
     do
         commit_run(store);
     while (store->backlog.size && !store->failing);
@@ -54,6 +57,9 @@ static void receive(struct store *store, const struct message *message) {
         break;
     case MESSAGE_SET_ASIDE:
         claims_set_aside(store, message);
+        break;
+    case MESSAGE_OUTCOME:
+        flights_land(store, message);
         break;
     case MESSAGE_COMMIT:
         configure(store, message->pointer);
@@ -80,6 +86,7 @@ static void tick(struct store *store) {
     store->error_allowance = fmin(budget, store->error_allowance + budget * TICK_MS / HOUR_MS);
     store->next_tick = store->loop.now + TICK_MS;
     store->chores_due = true;
+    flights_tick(store);
 }
 
 static bool has_writing(const struct store *store) {
@@ -115,6 +122,7 @@ struct store *store_open(struct bus *bus, const struct config *config, struct er
     store->bus = bus;
     store->outboxes = bus_outboxes(bus);
     list_init(&store->readers);
+    flights_init(store);
     configure(store, config);
     loop_init(&store->loop, &bus->channels[BUS_STORE], turn);
     if (format_open(store, error)) {
@@ -142,6 +150,7 @@ void store_join(struct store *store) {
 
 void store_free(struct store *store) {
     readers_free(store);
+    flights_free(store);
     chain_clear(&store->backlog);
     chain_clear(&store->asides);
     format_close(store);

@@ -1,0 +1,145 @@
+/* Routes that read the store's events. */
+#include <inttypes.h>
+
+#include "admin/query.h"
+#include "admin/routes.h"
+#include "bus/event.h"
+
+enum { USUAL_PAGE = 100, PAGE_LIMIT = 10000, LONGEST_WAIT = 3600, STORE_PATIENCE_MS = 30000 };
+
+static void answer_page(struct request *request, struct slice payload) {
+    const struct event_page *page = (const struct event_page *)payload.bytes;
+    struct buffer **json = &request->admin->json;
+    buffer_clear(*json);
+    buffer_printf(json, "{\"events\":[");
+    struct event event;
+    for (struct slice rest = page_events(payload); page_take(&rest, &event);) {
+        event_to_json(json, &event);
+        buffer_append(json, slice_text(rest.size ? "," : ""));
+    }
+    buffer_printf(json, "],\"next\":\"%s\"", cursor_format(page->next).text);
+    if (query_text(request, "sink").bytes)
+        buffer_printf(json, ",\"lag\":%" PRIu64, page->lag);
+    buffer_printf(json, "}");
+    request_answer_as(request, MHD_HTTP_OK, "application/json", buffer_slice(*json));
+}
+
+static void conclude(struct request *request, const struct message *message) {
+    if (!message) {
+        request_fail(request, MHD_HTTP_GATEWAY_TIMEOUT, "timeout", "the store did not answer");
+        return;
+    }
+    const struct event_page *page = (const struct event_page *)message->payload;
+    switch (page->result) {
+    case PAGE_OK:
+        answer_page(request, message_payload(message));
+        break;
+    case PAGE_TRIMMED:
+        request_fail(request, MHD_HTTP_GONE, "trimmed",
+                     "events after this cursor are gone; the oldest that is left follows %s",
+                     cursor_format(page->next).text);
+        break;
+    case PAGE_FOREIGN:
+        request_fail(request, MHD_HTTP_CONFLICT, "other_store",
+                     "the cursor is another store's, or from before this one was restored");
+        break;
+    case PAGE_FAILED:
+        request_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "busy",
+                     "the store cannot read; the gateway's log says why");
+    }
+}
+
+static bool read_filter(struct request *request, const char *name, char *filter, size_t room) {
+    struct slice text = query_text(request, name);
+    if (!text.bytes)
+        return true;
+    if (!text.size || text.size >= room || memchr(text.bytes, 0, text.size))
+        return request_fail(request, MHD_HTTP_BAD_REQUEST, "bad_request",
+                            "\"%s\" must be text of 1 to %zu bytes", name, room - 1);
+    memcpy(filter, text.bytes, text.size);
+    return true;
+}
+
+/* The parameters that both routes take. */
+static bool read_range(struct request *request, struct event_query *query) {
+    struct slice after = query_text(request, "after");
+    if (after.size && !cursor_parse(&query->after, after))
+        return request_fail(request, MHD_HTTP_BAD_REQUEST, "bad_request",
+                            "\"after\" must be a page's \"next\" or an event's \"id\"");
+    uint64_t limit = USUAL_PAGE;
+    bool sound = query_count(request, "limit", 1, PAGE_LIMIT, &limit);
+    query->limit = (uint32_t)limit;
+    return sound;
+}
+
+static bool read_sink(struct request *request, struct slice name, struct event_query *query) {
+    const struct config *config = request->admin->config;
+    for (size_t i = 0; i < config->sink_count; i++)
+        if (slice_is(name, config->sinks[i].block.name))
+            query->sink = (int)i;
+    return query->sink != NO_SINK || request_fail(request, MHD_HTTP_NOT_FOUND, "unknown_sink",
+                                                  "the config has no sink of this name");
+}
+
+static bool read_pull(struct request *request, struct event_query *query) {
+    struct slice name = query_text(request, "sink");
+    if (!name.bytes)
+        return true;
+    if (!read_sink(request, name, query))
+        return false;
+    query->confirms = query->after.store != 0;
+    return request->admin->config->sinks[query->sink].pull ||
+           request_fail(request, MHD_HTTP_BAD_REQUEST, "bad_request",
+                        "only a sink with pull = true is read this way");
+}
+
+static bool read_last(struct request *request, struct event_query *query) {
+    query->newest = query_text(request, "last").bytes != NULL;
+    if (!query->newest)
+        return true;
+    if (query->after.store || query->sink != NO_SINK || query_text(request, "limit").bytes)
+        return request_fail(request, MHD_HTTP_BAD_REQUEST, "bad_request",
+                            "\"last\" does not go with \"after\", \"limit\" or \"sink\"");
+    uint64_t last = 0;
+    bool sound = query_count(request, "last", 0, PAGE_LIMIT, &last);
+    query->limit = (uint32_t)last;
+    return sound;
+}
+
+static void ask(struct request *request, const struct event_query *query) {
+    request_call(request, BUS_STORE, read_events_head(BUS_ADMIN, 0), slice_of(query, sizeof *query),
+                 request->admin->loop.now + query->wait_ms + STORE_PATIENCE_MS, conclude);
+}
+
+static void list_events(struct request *request) {
+    struct event_query query = {.sink = NO_SINK};
+    uint64_t wait = 0;
+    if (read_range(request, &query) && read_pull(request, &query) && read_last(request, &query) &&
+        query_duration(request, "wait", 0, LONGEST_WAIT, &wait) &&
+        read_filter(request, "device", query.device, sizeof query.device) &&
+        read_filter(request, "topic", query.topic, sizeof query.topic)) {
+        query.wait_ms = (uint32_t)wait;
+        ask(request, &query);
+    }
+}
+
+static void list_set_aside(struct request *request) {
+    struct event_query query = {.sink = NO_SINK, .set_aside = true};
+    if (read_sink(request, request->arguments[0], &query) && read_range(request, &query))
+        ask(request, &query);
+}
+
+static void receive(struct admin *admin, const struct message *message) {
+    if (message->kind == MESSAGE_EVENTS)
+        request_deliver(admin, message);
+}
+
+static const struct route ROUTES[] = {
+    {"GET",
+     "/v1/events",
+     list_events,
+     {"after", "limit", "wait", "sink", "device", "topic", "last"}},
+    {"GET", "/v1/sinks/{name}/set-aside", list_set_aside, {"after", "limit"}},
+};
+
+const struct route_group EVENT_ROUTES = {ROUTES, COUNT_OF(ROUTES), receive};

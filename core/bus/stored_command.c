@@ -1,0 +1,22 @@
+#include "bus/stored_command.h"
+
+const char *const COMMAND_STATE_NAMES[] = {"queued",  "sent",      "answered", "failed",
+                                           "expired", "cancelled", "unknown",  NULL};
+
+void submission_append(struct buffer **out, const struct submission *submission) {
+    buffer_append(out, slice_of(submission, sizeof *submission));
+    buffer_append(out, submission->device);
+    buffer_append(out, submission->name);
+    buffer_append(out, submission->key);
+    buffer_append(out, submission->arguments);
+}
+
+struct submission submission_read(struct slice payload) {
+    struct submission it;
+    memcpy(&it, slice_take(&payload, sizeof it).bytes, sizeof it);
+    it.device = slice_take(&payload, it.device.size);
+    it.name = slice_take(&payload, it.name.size);
+    it.key = slice_take(&payload, it.key.size);
+    it.arguments = payload;
+    return it;
+}

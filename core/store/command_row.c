@@ -1,0 +1,77 @@
+#include "store/command_row.h"
+
+#include "store/journal.h"
+#include "wire/pack.h"
+
+bool command_row_load(struct store *store, uint64_t number, struct command_row *row) {
+    sqlite3_stmt *found =
+        DB_QUERY(&store->db,
+                 "SELECT expires, timeout, device, name, arguments, state,"
+                 " deferred, sent, outcome, result FROM commands WHERE number = ?",
+                 db_number(number));
+    if (!found)
+        return false;
+    if (db_number_at(found, 5) > COMMAND_UNKNOWN || db_number_at(found, 8) > OUTCOME_TIMEOUT) {
+        db_damaged(&store->db, "a command has no valid state");
+        return false;
+    }
+    *row = (struct command_row){
+        .number = number,
+        .given = {db_number_at(found, 0), db_number_at(found, 1), db_bytes_at(found, 2),
+                  db_bytes_at(found, 3), .arguments = db_bytes_at(found, 4)},
+        .state = (enum command_state)db_number_at(found, 5),
+        .deferred = db_number_at(found, 6),
+        .sent = db_number_at(found, 7),
+        .outcome = (enum outcome)db_number_at(found, 8),
+        .result = db_bytes_at(found, 9),
+    };
+    return true;
+}
+
+static void pack_status(const struct store *store, const struct command_row *row,
+                        struct buffer **out) {
+    bool ended = row->state > COMMAND_SENT;
+    pack_map(out, 4U + (row->given.expires != 0) + ended + (row->result.size != 0));
+    pack_text(out, "id");
+    pack_text(out, cursor_format((struct cursor){command_row_store(store), row->number}).text);
+    pack_text(out, "device");
+    pack_string(out, row->given.device);
+    pack_text(out, "name");
+    pack_string(out, row->given.name);
+    pack_text(out, "state");
+    pack_text(out, COMMAND_STATE_NAMES[row->state]);
+    if (row->given.expires) {
+        pack_text(out, "expires");
+        pack_number(out, (double)row->given.expires / 1000);
+    }
+    if (ended) {
+        pack_text(out, "sent");
+        (row->sent ? pack_true : pack_false)(out);
+    }
+    if (row->result.size) {
+        pack_text(out, row->state == COMMAND_ANSWERED ? "result" : "error");
+        buffer_append(out, row->result);
+    }
+}
+
+void command_row_end(struct store *store, const struct command_row *row) {
+    DB_QUERY(&store->db,
+             "UPDATE commands SET state = ?, ended = ?, sent = ?, outcome = ?, result = ?"
+             " WHERE number = ?",
+             db_number(row->state), db_number(store->time), db_number(row->sent),
+             db_number(row->outcome), db_blob(row->result), db_number(row->number));
+    struct buffer *status = NULL;
+    pack_status(store, row, &status);
+    journal_note(store, row->given.device, "command", buffer_slice(status));
+    store->ledger.spent += 2 * buffer_size(status);
+    buffer_release(&status);
+}
+
+void command_row_report(const struct store *store, const struct command_row *row,
+                        struct buffer **out) {
+    struct command_report report = {REPORT_FOUND, row->state,   row->deferred,
+                                    row->sent,    row->outcome, (uint32_t)row->result.size};
+    buffer_append(out, slice_of(&report, sizeof report));
+    buffer_append(out, row->result);
+    pack_status(store, row, out);
+}

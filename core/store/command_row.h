@@ -1,0 +1,30 @@
+/* One row of the table of stored commands, and what others are told of it. */
+#pragma once
+
+#include "bus/stored_command.h"
+#include "store/state.h"
+
+/* Its slices are valid until the next row is loaded. */
+struct command_row {
+    uint64_t number;
+    struct submission given;
+    enum command_state state;
+    bool deferred, sent;
+    enum outcome outcome;
+    struct slice result;
+};
+
+/* False if there is none. */
+bool command_row_load(struct store *store, uint64_t number, struct command_row *row);
+
+/* Writes the row's final state, and its `command` event. */
+void command_row_end(struct store *store, const struct command_row *row);
+
+/* Appends the payload of a MESSAGE_COMMAND_REPORT. */
+void command_row_report(const struct store *store, const struct command_row *row,
+                        struct buffer **out);
+
+/* What stands for the store in a command's id, so that it is never taken for an event's. */
+static inline uint64_t command_row_store(const struct store *store) {
+    return ~store->id;
+}

@@ -1,0 +1,219 @@
+#include "store/commands.h"
+
+#include "store/command_row.h"
+#include "store/flights.h"
+
+enum { SWEEP_LIMIT = 256 };
+
+static bool is_online(const struct store *store, struct slice device) {
+    return !store->draining && registry_find(store->bus->registry, device, &(struct presence){0});
+}
+
+static bool has_expired(const struct store *store, const struct command_row *row) {
+    return row->given.expires && row->given.expires <= store->time;
+}
+
+static void end_unsent(struct store *store, struct command_row *row, enum command_state state) {
+    row->state = state;
+    command_row_end(store, row);
+}
+
+/* Loads a command as it stands now, which may be ahead of the next sweep. */
+static bool load(struct store *store, uint64_t number, struct command_row *row) {
+    if (!command_row_load(store, number, row))
+        return false;
+    if (row->state == COMMAND_QUEUED && has_expired(store, row))
+        end_unsent(store, row, COMMAND_EXPIRED);
+    return true;
+}
+
+static void answer(struct store *store, const struct message *call, const struct command_row *row) {
+    struct buffer *report = NULL;
+    command_row_report(store, row, &report);
+    flights_stage_answer(store, call, buffer_slice(report));
+    buffer_release(&report);
+}
+
+static void refuse(struct store *store, const struct message *call, enum report_verdict verdict) {
+    struct command_report report = {verdict};
+    flights_stage_answer(store, call, slice_of(&report, sizeof report));
+}
+
+void commands_deliver(struct store *store, struct slice device) {
+    for (struct command_row row = {.state = COMMAND_EXPIRED}; row.state == COMMAND_EXPIRED;) {
+        sqlite3_stmt *first = DB_QUERY(
+            &store->db, "SELECT min(number) FROM commands WHERE device = ? AND ended IS NULL",
+            db_text(device));
+        uint64_t number = db_number_at(first, 0);
+        if (!number || !load(store, number, &row))
+            return;
+        if (row.state == COMMAND_QUEUED && is_online(store, device)) {
+            DB_QUERY(&store->db, "UPDATE commands SET state = ? WHERE number = ?",
+                     db_number(COMMAND_SENT), db_number(number));
+            flights_stage_launch(store, number, &row.given);
+        }
+    }
+}
+
+static bool is_same(struct slice a, struct slice b) {
+    return a.size == b.size && !memcmp(a.bytes, b.bytes, a.size);
+}
+
+/* False if the key is new. */
+static bool repeat(struct store *store, const struct message *call, const struct submission *it) {
+    struct command_row row;
+    sqlite3_stmt *first =
+        DB_QUERY(&store->db, "SELECT number FROM commands WHERE device = ? AND key = ?",
+                 db_text(it->device), db_blob(it->key));
+    if (!first || !load(store, db_number_at(first, 0), &row))
+        return false;
+    if (!is_same(row.given.name, it->name) || !is_same(row.given.arguments, it->arguments))
+        refuse(store, call, REPORT_KEY_TAKEN);
+    else if (row.state == COMMAND_SENT && !row.deferred)
+        flights_stage_wait(store, call, row.number);
+    else
+        answer(store, call, &row);
+    return true;
+}
+
+static void insert(struct store *store, struct command_row *row) {
+    const struct submission *it = &row->given;
+    DB_QUERY(&store->db,
+             "INSERT INTO commands (device, name, key, state, deferred, timeout, expires,"
+             " arguments) VALUES (?, ?, nullif(?, x''), ?, ?, ?, ?, ?)",
+             db_text(it->device), db_text(it->name), db_blob(it->key), db_number(row->state),
+             db_number(row->deferred), db_number(it->timeout), db_number(it->expires),
+             db_blob(it->arguments));
+    row->number = (uint64_t)sqlite3_last_insert_rowid(store->db.handle);
+}
+
+static void submit(struct store *store, const struct message *call) {
+    struct command_row row = {.given = submission_read(message_payload(call))};
+    const struct submission *it = &row.given;
+    if (it->key.size && repeat(store, call, it))
+        return;
+    if (call->flags == STORED_REPEAT) {
+        refuse(store, call, REPORT_NO_SUCH);
+        return;
+    }
+    sqlite3_stmt *count = DB_QUERY(&store->db,
+                                   "SELECT count(*) FROM commands WHERE device = ? AND ended IS"
+                                   " NULL AND deferred AND (state != 0 OR expires > ?)",
+                                   db_text(it->device), db_number(store->time));
+    uint64_t ahead = it->expires ? db_number_at(count, 0) : 0;
+    row.deferred = ahead || !is_online(store, it->device);
+    row.state = row.deferred ? COMMAND_QUEUED : COMMAND_SENT;
+    if (row.deferred && !it->expires) {
+        refuse(store, call, REPORT_OFFLINE);
+    } else if (ahead >= store->config->store.max_queued_commands) {
+        refuse(store, call, REPORT_TOO_MANY);
+    } else if (row.deferred) {
+        insert(store, &row);
+        answer(store, call, &row);
+    } else {
+        insert(store, &row);
+        flights_stage_wait(store, call, row.number);
+        flights_stage_launch(store, row.number, it);
+    }
+}
+
+static void inspect(struct store *store, const struct message *call) {
+    const struct cursor *id = (const struct cursor *)call->payload;
+    struct command_row row;
+    if (id->store != command_row_store(store) || !load(store, id->number, &row)) {
+        refuse(store, call, REPORT_NO_SUCH);
+        return;
+    }
+    if (call->flags == STORED_CANCEL && row.state == COMMAND_QUEUED)
+        end_unsent(store, &row, COMMAND_CANCELLED);
+    answer(store, call, &row);
+}
+
+static enum command_state state_after(const struct store *store, const struct command_row *row,
+                                      const struct landing *landing) {
+    if (landing->outcome == OUTCOME_OK)
+        return COMMAND_ANSWERED;
+    bool missed = landing->outcome == OUTCOME_OFFLINE || landing->outcome == OUTCOME_BUSY;
+    if (landing->sent || !row->given.expires || !(missed || landing->outcome == OUTCOME_TIMEOUT))
+        return COMMAND_FAILED;
+    if (has_expired(store, row))
+        return COMMAND_EXPIRED;
+    return missed ? COMMAND_QUEUED : COMMAND_FAILED;
+}
+
+static void land(struct store *store, const struct message *message) {
+    const struct landing *landing = (const struct landing *)message->payload;
+    struct command_row row;
+    if (!command_row_load(store, landing->number, &row))
+        return;
+    row.state = state_after(store, &row, landing);
+    if (row.state == COMMAND_QUEUED) {
+        row.deferred = true;
+        DB_QUERY(&store->db, "UPDATE commands SET state = 0, deferred = 1 WHERE number = ?",
+                 db_number(row.number));
+        flights_stage_retry(store, row.given.device);
+    } else {
+        row.outcome = landing->outcome;
+        row.sent = landing->sent;
+        row.result = slice_skip(message_payload(message), offsetof(struct landing, result));
+        command_row_end(store, &row);
+    }
+    struct buffer *report = NULL, *device = NULL;
+    command_row_report(store, &row, &report);
+    flights_stage_news(store, row.number, buffer_slice(report));
+    buffer_append(&device, row.given.device);
+    if (row.state != COMMAND_QUEUED)
+        commands_deliver(store, buffer_slice(device));
+    buffer_release(&report);
+    buffer_release(&device);
+}
+
+void commands_apply(struct store *store, const struct message *message) {
+    switch (message->flags) {
+    case STORED_SUBMIT:
+    case STORED_REPEAT:
+        submit(store, message);
+        break;
+    case STORED_LANDED:
+        land(store, message);
+        break;
+    case STORED_RETRY:
+        commands_deliver(store, message_payload(message));
+        break;
+    default:
+        inspect(store, message);
+    }
+}
+
+bool commands_sweep(struct store *store) {
+    struct db *db = &store->db;
+    int expired = 0;
+    for (; expired < SWEEP_LIMIT; expired++) {
+        sqlite3_stmt *due =
+            DB_QUERY(db, "SELECT number FROM commands WHERE state = 0 AND expires <= ? LIMIT 1",
+                     db_number(store->time));
+        if (!due || !load(store, db_number_at(due, 0), &(struct command_row){0}))
+            break;
+    }
+    DB_QUERY(db,
+             "DELETE FROM commands WHERE number IN"
+             " (SELECT number FROM commands WHERE ended < ? LIMIT ?)",
+             db_number(store_horizon(store)), db_number(SWEEP_LIMIT));
+    return expired == SWEEP_LIMIT || sqlite3_changes(db->handle) == SWEEP_LIMIT;
+}
+
+void commands_recover(struct store *store) {
+    struct buffer *cause = NULL;
+    outcome_pack_error(&cause, "unknown", "the gateway stopped while the command was under way");
+    struct command_row row;
+    for (sqlite3_stmt *sent;
+         (sent = db_run(&store->db, "SELECT number FROM commands WHERE state = 1 LIMIT 1")) &&
+         command_row_load(store, db_number_at(sent, 0), &row);) {
+        row.state = COMMAND_UNKNOWN;
+        row.sent = true;
+        row.outcome = OUTCOME_FAILED;
+        row.result = buffer_slice(cause);
+        command_row_end(store, &row);
+    }
+    buffer_release(&cause);
+}
