@@ -30,6 +30,10 @@
     X(OUTPUT_BYTES, TOTAL, "output_bytes", "Output that waits for sockets") \
     X(WAITS, TOTAL, "waits", "Handlers that are waiting, and timers that are set") \
     \
+    X(HTTP_CALLS, BY_LABEL, "http_calls_total", "Requests of gw.http that got a response, or none", "result", RESULT_NAMES) \
+    X(REDIS_CALLS, BY_LABEL, "redis_calls_total", "Commands of gw.redis that got a value, or an error", "result", RESULT_NAMES) \
+    X(SERVICE_CALLS, TOTAL, "service_calls", "Calls of gw.http and gw.redis that are under way or waiting") \
+    \
     X(LUA_MEMORY, BY_THREAD, "lua_memory_bytes", "A worker's Lua heap", "worker") \
     X(LUA_COLLECTION, BY_THREAD, "lua_collection_seconds_total", "Time that a worker collected garbage between handlers", "worker") \
     X(LONG_HANDLERS, TOTAL, "long_handlers_total", "Times that one handler held its worker for 50 ms or more") \

@@ -33,3 +33,7 @@ static inline struct slice slice_take(struct slice *rest, size_t count) {
 static inline bool slice_is(struct slice slice, const char *text) {
     return slice.size == strlen(text) && (!slice.size || !memcmp(slice.bytes, text, slice.size));
 }
+
+static inline bool slice_equal(struct slice a, struct slice b) {
+    return a.size == b.size && (!a.size || !memcmp(a.bytes, b.bytes, a.size));
+}

@@ -10,6 +10,7 @@ void bus_init(struct bus *bus, unsigned reactors, unsigned workers) {
         .reactor_count = reactors,
         .worker_count = workers,
         .registry = registry_new(),
+        .shared = shared_new(),
         .failures = failures_new(),
     };
     gate_init(&bus->gate);
@@ -20,6 +21,7 @@ void bus_init(struct bus *bus, unsigned reactors, unsigned workers) {
 
 void bus_close(struct bus *bus) {
     registry_free(bus->registry);
+    shared_free(bus->shared);
     failures_free(bus->failures);
     for (unsigned i = 0; i < bus->address_count; i++)
         channel_close(&bus->channels[i]);

@@ -5,6 +5,7 @@
 #include "bus/failures.h"
 #include "bus/mailbox.h"
 #include "bus/registry.h"
+#include "bus/shared.h"
 
 /* A thread's address is the index of its inbox. Reactors follow these, and then workers. */
 enum { BUS_MAIN, BUS_ACCEPTOR, BUS_ADMIN, BUS_STORE, BUS_FIRST_REACTOR };
@@ -13,6 +14,7 @@ struct bus {
     struct channel *channels;
     unsigned address_count, reactor_count, worker_count;
     struct registry *registry;
+    struct shared *shared;
     struct gate gate; /* before the store's inbox */
     struct failures *failures;
 };

@@ -68,6 +68,12 @@ enum message_kind {
     /* Main thread to admin, after each reload. Payload: why it failed, or nothing. */
     MESSAGE_RELOADED,
 
+    /* From a script to its own address. The calls' payloads are msgpack: an array of strings but
+     * for the timeout, which is milliseconds, or 0 for the configured one. */
+    MESSAGE_HTTP, /* [url, timeout, method, body, name, value...]: [status, body, name, value...] */
+    MESSAGE_REDIS,  /* [url, timeout, word...]: the reply */
+    MESSAGE_CANCEL, /* number: the ticket of a call that the script no longer awaits */
+
     /* A reactor ends each batch with MARK, which the worker returns as CREDIT on reaching it. */
     MESSAGE_MARK,   /* handle: the two threads. Number: the batch's footprint */
     MESSAGE_CREDIT, /* the same */

@@ -26,6 +26,10 @@ struct gateway_config {
     uint32_t drain_delay, drain_timeout, drain_rate;
     uint64_t worker_memory;
     uint32_t log_level, log_format;
+
+    uint32_t http_timeout, http_concurrency, http_queue, redis_timeout, redis_queue;
+    uint64_t http_max_response, redis_max_response, shared_memory;
+    char *http_ca;
 };
 
 struct listener_config {

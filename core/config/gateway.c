@@ -1,4 +1,7 @@
 /* The `gateway` block. */
+#include <errno.h>
+#include <unistd.h>
+
 #include "base/log.h"
 #include "config/block.h"
 #include "config/cpus.h"
@@ -29,6 +32,23 @@ static const struct option ROWS[] = {
      30, 0, OPTION_LONGEST},
     {ROW(drain_rate, COUNT), "Connections that a drain closes a second; more if half of `drain_timeout` needs it",
      5000, 1, 1e9},
+    {ROW(http_timeout, DURATION), "Time for a request of `gw.http` that gives none, with its wait for a turn",
+     10, 0.001, OPTION_LONGEST},
+    {ROW(http_concurrency, COUNT), "Requests that one worker has under way; the others wait in order",
+     128, 1, 10000},
+    {ROW(http_queue, COUNT), "Requests that may wait in one worker; further ones raise `busy`",
+     10000, 0, 1e6},
+    {ROW(http_max_response, SIZE), "The largest body that `gw.http` takes",
+     4 * MIB, 1, 64 * MIB},
+    {ROW(http_ca, PATH), "PEM file of the authorities that `gw.http` trusts, in place of the system's"},
+    {ROW(redis_timeout, DURATION), "Time for a command of `gw.redis` that gives none, and to connect",
+     5, 0.001, OPTION_LONGEST},
+    {ROW(redis_queue, COUNT), "Commands of one worker that may await one server; further ones raise `busy`",
+     10000, 1, 1e6},
+    {ROW(redis_max_response, SIZE), "The largest reply that `gw.redis` takes",
+     4 * MIB, KIB, 64 * MIB},
+    {ROW(shared_memory, SIZE), "Memory of `gw.shared`; past it, new values raise `full`",
+     64 * MIB, KIB, 1024 * GIB},
     {ROW(log_level, CHOICE), "The least level that is logged",
      LOG_INFO, .choices = LOG_LEVELS},
     {ROW(log_format, CHOICE), "`auto` is text on a terminal and JSON elsewhere",
@@ -36,16 +56,23 @@ static const struct option ROWS[] = {
 };
 // clang-format on
 
-static bool choose_threads(struct config *config, struct block block, struct error *error) {
-    (void)block, (void)error;
+static void choose_threads(struct config *config) {
     unsigned cpus = cpus_available();
     cpus = cpus < 2 * USUAL_THREAD_LIMIT ? cpus : 2 * USUAL_THREAD_LIMIT;
     if (!config->gateway.reactors)
         config->gateway.reactors = cpus > 1 ? cpus / 2 : 1;
     if (!config->gateway.workers)
         config->gateway.workers = cpus - cpus / 2;
-    return true;
+}
+
+static bool complete(struct config *config, struct block block, struct error *error) {
+    choose_threads(config);
+    const char *ca = config->gateway.http_ca;
+    if (!ca || !access(ca, R_OK))
+        return true;
+    error_set(error, "\"http_ca\": cannot read %s: %s", ca, strerror(errno));
+    return block_blame(block, "http_ca", error);
 }
 
 const struct option_table GATEWAY_OPTIONS = {"gateway", ROWS, COUNT_OF(ROWS), OPTION_ONE(gateway),
-                                             .complete = choose_threads};
+                                             .complete = complete};

@@ -70,6 +70,15 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *context) {
     return size;
 }
 
+/* libcurl refuses one very long line of the head before `on_head_line` sees it. */
+static bool is_line_too_large(CURLcode code) {
+#if CURL_AT_LEAST_VERSION(8, 6, 0)
+    return code == CURLE_TOO_LARGE;
+#else
+    return code == CURLE_OUT_OF_MEMORY;
+#endif
+}
+
 static void explain_size(struct http_call *call) {
     if (is_head_too_large(call))
         snprintf(call->cause, sizeof call->cause,
@@ -210,6 +219,10 @@ static void drive(struct http_client *client, curl_socket_t fd, int ready) {
         char *context;
         curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &context);
         struct http_call *call = (struct http_call *)context;
+        if (is_line_too_large(code)) {
+            call->head_bytes = SIZE_MAX;
+            call->result = HTTP_TOO_LARGE;
+        }
         if (code && call->result == HTTP_ANSWERED)
             call->result = HTTP_UNREACHABLE;
         if (call->result == HTTP_TOO_LARGE)

@@ -11,6 +11,7 @@
 #include "wire/tape.h"
 
 #define msgpack_pack_inline_func(name) static inline int pack##name
+#define msgpack_pack_inline_func_fixint(name) static inline int pack_fix##name
 #define msgpack_pack_user struct buffer **
 #define msgpack_pack_append_buffer(out, bytes, size)                                               \
     return (buffer_append(out, slice_of(bytes, size)), 0)
@@ -38,6 +39,12 @@ static inline void pack_string(struct buffer **out, struct slice text) {
     else
         pack_str(out, text.size);
     buffer_append(out, text);
+}
+
+/* str whatever its bytes, for what must reach our own Lua as a plain string. */
+static inline void pack_raw_string(struct buffer **out, struct slice bytes) {
+    pack_str(out, bytes.size);
+    buffer_append(out, bytes);
 }
 
 static inline void pack_text(struct buffer **out, const char *text) {

@@ -8,6 +8,7 @@
 #include "base/thread.h"
 #include "io/loop.h"
 #include "script/script.h"
+#include "worker/services.h"
 
 /* Output leaves at the first; at the second, a script that outruns the reactor waits for it. */
 enum { STAGE_LIMIT = 256 << 10, CHANNEL_LIMIT = 4 << 20 };
@@ -18,6 +19,7 @@ struct worker {
     struct bus *bus;
     const struct config *first_config; /* until the thread has its script */
     struct script *script;
+    struct services *services;
     struct inbox inbox;
     struct outbox *outboxes;     /* by address */
     const struct message *order; /* from the main thread; it waits until no Lua is running */
@@ -50,7 +52,8 @@ static struct outbox *outbox_for(struct script_host *host, unsigned address) {
 
 static void host_send(struct script_host *host, unsigned address, const struct message *head,
                       struct slice payload) {
-    outbox_post(outbox_for(host, address), head, payload);
+    if (address != host->address || !services_take(worker_of(host)->services, head, payload))
+        outbox_post(outbox_for(host, address), head, payload);
 }
 
 static uint8_t *host_write(struct script_host *host, struct handle handle, size_t size) {
@@ -95,6 +98,7 @@ static void obey(struct worker *worker, const struct message *order) {
         break;
     case MESSAGE_COMMIT:
         script_commit(worker->script, order->pointer);
+        services_configure(worker->services, &((const struct config *)order->pointer)->gateway);
         break;
     case MESSAGE_DRAIN:
         worker->draining = true;
@@ -121,7 +125,8 @@ static uint64_t turn(struct loop *loop) {
         worker->draining = false;
         bus_report(worker->bus, NULL);
     }
-    return next;
+    uint64_t sweep = shared_sweep(worker->bus->shared, loop->now);
+    return sweep < next ? sweep : next;
 }
 
 static void *run(void *argument) {
@@ -129,9 +134,12 @@ static void *run(void *argument) {
     /* Waking a worker then does not preempt the reactor that is still filling its batch. */
     pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     worker->script = script_new(&worker->host, worker->first_config);
+    worker->services = services_new(worker->loop.ev, worker->bus, worker->host.address,
+                                    &worker->first_config->gateway);
     config_release(worker->first_config);
     loop_run(&worker->loop);
     script_free(worker->script);
+    services_free(worker->services);
     return NULL;
 }
 

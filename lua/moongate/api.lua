@@ -10,13 +10,16 @@ local counters = require "moongate.counters"
 local devices = require "moongate.devices"
 local errors = require "moongate.errors"
 local groups = require "moongate.groups"
+local http = require "moongate.http"
 local link = require "moongate.link"
 local log = require "moongate.log"
 local packing = require "moongate.packing"
 local parts = require "moongate.parts"
 local protocol = require "moongate.protocol"
 local reader = require "moongate.reader"
+local redis = require "moongate.redis"
 local scheduler = require "moongate.scheduler"
+local shared = require "moongate.shared"
 local values = require "moongate.values"
 
 ---@class moongate
@@ -27,6 +30,9 @@ local gw = {
   command = commands.give,
   counter = counters.get,
   broadcast = groups.broadcast,
+  http = http,
+  redis = redis.new,
+  shared = shared,
   null = values.null,
   array = values.array,
   map = values.map,

@@ -6,11 +6,13 @@ local errors = {}
 ---@class moongate.Error
 ---@field code string
 ---@field message string
+---@field detail string? For the script and the log: a device is told only the two above.
 ---@field sent boolean? From `gw.command`: whether anything was written to the device.
 
 ---@param err moongate.Error
 local function describe(err)
-  return err.message == err.code and err.code or err.code .. ": " .. err.message
+  local text = err.detail or err.message
+  return text == err.code and err.code or err.code .. ": " .. text
 end
 
 local function join(a, b)
@@ -137,7 +139,8 @@ end
 ---@return string
 function errors.located(err, place)
   local text = errors.text(err):gsub("^moongate/[%w_.]+:%d+: ", "")
-  return place and not text:find("^[^\n]-:%d+: ") and place .. ": " .. text or text
+  local has_place = not errors.kind(err) and text:find("^[^\n]-:%d+: ") -- or else HOST:PORT counts
+  return place and not has_place and place .. ": " .. text or text
 end
 
 --- A coroutine's stack without the runtime's own frames.

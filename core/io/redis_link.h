@@ -1,0 +1,36 @@
+/* One connection to Redis, from the name lookup to its end: hiredis without blocking, on a loop.
+ * It is ready only once the server has accepted its password and database, so that no command can
+ * run in the wrong one. */
+#pragma once
+
+#include <ev.h>
+
+#include "io/redis_url.h"
+
+struct redisReply;
+struct redis_link;
+
+struct redis_link_events {
+    void (*ready)(void *owner);
+    /* Replies come in the order of the commands. `reply` is NULL for one that is over the limit. */
+    void (*reply)(void *owner, const struct redisReply *reply);
+    /* Nothing came for the timeout while replies were due. Returns whether to go on waiting. */
+    bool (*silent)(void *owner);
+    /* The last event. The owner frees the link. */
+    void (*lost)(void *owner, const char *cause);
+};
+
+struct redis_settings {
+    uint32_t timeout_ms;   /* to connect, for silence, and for calls that have none of their own */
+    uint32_t max_calls;    /* that have no reply yet */
+    uint64_t max_response; /* bytes of a reply */
+};
+
+/* The arguments outlive the link. Events come only from the loop. */
+struct redis_link *redis_link_open(struct ev_loop *ev, const struct redis_url *url,
+                                   const struct redis_settings *settings,
+                                   const struct redis_link_events *events, void *owner);
+void redis_link_free(struct redis_link *link);
+
+/* Queues an encoded command on a ready link. Those of one turn of the loop leave in one write. */
+void redis_link_send(struct redis_link *link, struct slice command);

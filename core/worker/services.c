@@ -1,0 +1,182 @@
+#include "worker/services.h"
+
+#include <stdlib.h>
+
+#include "base/index.h"
+#include "base/memory.h"
+#include "base/metrics.h"
+#include "bus/outcome.h"
+#include "io/http.h"
+#include "io/redis.h"
+#include "wire/pack.h"
+
+struct services {
+    struct bus *bus;
+    unsigned address;
+    struct http_client *http;
+    struct redis_client *redis;
+    uint32_t http_timeout;
+    struct index calls; /* by ticket */
+};
+
+struct call {
+    struct index_node node;
+    struct services *services;
+    uint64_t ticket;
+    struct http_call *http; /* one of these two */
+    struct redis_call *redis;
+};
+
+/* Where the parts of a call are on its tape. */
+enum { AT_URL = 1, AT_TIMEOUT, AT_WORDS, AT_METHOD = AT_WORDS, AT_BODY, AT_HEADERS };
+
+static void forget(struct call *call) {
+    metric_subtract(METRIC_SERVICE_CALLS, 1);
+    index_remove(&call->services->calls, &call->node);
+    free(call);
+}
+
+static void answer(struct call *call, enum outcome outcome, struct slice payload) {
+    struct message head = outcome_head(call->ticket, outcome);
+    bus_send(call->services->bus, call->services->address, &head, payload);
+    forget(call);
+}
+
+static void fail(struct call *call, const char *code, const char *cause) {
+    struct buffer *payload = NULL;
+    outcome_pack_error(&payload, code, cause);
+    answer(call, OUTCOME_FAILED, buffer_slice(payload));
+    buffer_release(&payload);
+}
+
+static void on_http(void *call, const struct http_response *response) {
+    metric_add(METRIC_HTTP_CALLS + (response->result != HTTP_ANSWERED), 1);
+    if (response->result != HTTP_ANSWERED) {
+        fail(call, HTTP_RESULT_NAMES[response->result], response->error);
+        return;
+    }
+    struct buffer *payload = NULL;
+    pack_array(&payload, 2 + 2 * response->header_count);
+    pack_uint32(&payload, response->status);
+    pack_raw_string(&payload, response->body);
+    for (size_t i = 0; i < response->header_count; i++) {
+        pack_raw_string(&payload, response->headers[i].name);
+        pack_raw_string(&payload, response->headers[i].value);
+    }
+    answer(call, OUTCOME_OK, buffer_slice(payload));
+    buffer_release(&payload);
+}
+
+static void on_redis(void *call, const struct redis_response *response) {
+    metric_add(METRIC_REDIS_CALLS + (response->code != NULL), 1);
+    if (response->code)
+        fail(call, response->code, response->error);
+    else
+        answer(call, OUTCOME_OK, response->value);
+}
+
+static void start_http(struct call *call, const struct tape *tape) {
+    const struct tape_item *items = tape->items;
+    size_t count = (tape->count - AT_HEADERS) / 2;
+    struct http_header *headers = memory_new(count + 1, sizeof *headers);
+    for (size_t i = 0; i < count; i++)
+        headers[i] = (struct http_header){tape_bytes(&items[AT_HEADERS + 2 * i]),
+                                          tape_bytes(&items[AT_HEADERS + 2 * i + 1])};
+    uint32_t timeout = (uint32_t)items[AT_TIMEOUT].number;
+    struct http_request request = {
+        .method = tape_bytes(&items[AT_METHOD]),
+        .url = tape_bytes(&items[AT_URL]),
+        .headers = headers,
+        .header_count = count,
+        .body = tape_bytes(&items[AT_BODY]),
+        .timeout_ms = timeout ? timeout : call->services->http_timeout,
+    };
+    call->http = http_start(call->services->http, &request, on_http, call);
+    free(headers);
+}
+
+static void start_redis(struct call *call, const struct tape *tape) {
+    size_t count = tape->count - AT_WORDS;
+    struct slice *words = memory_new(count, sizeof *words);
+    for (size_t i = 0; i < count; i++)
+        words[i] = tape_bytes(&tape->items[AT_WORDS + i]);
+    struct redis_request request = {tape_bytes(&tape->items[AT_URL]), words, count,
+                                    (uint32_t)tape->items[AT_TIMEOUT].number};
+    call->redis = redis_start(call->services->redis, &request, on_redis, call);
+    free(words);
+}
+
+static void start(struct services *services, const struct message *head, struct slice payload) {
+    struct call *call = memory_new(1, sizeof *call);
+    *call = (struct call){.services = services, .ticket = head->number};
+    index_add(&services->calls, &call->node, slice_of(&call->ticket, sizeof call->ticket));
+    metric_add(METRIC_SERVICE_CALLS, 1);
+    struct tape tape = {0};
+    const char *fault = tape_read(&tape, payload);
+    if (fault)
+        fail(call, "too_large", fault);
+    else if (head->kind == MESSAGE_HTTP)
+        start_http(call, &tape);
+    else
+        start_redis(call, &tape);
+    tape_release(&tape);
+}
+
+static void cancel(struct index_node *node) {
+    struct call *call = CONTAINER_OF(node, struct call, node);
+    if (call->http)
+        http_cancel(call->http);
+    else
+        redis_cancel(call->redis);
+    forget(call);
+}
+
+bool services_take(struct services *services, const struct message *head, struct slice payload) {
+    if (head->kind == MESSAGE_HTTP || head->kind == MESSAGE_REDIS) {
+        start(services, head, payload);
+        return true;
+    }
+    if (head->kind != MESSAGE_CANCEL)
+        return false;
+    struct index_node *node =
+        index_find(&services->calls, slice_of(&head->number, sizeof head->number));
+    if (node)
+        cancel(node);
+    return true;
+}
+
+static struct http_settings http_settings_of(const struct gateway_config *config) {
+    return (struct http_settings){config->http_concurrency, config->http_queue,
+                                  config->http_max_response, config->http_ca};
+}
+
+static struct redis_settings redis_settings_of(const struct gateway_config *config) {
+    return (struct redis_settings){config->redis_timeout, config->redis_queue,
+                                   config->redis_max_response};
+}
+
+struct services *services_new(struct ev_loop *ev, struct bus *bus, unsigned address,
+                              const struct gateway_config *config) {
+    struct http_settings http = http_settings_of(config);
+    struct redis_settings redis = redis_settings_of(config);
+    struct services *services = memory_new(1, sizeof *services);
+    *services = (struct services){bus, address, http_client_new(ev, &http),
+                                  redis_client_new(ev, &redis), config->http_timeout};
+    return services;
+}
+
+void services_configure(struct services *services, const struct gateway_config *config) {
+    struct http_settings http = http_settings_of(config);
+    struct redis_settings redis = redis_settings_of(config);
+    http_client_configure(services->http, &http);
+    redis_client_configure(services->redis, &redis);
+    services->http_timeout = config->http_timeout;
+}
+
+void services_free(struct services *services) {
+    for (struct index_node *node; (node = index_from(&services->calls, slice_text("")));)
+        cancel(node);
+    http_client_free(services->http);
+    redis_client_free(services->redis);
+    free(services);
+}
