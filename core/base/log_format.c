@@ -16,9 +16,9 @@ static bool is_unsafe(ucs4_t c) {
     return c < 0x80 ? c < ' ' || c == 0x7f : uc_is_cntrl(c) || uc_is_property_bidi_control(c);
 }
 
-static void put_escaped(struct buffer **out, struct slice text, bool quoted) {
+static void put_escaped(struct buffer **out, struct slice text, bool quoted, size_t limit) {
     size_t at = 0;
-    while (at < text.size && at < LOG_TEXT_LIMIT) {
+    while (at < text.size && at < limit) {
         ucs4_t c; /* U+FFFD for bytes that are not UTF-8 */
         at += (size_t)u8_mbtouc(&c, text.bytes + at, text.size - at);
         if (c == '\n') {
@@ -36,6 +36,10 @@ static void put_escaped(struct buffer **out, struct slice text, bool quoted) {
         put(out, "…");
 }
 
+void log_escape(struct buffer **out, struct slice text) {
+    put_escaped(out, text, false, text.size);
+}
+
 static bool is_one_word(struct slice text) {
     for (size_t i = 0; i < text.size; i++)
         if (text.bytes[i] <= ' ' || text.bytes[i] > '~' || strchr("\"\\=", text.bytes[i]))
@@ -46,7 +50,7 @@ static bool is_one_word(struct slice text) {
 static void put_text(struct buffer **out, enum log_format format, struct slice text) {
     const char *quote = format == LOG_TEXT && is_one_word(text) ? "" : "\"";
     put(out, quote);
-    put_escaped(out, text, true);
+    put_escaped(out, text, true, LOG_TEXT_LIMIT);
     put(out, quote);
 }
 
@@ -67,7 +71,7 @@ static void put_indented(struct buffer **out, struct slice text) {
         const uint8_t *end = memchr(text.bytes, '\n', text.size);
         size_t size = end ? (size_t)(end - text.bytes) : text.size;
         put(out, "\n    ");
-        put_escaped(out, slice_of(text.bytes, size), false);
+        put_escaped(out, slice_of(text.bytes, size), false, LOG_TEXT_LIMIT);
         text = slice_skip(text, end ? size + 1 : size);
     }
 }
@@ -84,7 +88,7 @@ static void put_head(struct buffer **out, enum log_format format, const struct l
         put_text(out, format, line->message);
     } else {
         buffer_printf(out, "%s.%03ldZ %-5s ", date, ms, level);
-        put_escaped(out, line->message, false);
+        put_escaped(out, line->message, false, LOG_TEXT_LIMIT);
     }
 }
 

@@ -12,3 +12,6 @@ enum { LOG_TEXT_LIMIT = 8192 };
 /* `suppressed` is the number of like lines that were left out before this one. */
 void log_format(struct buffer **out, enum log_format format, const struct log_line *line,
                 struct timespec time, uint64_t suppressed);
+
+/* Appends all of `text`, with JSON's escapes for what would drive a terminal. */
+void log_escape(struct buffer **out, struct slice text);

@@ -8,4 +8,5 @@ int command_run(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_send(int argc, char **argv);
 int command_bench(int argc, char **argv);
+int command_ctl(int argc, char **argv);
 int command_options(int argc, char **argv);

@@ -16,6 +16,7 @@ static const struct command {
     {"check", command_check, "[CONFIG]", "Load the config and its scripts, and bind nothing"},
     {"send", command_send, "ADDRESS ...", "Play one native device: JSON in, JSON out"},
     {"bench", command_bench, "ADDRESS ...", "Play a fleet, with progress and percentiles"},
+    {"ctl", command_ctl, "VERB ...", "Call a running gateway: status, devices, commands, reload"},
     {"options", command_options, "", "List every key of the config file"},
 };
 

@@ -95,8 +95,12 @@ static bool read_file(struct config *config, struct vm *vm, struct error *error)
             return false;
         lua_settop(vm->lua, calls);
     }
+    return true;
+}
+
+static bool complete(struct config *config, struct error *error) {
     if (!config->listener_count)
-        return error_set(error, "%s:1: there is no listener", path);
+        return error_set(error, "%s:1: there is no listener", config->source.path);
     EACH_TABLE (table)
         for (size_t i = 0; table->complete && i < block_count(config, table); i++)
             if (!table->complete(config, block_at(config, table, i), error))
@@ -104,7 +108,7 @@ static bool read_file(struct config *config, struct vm *vm, struct error *error)
     return true;
 }
 
-struct config *config_load(const char *path, struct error *error) {
+struct config *config_peek(const char *path, struct error *error) {
     struct config *config = memory_new(1, sizeof *config);
     config->holders = 1;
     config->source.path = memory_copy(path, strlen(path));
@@ -116,6 +120,14 @@ struct config *config_load(const char *path, struct error *error) {
     bool loaded = read_file(config, vm, error);
     vm_free(vm);
     if (loaded)
+        return config;
+    config_release(config);
+    return NULL;
+}
+
+struct config *config_load(const char *path, struct error *error) {
+    struct config *config = config_peek(path, error);
+    if (!config || complete(config, error))
         return config;
     config_release(config);
     return NULL;

@@ -111,6 +111,9 @@ struct config {
 /* Reads and checks the file, but not the scripts that it names. NULL on failure. */
 struct config *config_load(const char *path, struct error *error);
 
+/* Only reads the keys, and opens no other file: for a tool that needs a few of them. */
+struct config *config_peek(const char *path, struct error *error);
+
 /* Takes the timeouts in the Lua table at `index` for those that the file does not set. */
 bool config_propose(struct listener_config *listener, lua_State *lua, int index,
                     struct error *error);

@@ -10,7 +10,7 @@ import pytest
 from harness import openapi
 from harness.api import device_path
 from harness.binary import PATIENCE, ROOT, moongate, wait_until
-from harness.gateway import ECHO, LOGIN, PUSH
+from harness.gateway import ECHO, LOGIN
 
 SCRIPT = """
 p.on[LOGIN] = function(conn, body)
@@ -258,3 +258,37 @@ def test_the_description_has_every_route_and_parameter(gateway):
         key: {it["name"] for it in map(openapi.resolve, operation.get("parameters", []))
               if it["in"] == "query"}
         for key, operation in openapi.OPERATIONS.items()}
+
+
+def test_it_is_live_but_not_ready_while_the_scripts_load(gateway):
+    gateway.configure("local start = os.clock() repeat until os.clock() > start + 0.15",
+                      admin='token = "t"')
+
+    def caught_starting():
+        gateway.spawn()
+        api = gateway.api("t")
+        status, ready, live = api.get("/v1/status"), api.get("/ready"), api.get("/live")
+        gateway.log.wait("ready")
+        assert api.get("/ready").status == 200
+        gateway.stop()
+        return live.value == {"state": "starting"} and (status, ready)
+
+    assert [reply.failure for reply in wait_until(caught_starting)] == [(503, "starting")] * 2
+
+
+def test_a_token_that_is_there_first_wins(new_gateway, tmp_path):
+    """Several start at once on one `data_dir`, which at most one of them may keep."""
+    gateways = [new_gateway(name).configure(admin="", gateway='data_dir = "../shared/data"')
+                for name in "abc"]
+    for gateway in gateways:
+        gateway.spawn()
+    started = []
+    for gateway in gateways:
+        wait_until(lambda: gateway.log.find("ready") or gateway.process.poll() is not None)
+        if gateway.log.find("ready"):
+            started.append(gateway)
+        else:
+            assert gateway.wait() == 1 and "admin" not in gateway.log.lines[-1]["message"]
+    file, = (tmp_path / "shared/data").glob("admin.token*")
+    statuses = {it.api(file.read_text().strip()).get("/v1/status").status for it in started}
+    assert statuses == {200}

@@ -16,7 +16,7 @@ LAYERS = [
     {"bus"},
     {"script"},
     {"reactor", "worker", "store", "sink", "cluster", "admin"},
-    {"app", "sim", "testkit"},
+    {"app", "ctl", "sim", "testkit"},
     {"cli"},
 ]
 LAYER_OF = {folder: number for number, layer in enumerate(LAYERS) for folder in layer}

@@ -1,0 +1,155 @@
+#include "ctl/order.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "ctl/view.h"
+#include "io/http_text.h"
+
+struct progress {
+    struct order *order;
+    bool first;
+    char *next; /* the `after` of the page to ask for */
+};
+
+static int complain(const struct error *error, int status) {
+    fputs("moongate ctl: ", stderr);
+    view_line(stderr, slice_text(error->text));
+    return status;
+}
+
+const char **order_value(struct order *order, const char *name) {
+    const struct parameter *parameters = order->verb->parameters;
+    for (size_t i = 0; i < VERB_PARAMETER_LIMIT && parameters[i].name; i++)
+        if (!strcmp(parameters[i].name, name))
+            return &order->values[i];
+    return NULL;
+}
+
+static const char *given(struct order *order, const char *name) {
+    const char **value = order_value(order, name);
+    return value ? *value : NULL;
+}
+
+/* Returns the operand that the path did not take, or NULL. */
+static const char *write_target(struct buffer **out, const struct order *order) {
+    size_t taken = 0;
+    for (const char *at = order->verb->path; *at; at++) {
+        if (*at == '{') {
+            http_escape(out, slice_text(order->operands[taken++]));
+            at += strcspn(at, "}");
+        } else {
+            buffer_append(out, slice_of(at, 1));
+        }
+    }
+    for (size_t i = 0, count = 0; i < VERB_PARAMETER_LIMIT; i++) {
+        if (order->values[i]) {
+            buffer_printf(out, "%c%s=", count++ ? '&' : '?', order->verb->parameters[i].name);
+            http_escape(out, slice_text(order->values[i]));
+        }
+    }
+    return taken < order->operand_count ? order->operands[taken] : NULL;
+}
+
+/* NULL if it is no JSON. */
+static yajl_val parse(struct slice json) {
+    char *text = memory_copy(json.bytes, json.size);
+    yajl_val value = yajl_tree_parse(text, NULL, 0);
+    free(text);
+    return value;
+}
+
+static void show(struct progress *progress, struct answer answer) {
+    const struct verb *verb = progress->order->verb;
+    answer.first = progress->first;
+    progress->first = false;
+    if (progress->order->json || !(verb->show || verb->confirmation))
+        view_line(stdout, answer.text);
+    else if (verb->show)
+        verb->show(&answer);
+    else
+        puts(verb->confirmation);
+    fflush(stdout);
+}
+
+static void on_event(void *progress, struct slice name, struct slice data) {
+    yajl_val value = parse(data);
+    show(progress, (struct answer){data, value, name});
+    yajl_tree_free(value);
+}
+
+static int refuse(const struct order *order, long status, struct answer answer) {
+    yajl_val code = view_member(answer.value, "code"), sent = view_member(answer.value, "sent");
+    yajl_val message = view_member(answer.value, "message");
+    struct error error;
+    if (!YAJL_IS_STRING(code) || !YAJL_IS_STRING(message)) {
+        error_set(&error, "the answer, with status %ld, is not a gateway's", status);
+        return complain(&error, EXIT_UNREACHABLE);
+    }
+    if (order->json)
+        view_line(stdout, answer.text);
+    error_set(&error, "%.100s: %.800s%s", code->u.string,
+              status == 401 ? "the gateway has another token" : message->u.string,
+              !sent                ? ""
+              : YAJL_IS_TRUE(sent) ? " (it was sent to the device)"
+                                   : " (nothing was sent to the device)");
+    return complain(&error, EXIT_FAILURE);
+}
+
+static int conclude(struct progress *progress, const struct remote_call *call) {
+    struct order *order = progress->order;
+    struct answer answer = {buffer_slice(call->answer)};
+    if (call->status == 200 && !order->verb->patience)
+        return EXIT_SUCCESS; /* a stream has ended */
+    answer.value = parse(answer.text);
+    int status = EXIT_SUCCESS;
+    if (call->status / 100 == 2 && answer.value)
+        show(progress, answer);
+    else
+        status = refuse(order, call->status, answer);
+    yajl_val next = view_member(answer.value, "next");
+    if (order->verb->paged && !given(order, "limit") && YAJL_IS_STRING(next))
+        progress->next = memory_copy(next->u.string, strlen(next->u.string));
+    yajl_tree_free(answer.value);
+    return status;
+}
+
+static int call_once(struct remote *remote, struct progress *progress) {
+    struct order *order = progress->order;
+    struct buffer *target = NULL;
+    struct remote_call call = {order->verb->method, .patience = order->verb->patience,
+                               .on_event = on_event, .context = progress};
+    call.body = write_target(&target, order);
+    call.target = buffer_slice(target);
+    const char *timeout = given(order, "timeout"); /* the gateway judges it */
+    if (timeout && call.patience)
+        call.patience += (long)fmin(fmax(strtod(timeout, NULL), 0), 86400);
+    free(progress->next);
+    progress->next = NULL;
+
+    struct error error;
+    int status = remote_call(remote, &call, &error) ? conclude(progress, &call)
+                                                    : complain(&error, EXIT_UNREACHABLE);
+    buffer_release(&call.answer);
+    buffer_release(&target);
+    return status;
+}
+
+int order_run(struct order *order) {
+    struct remote remote;
+    struct error error;
+    if (!remote_open(&remote, order->place, &error))
+        return complain(&error, EXIT_UNREACHABLE);
+    struct progress progress = {order, .first = true};
+    int status = call_once(&remote, &progress);
+    while (progress.next) {
+        *order_value(order, "after") = progress.next;
+        status = call_once(&remote, &progress);
+    }
+    remote_close(&remote);
+    if (!ferror(stdout))
+        return status;
+    error_set(&error, "cannot write to standard output");
+    return complain(&error, EXIT_FAILURE);
+}

@@ -1,0 +1,159 @@
+#include "ctl/remote.h"
+
+#include <stdlib.h>
+
+#include "admin/token.h"
+#include "base/memory.h"
+#include "io/http_text.h"
+
+enum { CONNECT_SECONDS = 5, ANSWER_LIMIT = 256 << 20 };
+
+/* Ends the text in `buffer` with a NUL. */
+static const char *text_of(struct buffer **buffer) {
+    *buffer_reserve(buffer, 1) = '\0';
+    return (const char *)buffer_slice(*buffer).bytes;
+}
+
+static bool url_from(struct buffer **url, const struct config *config, struct error *error) {
+    const char *path = config->source.path;
+    if (!config->admin.block.line)
+        return error_set(error, "%s has no admin block, so that gateway has no HTTP API", path);
+    if (!config->admin.listen.port)
+        return error_set(error, "%s lets the system choose the admin port: give --url", path);
+    /* Linux takes a connection to 0.0.0.0 or [::] for one to this host. */
+    buffer_printf(url, "http://%s", address_format(&config->admin.listen).text);
+    return true;
+}
+
+static bool consult_config(struct remote_place place, struct buffer **url, struct token *token,
+                           struct error *error) {
+    if (!place.config)
+        return error_set(error, place.url
+                                    ? "with --url, give MOONGATE_TOKEN, --token or -c CONFIG"
+                                    : "there is no config file here: give -c CONFIG or --url");
+    struct config *config = config_peek(place.config, error);
+    if (!config)
+        return error_set(error, "%s (--url and MOONGATE_TOKEN need no config)", error->text);
+    bool found = place.url || url_from(url, config, error);
+    if (found && !place.token && !token_read(token, config, error))
+        found = error_set(error,
+                          "%s (the gateway writes it at its first start; MOONGATE_TOKEN "
+                          "takes its place)",
+                          error->text);
+    config_release(config);
+    return found;
+}
+
+static bool take_url(struct buffer **url, const char *text, struct error *error) {
+    buffer_printf(url, "%s%s", strstr(text, "://") ? "" : "http://", text);
+    while ((*url)->bytes[(*url)->end - 1] == '/')
+        (*url)->end--;
+    return http_url_origin(buffer_slice(*url), error) || error_set(error, "--url: %s", error->text);
+}
+
+static void prepare(struct remote *remote, const char *token) {
+    char line[ADMIN_TOKEN_LIMIT + 32];
+    snprintf(line, sizeof line, "Authorization: Bearer %s", token);
+    remote->headers =
+        curl_slist_append(curl_slist_append(NULL, line), "Content-Type: application/json");
+    CURL *curl = remote->curl = curl_easy_init();
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, remote->headers);
+    curl_easy_setopt(curl, CURLOPT_PROXY, "");      /* the token goes to no one else */
+    curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L); /* ".." is an id like any other */
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
+}
+
+bool remote_open(struct remote *remote, struct remote_place place, struct error *error) {
+    if (place.token && !config_check_token(slice_text(place.token), error))
+        return error_set(error, "the token %s", error->text);
+    struct buffer *url = NULL;
+    struct token token = {0};
+    bool found = (!place.url || take_url(&url, place.url, error)) &&
+                 ((place.url && place.token) || consult_config(place, &url, &token, error));
+    if (found) {
+        remote->url = memory_copy(buffer_slice(url).bytes, buffer_size(url));
+        prepare(remote, place.token ? place.token : token.text);
+    }
+    buffer_release(&url);
+    return found;
+}
+
+void remote_close(struct remote *remote) {
+    curl_easy_cleanup(remote->curl);
+    curl_slist_free_all(remote->headers);
+    free(remote->url);
+}
+
+/* Takes "FIELD: value\n" off the front of `event`, if it is there. */
+static struct slice take_field(struct slice *event, const char *field) {
+    size_t size = strlen(field);
+    if (event->size <= size || memcmp(event->bytes, field, size) != 0)
+        return slice_text("");
+    const uint8_t *start = event->bytes + size, *end = memchr(start, '\n', event->size - size);
+    *event = slice_skip(*event, (size_t)(end - event->bytes) + 1);
+    return slice_of(start, (size_t)(end - start));
+}
+
+static void deliver_events(struct remote_call *call) {
+    for (;;) {
+        struct slice text = buffer_slice(call->answer);
+        const uint8_t *end = memmem(text.bytes, text.size, "\n\n", 2);
+        if (!end)
+            return;
+        struct slice event = slice_of(text.bytes, (size_t)(end - text.bytes) + 2);
+        call->answer->start += event.size;
+        struct slice name = take_field(&event, "event: "), data = take_field(&event, "data: ");
+        if (data.size)
+            call->on_event(call->context, name, data);
+    }
+}
+
+struct transfer {
+    CURL *curl;
+    struct remote_call *call;
+};
+
+static size_t on_bytes(char *bytes, size_t one, size_t size, void *context) {
+    (void)one;
+    const struct transfer *transfer = context;
+    const char *type = NULL;
+    if (buffer_size(transfer->call->answer) > ANSWER_LIMIT)
+        return 0;
+    buffer_append(&transfer->call->answer, slice_of(bytes, size));
+    curl_easy_getinfo(transfer->curl, CURLINFO_CONTENT_TYPE, &type);
+    if (type && !strcmp(type, "text/event-stream"))
+        deliver_events(transfer->call);
+    return size;
+}
+
+bool remote_call(struct remote *remote, struct remote_call *call, struct error *error) {
+    CURL *curl = remote->curl;
+    struct transfer transfer = {curl, call};
+    struct buffer *url = NULL;
+    buffer_append(&url, slice_text(remote->url));
+    buffer_append(&url, call->target);
+    curl_easy_setopt(curl, CURLOPT_URL, text_of(&url));
+    buffer_release(&url);
+    if (!strcmp(call->method, "POST"))
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, call->body ? call->body : "");
+    else
+        curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, call->method);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT, call->patience);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_bytes);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+
+    CURLcode result = curl_easy_perform(curl);
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &call->status);
+    if (result == CURLE_OK)
+        return true;
+    long sent = 0;
+    curl_easy_getinfo(curl, CURLINFO_REQUEST_SIZE, &sent);
+    http_url_origin(slice_text(remote->url), error);
+    if (!sent)
+        return error_set(error, "cannot reach %s: %s. Is the gateway running?", error->text,
+                         curl_easy_strerror(result));
+    return error_set(error, "no whole answer came from %s: %s%s", error->text,
+                     curl_easy_strerror(result),
+                     strcmp(call->method, "GET") ? ". The call may have taken effect" : "");
+}

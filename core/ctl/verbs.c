@@ -1,0 +1,37 @@
+#include "ctl/verbs.h"
+
+#include "ctl/view.h"
+
+enum { PATIENCE = 30, RELOAD_PATIENCE = 150 };
+
+static void show_record(const struct answer *answer) {
+    view_record(answer->value);
+}
+
+static void show_devices(const struct answer *answer) {
+    static const char *const COLUMNS[] = {"id",     "listener", "peer", "since",
+                                          "tenant", "attached", NULL};
+    view_table(view_member(answer->value, "devices"), COLUMNS, answer->first);
+}
+
+// clang-format off
+const struct verb VERBS[] = {
+    {"status", "Version, state, counts and the last reload",
+     "GET", "/v1/status", .show = show_record, .patience = PATIENCE},
+    {"devices", "The devices that are online; with --limit, one page of them",
+     "GET", "/v1/devices", {{"prefix", "TEXT"}, {"after", "ID"}, {"limit", "N"}},
+     .show = show_devices, .patience = PATIENCE, .paged = true},
+    {"device", "One device",
+     "GET", "/v1/devices/{ID}", .show = show_record, .patience = PATIENCE},
+    {"command", "Run a command of the device's script, and print its result",
+     "POST", "/v1/devices/{ID}/commands/{NAME}", {{"timeout", "SECONDS"}},
+     .body = "JSON", .patience = PATIENCE},
+    {"kick", "Take a device offline",
+     "DELETE", "/v1/devices/{ID}", .confirmation = "kicked", .patience = PATIENCE},
+    {"reload", "Load the config and scripts again; --force accepts a much shorter device list",
+     "POST", "/v1/reload", {{"force"}}, .confirmation = "reloaded", .patience = RELOAD_PATIENCE},
+    {"drain", "Send the devices away and stop the gateway",
+     "POST", "/v1/drain", .confirmation = "draining", .patience = PATIENCE},
+    {0},
+};
+// clang-format on

@@ -1,0 +1,40 @@
+/* What `moongate ctl` can do: a row for each call of the API. */
+#pragma once
+
+#include <yajl_tree.h>
+
+#include "base/slice.h"
+
+enum { VERB_PARAMETER_LIMIT = 8 };
+
+/* An answer, or one event of a stream. */
+struct answer {
+    struct slice text;
+    yajl_val value;
+    struct slice event; /* its name */
+    bool first;
+};
+
+/* An option that becomes the query parameter of the same name. */
+struct parameter {
+    const char *name;
+    const char *value; /* as the help shows it. NULL for a flag, which is sent as "true" */
+};
+
+struct verb {
+    const char *name, *summary;
+    /* Each {NAME} in the path takes an operand. A body is one more, and may be left out. */
+    const char *method, *path;
+    struct parameter parameters[VERB_PARAMETER_LIMIT];
+    const char *body;
+
+    /* For people, one of these or neither, which prints the JSON. */
+    void (*show)(const struct answer *answer);
+    const char *confirmation;
+
+    long patience; /* seconds, beyond any --timeout; 0 for a stream */
+    bool paged;    /* asks again with `after` while there is a `next`, unless --limit was given */
+};
+
+/* Ends with a NULL name. */
+extern const struct verb VERBS[];

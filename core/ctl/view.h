@@ -1,0 +1,21 @@
+/* Answers as text for people. Whatever a device put in them cannot drive the terminal. */
+#pragma once
+
+#include <stdio.h>
+#include <yajl_tree.h>
+
+#include "base/slice.h"
+
+enum { VIEW_COLUMN_LIMIT = 8 };
+
+/* Ends the line. JSON stays JSON, with the same value. */
+void view_line(FILE *out, struct slice text);
+
+/* An object's member, or NULL. */
+yajl_val view_member(yajl_val object, const char *name);
+
+/* A line for each member, and for each member of those that are objects. */
+void view_record(yajl_val object);
+
+/* A row for each object of an array. `columns` names members, and ends in NULL. */
+void view_table(yajl_val rows, const char *const *columns, bool with_titles);

@@ -1,0 +1,123 @@
+"""`moongate ctl` against a running gateway."""
+import json
+import socket
+
+import pytest
+
+from harness.binary import moongate
+from harness.gateway import LOGIN
+
+SCRIPT = r"""
+p.on[LOGIN] = function(conn, ids)
+  conn:login(ids[1])
+  for i = 2, #ids do conn:attach(ids[i]) end
+end
+function p.commands.echo(_, args) return args end
+function p.commands.ask(conn) return conn:request(PUSH) end
+function p.commands.fail(_, text) gw.fail("jammed", text) end
+"""
+
+
+@pytest.fixture
+def ctl(gateway):
+    """Runs in the gateway's folder, where the config names the port that the gateway took."""
+    port = gateway.start(SCRIPT, admin="").api().address[1]
+    gateway.write("ctl.lua", gateway.config_path.read_text().replace(
+        'admin { listen = "127.0.0.1:0"', f'admin {{ listen = "127.0.0.1:{port}"'))
+
+    def run(*arguments, status=0, config=("-c", "ctl.lua"), **env):
+        result = moongate("ctl", *config, *arguments, cwd=gateway.folder,
+                          env={"MOONGATE_TOKEN": "", **env})
+        assert result.returncode == status, result.stderr
+        return result.stderr if status and "--json" not in arguments else result.stdout
+
+    return run
+
+
+def record(text):
+    return dict(line.split(None, 1) for line in text.splitlines())
+
+
+def test_each_verb(gateway, ctl):
+    device = gateway.connect()
+    device.call(LOGIN, ["a/b c", "..", "-x"])
+    assert record(ctl("status")).items() >= {"state": "ready", "devices": "3"}.items()
+    assert record(ctl("device", "a/b c"))["peer"] == device.peer
+    assert record(ctl("device", "--", "-x"))["attached"] == "yes"
+    assert ctl("command", "..", "echo", "[18446744073709551615]") == "[18446744073709551615]\n"
+    assert ctl("command", "..", "echo") == "{}\n"
+    assert ctl("command", "..", "echo", "-5") == "-5\n"
+    assert "was sent" in ctl("command", "..", "ask", "--timeout=0.2", status=1)
+    assert ctl("kick", "..") == "kicked\n"
+    assert "nothing was sent" in ctl("command", "..", "echo", status=1)
+    assert json.loads(ctl("device", "..", "--json", status=1))["code"] == "offline"
+    assert ctl("reload", "--force") == "reloaded\n"
+    assert record(ctl("status"))["last_reload.ok"] == "yes"
+    device.close()
+    assert ctl("drain") == "draining\n"
+    assert gateway.wait() == 0
+
+
+def test_devices_are_listed_across_pages(gateway, ctl):
+    ids = [f"d+{n:03}" for n in range(250)]
+    gateway.connect().call(LOGIN, ids)
+    titles, *rows = ctl("devices").splitlines()
+    assert [row.split()[0] for row in rows] == ids
+    assert {row.index("main") for row in rows} == {titles.index("LISTENER")}
+    pages = map(json.loads, ctl("devices", "--json", "--prefix", "d+1").splitlines())
+    assert [device["id"] for page in pages for device in page["devices"]] == ids[100:200]
+    page = json.loads(ctl("devices", "--json", "--after", ids[0], "--limit", "2"))
+    assert page["next"] == ids[2]
+
+
+def test_device_text_cannot_drive_the_terminal(gateway, ctl):
+    id, text = "a\u009b2J\u202e", "\x1b[2J\x07\x7f\u009b\r\nforged" + "x" * 9000
+    gateway.connect().call(LOGIN, [id])
+    echoed = ctl("command", id, "echo", json.dumps(text))
+    assert json.loads(echoed) == text
+    failure = ctl("command", id, "fail", json.dumps(text), status=1)
+    assert "jammed: \\u001b[2J" in failure and failure.count("\n") == 1
+    for output in (echoed, failure, ctl("devices"), ctl("device", id)):
+        assert output.replace("\n", "").isprintable()
+
+
+def test_it_works_while_scripts_and_the_device_list_are_broken(gateway, ctl):
+    gateway.configure("error('broken')")
+    gateway.write("ctl.lua", (gateway.folder / "ctl.lua").read_text() + 'devices { file = "gone" }')
+    assert gateway.place("broken") in ctl("reload", status=1)
+
+
+def test_where_the_address_and_token_come_from(gateway, ctl):
+    api = gateway.api()
+    url = "http://%s:%d/" % api.address
+    assert "ready" in ctl("status", "--url", url, config=(), MOONGATE_TOKEN=api.token)
+    assert "ready" in ctl("--url", url[7:-1], "--token", api.token, "status", MOONGATE_TOKEN="x")
+    assert "ready" in ctl("status", "--url", url, config=("-c", "moongate.lua"))
+    assert "another token" in ctl("status", status=1, MOONGATE_TOKEN="x")
+    assert "give MOONGATE_TOKEN" in ctl("status", "--url", url, config=(), status=3)
+    assert "moongate.lua lets the system choose" in ctl("status", config=(), status=3)
+    gateway.write("bare.lua", 'listener "a" { listen = "127.0.0.1:0", script = "main.lua" }')
+    assert "no admin block" in ctl("status", config=("-c", "bare.lua"), status=3)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        nobody = "http://%s:%d" % closed.getsockname()
+        assert "ready" in ctl("status", http_proxy=nobody, ALL_PROXY=nobody, no_proxy="", NO_PROXY="")
+        assert f"cannot reach {nobody}" in ctl("status", "--url", nobody, status=3)
+    (gateway.folder / "data/admin.token").unlink()
+    assert "cannot read data/admin.token" in ctl("status", status=3)
+
+
+def test_bad_usage(tmp_path):
+    for arguments, cause in [
+        ((), "give a verb"),
+        (("stats",), 'did you mean "status"'),
+        (("kick",), "write: moongate ctl kick ID"),
+        (("kick", ""), "write: moongate ctl kick ID"),
+        (("drain", "now"), "write: moongate ctl drain"),
+        (("status", "--force"), "unknown option --force"),
+        (("devices", "--limit"), "--limit needs a value"),
+        (("command", "a", "b", "{on}"), "the arguments: "),
+    ]:
+        result = moongate("ctl", "-c", tmp_path / "none.lua", *arguments)
+        assert result.returncode == 2 and cause in result.stderr
+    assert "command ID NAME [JSON] [--timeout SECONDS]" in moongate("ctl", "--help").stdout
