@@ -22,6 +22,7 @@
     X(SHORT_WRITES, TOTAL, "short_writes_total", "Writes that a socket took only part of") \
     X(PAUSES, BY_LABEL, "pauses_total", "Times that reading paused: for a full worker, the input watermark or the high watermark", "cause", PAUSE_NAMES) \
     X(REFUSALS, BY_LABEL, "refusals_total", "Frames and commands that ended in an error", "code", REFUSAL_NAMES) \
+    X(AUTHENTICATIONS, BY_LABEL, "authentications_total", "Calls of gw.authenticate", "result", AUTHENTICATION_NAMES) \
     X(COMMANDS, BY_LABEL, "commands_total", "Commands that reached a worker", "outcome", OUTCOME_NAMES) \
     \
     X(WORKER_QUEUE, BY_THREAD, "worker_queue_bytes", "What a reactor has sent that its workers have not reached", "reactor") \

@@ -1,6 +1,6 @@
 #include "bus/labels.h"
 
-#include <stddef.h>
+#include <string.h>
 
 const char *const PAUSE_NAMES[] = {"worker_full", "input_watermark", "high_watermark", NULL};
 const char *const REFUSAL_NAMES[] = {"bad_body", "unknown_type", "unauthorized", "busy",
@@ -8,3 +8,21 @@ const char *const REFUSAL_NAMES[] = {"bad_body", "unknown_type", "unauthorized",
 const char *const OUTCOME_NAMES[] = {"ok",   "failed",  "offline", "unknown_command",
                                      "busy", "timeout", NULL};
 const char *const RESULT_NAMES[] = {"ok", "failed", NULL};
+const char *const AUTHENTICATION_NAMES[] = {"ok",
+                                            "no_devices",
+                                            "bad_id",
+                                            "unknown_id",
+                                            "missing_secret",
+                                            "wrong_secret",
+                                            "no_secret_listed",
+                                            "denied",
+                                            "too_many_failures",
+                                            "unavailable",
+                                            NULL};
+
+unsigned label_index(const char *const *names, const char *name) {
+    unsigned index = 0;
+    while (names[index + 1] && strcmp(names[index], name) != 0)
+        index++;
+    return index;
+}

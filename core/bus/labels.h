@@ -13,3 +13,9 @@ extern const char *const OUTCOME_NAMES[];
 
 /* By whether it failed. */
 extern const char *const RESULT_NAMES[];
+
+/* What `gw.authenticate` can come to. */
+extern const char *const AUTHENTICATION_NAMES[];
+
+/* The position of `name`, or else the last one. */
+unsigned label_index(const char *const *names, const char *name);

@@ -1,4 +1,6 @@
 /* Who may log in, from a script's side. */
+#include "base/metrics.h"
+#include "bus/labels.h"
 #include "config/device_list.h"
 #include "config/secret.h"
 #include "script/devices_ffi.h"
@@ -15,7 +17,11 @@ int script_device_source(struct script *script) {
 
 void script_device_service(struct script *script, struct device_service *service) {
     const struct devices_config *devices = &script->config->devices;
-    uint32_t share = devices->max_calls / script->config->gateway.workers;
+    const struct gateway_config *gateway = &script->config->gateway;
+    /* A storm of logins leaves room for the requests of the devices that are in already. */
+    uint32_t room = gateway->http_concurrency * 3 / 4;
+    uint32_t share = devices->max_calls / gateway->workers;
+    share = share < room ? share : room;
     *service = (struct device_service){devices->url, devices->token, devices->timeout,
                                        devices->queue_timeout, share ? share : 1};
 }
@@ -57,4 +63,8 @@ void script_login_failed(struct script *script, uint32_t slot, const char *id, s
     uint64_t now = script->host->now(script->host);
     failures_add(failures, peer, slice_of(id, size), limit_per_id(devices), now);
     failures_add(failures, peer, slice_text(""), limit_per_ip(devices), now);
+}
+
+void script_count_authentication(const char *result) {
+    metric_add(METRIC_AUTHENTICATIONS + label_index(AUTHENTICATION_NAMES, result), 1);
 }

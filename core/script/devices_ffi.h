@@ -28,4 +28,7 @@ bool script_secret_matches(const char *row, const char *secret, size_t size);
 bool script_login_barred(struct script *script, uint32_t slot, const char *id, size_t size);
 void script_login_failed(struct script *script, uint32_t slot, const char *id, size_t size);
 
+/* `result` is one of AUTHENTICATION_NAMES. */
+void script_count_authentication(const char *result);
+
 #pragma GCC visibility pop

@@ -71,10 +71,7 @@ void observe_hand_over(struct script *script) {
 }
 
 void script_count_refusal(const char *code) {
-    unsigned index = 0;
-    while (REFUSAL_NAMES[index + 1] && strcmp(REFUSAL_NAMES[index], code) != 0)
-        index++;
-    metric_add(METRIC_REFUSALS + index, 1);
+    metric_add(METRIC_REFUSALS + label_index(REFUSAL_NAMES, code), 1);
 }
 
 int script_counter(struct script *script, const char *name) {

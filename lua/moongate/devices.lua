@@ -1,5 +1,6 @@
 -- `gw.authenticate`: whether the `devices` block lets an id in.
 local answers = require "moongate.answers"
+local device_service = require "moongate.device_service"
 local ffi = require "ffi"
 local link = require "moongate.link"
 local log = require "moongate.log"
@@ -90,20 +91,31 @@ local function look_up(login)
 end
 
 ---@param login moongate.Login
+---@return boolean
+local function is_barred(login)
+  return C.script_login_barred(script, link.slot(login.conn), login.id, #login.id)
+end
+
+---@param login moongate.Login
 ---@return table<string, any>?
 ---@return moongate.LoginRefusal?
 local function decide(login)
-  local source, slot, id = C.script_device_source(script), link.slot(login.conn), login.id
+  local source = C.script_device_source(script)
   if source == C.DEVICES_ANY then
     return {}
-  elseif source ~= C.DEVICES_FILE then
+  elseif source == C.DEVICES_NONE then
     return nil, "no_devices"
-  elseif C.script_login_barred(script, slot, id, #id) then
+  elseif is_barred(login) then
     return nil, "too_many_failures"
   end
-  local device, refusal = look_up(login)
-  if not device then
-    C.script_login_failed(script, slot, id, #id)
+  local device, refusal
+  if source == C.DEVICES_URL then
+    device, refusal = device_service.ask(login, is_barred)
+  else
+    device, refusal = look_up(login)
+  end
+  if not device and refusal ~= "too_many_failures" then
+    C.script_login_failed(script, link.slot(login.conn), login.id, #login.id)
   end
   return device, refusal
 end
@@ -117,6 +129,7 @@ local function refuse(conn, id, refusal)
   local fields = link.describe(conn)
   fields.id, fields.cause, fields.detail = id, refusal, EXPLANATIONS[refusal]
   log.write("warn", "login refused", fields, "login " .. refusal)
+  C.script_count_authentication(refusal)
   return nil, refusal
 end
 
@@ -138,6 +151,7 @@ function devices.authenticate(id, secret)
   if not device then
     return refuse(conn, name, refusal --[[@as moongate.LoginRefusal]])
   end
+  C.script_count_authentication("ok")
   device.id = name
   return device
 end
