@@ -18,9 +18,12 @@
     X(BYTES_READ, TOTAL, "read_bytes_total", "Bytes read from devices") \
     X(BYTES_WRITTEN, TOTAL, "written_bytes_total", "Bytes written to devices") \
     X(FRAMES_READ, TOTAL, "frames_read_total", "Whole frames read") \
+    X(BYTES_SKIPPED, TOTAL, "bytes_skipped_total", "Bytes of noise that no frame rule took") \
+    X(BAD_CHECKS, TOTAL, "bad_checks_total", "Would-be frames whose check was wrong") \
+    X(UNMATCHED, TOTAL, "unmatched_replies_total", "Replies that nobody awaited, such as late ones") \
     X(FRAMES_WRITTEN, TOTAL, "frames_written_total", "Frames queued for devices") \
     X(SHORT_WRITES, TOTAL, "short_writes_total", "Writes that a socket took only part of") \
-    X(PAUSES, BY_LABEL, "pauses_total", "Times that reading paused: for a full worker, the input watermark or the high watermark", "cause", PAUSE_NAMES) \
+    X(PAUSES, BY_LABEL, "pauses_total", "Times that reading paused: for a full worker, the input watermark, the high watermark or a login frame", "cause", PAUSE_NAMES) \
     X(REFUSALS, BY_LABEL, "refusals_total", "Frames and commands that ended in an error", "code", REFUSAL_NAMES) \
     X(AUTHENTICATIONS, BY_LABEL, "authentications_total", "Calls of gw.authenticate", "result", AUTHENTICATION_NAMES) \
     X(COMMANDS, BY_LABEL, "commands_total", "Commands that reached a worker", "outcome", OUTCOME_NAMES) \

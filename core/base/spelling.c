@@ -34,3 +34,9 @@ void spelling_offer(struct spelling *spelling, const char *name) {
         spelling->distance = distance;
     }
 }
+
+bool spelling_complain(const struct spelling *spelling, const char *kind, struct error *error) {
+    error_set(error, "unknown %s \"%s\"", kind, spelling->typed);
+    return spelling->nearest &&
+           error_set(error, "%s (did you mean \"%s\"?)", error->text, spelling->nearest);
+}

@@ -19,6 +19,8 @@ enum message_kind {
     MESSAGE_OPEN,    /* type: the listener. Payload: the peer's struct address */
     MESSAGE_FRAME,   /* flags, type: the frame's. Payload: its body. number: its sequence, and
  above that the clock_stamp of its read if it is sampled */
+    MESSAGE_CHUNK,   /* payload: a vendor's bytes, to be framed. flags: 1 if they have stalled */
+    MESSAGE_MEASURE, /* only within a script. type: a rule. Payload: bytes for its size function */
     MESSAGE_IDLE,    /* type: enum idle_kind */
     MESSAGE_DRAINED, /* answers PROBE once output is at the low watermark */
     MESSAGE_FLUSHED, /* answers FLUSH once no output waits. flags: 1 if the socket is gone */
@@ -34,6 +36,9 @@ enum message_kind {
     MESSAGE_PAUSE,      /* flags: 1 to stop reading, 0 to go on */
     MESSAGE_LOGGED_IN,  /* conn:login was called */
     MESSAGE_LOGIN_OVER, /* a frame with MESSAGE_LOGIN_FRAME was handled */
+    MESSAGE_RESUME,     /* framing may go on after a login frame */
+    MESSAGE_FRAMED,     /* a CHUNK held a whole frame. flags: 1 if it has MESSAGE_LOGIN_FRAME */
+    MESSAGE_GIVE_UP,    /* the CHUNKs cannot be framed. type: enum reason */
     MESSAGE_SET_IDLE,   /* number: milliseconds */
     MESSAGE_CLOSE,      /* type: enum reason. Payload: the script's own name for it, if any */
     MESSAGE_TAPPED,     /* type: the bits of taps. flags: 1 to clear them */
@@ -94,7 +99,12 @@ enum message_kind {
 };
 
 /* Beside the native flags of a FRAME. */
-enum { MESSAGE_TOO_LATE = 0x20, MESSAGE_UNMATCHED = 0x40, MESSAGE_LOGIN_FRAME = 0x80 };
+enum {
+    MESSAGE_VENDOR_FRAME = 0x10, /* see framed.h; also on a BROADCAST, with the rule as `number` */
+    MESSAGE_TOO_LATE = 0x20,
+    MESSAGE_UNMATCHED = 0x40,
+    MESSAGE_LOGIN_FRAME = 0x80
+};
 
 enum idle_kind { IDLE_READ, IDLE_WRITE, IDLE_ALL };
 

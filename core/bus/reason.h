@@ -9,6 +9,9 @@
     X(BAD_FLAGS, "bad_flags")                                                                      \
     X(BAD_LENGTH, "bad_length")                                                                    \
     X(FRAME_TOO_LARGE, "frame_too_large")                                                          \
+    X(BAD_CHECK, "bad_check")                                                                      \
+    X(GARBAGE, "garbage")                                                                          \
+    X(REQUEST_TIMEOUT, "request_timeout")                                                          \
     X(IDLE_TIMEOUT, "idle_timeout")                                                                \
     X(ALL_IDLE_TIMEOUT, "all_idle_timeout")                                                        \
     X(PING_TIMEOUT, "ping_timeout")                                                                \

@@ -17,9 +17,7 @@ static const struct option *find(const struct option_table *table, const char *k
             return row;
         spelling_offer(&spelling, row->name);
     }
-    error_set(error, "unknown key \"%s\"", key);
-    if (spelling.nearest)
-        error_set(error, "%s (did you mean \"%s\"?)", error->text, spelling.nearest);
+    spelling_complain(&spelling, "key", error);
     return NULL;
 }
 

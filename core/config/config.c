@@ -6,6 +6,7 @@
 #include "config/block.h"
 #include "config/device_list.h"
 #include "vm/vm.h"
+#include "wire/framer.h"
 
 enum { LOAD_MEMORY = 256 << 20 };
 
@@ -186,6 +187,13 @@ bool config_succeed(struct config *fresh, const struct config *old, struct error
     EACH_TABLE (table)
         if (!table_succeeds(fresh, old, table, error))
             return false;
+    for (size_t i = 0; i < old->listener_count; i++) {
+        if (!fresh->listeners[i].framing != !old->listeners[i].framing) {
+            error_set(error,
+                      "changing between the native protocol and \"frame\" rules needs a restart");
+            return config_blame(fresh, i, "script", error);
+        }
+    }
     return true;
 }
 
@@ -198,8 +206,10 @@ void config_release(const struct config *held) {
     struct config *config = (struct config *)held;
     if (!config || --config->holders)
         return;
-    for (size_t i = 0; i < config->listener_count; i++)
+    for (size_t i = 0; i < config->listener_count; i++) {
         free((void *)config->listeners[i].sources.bytes);
+        framing_release(config->listeners[i].framing);
+    }
     EACH_TABLE (table) {
         for (size_t i = 0; i < block_count(config, table); i++)
             block_free(block_at(config, table, i));

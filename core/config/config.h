@@ -54,6 +54,8 @@ struct listener_config {
     struct slice sources; /* the script and its modules as they were read, for all workers */
     uint16_t login_types[CONFIG_LOGIN_TYPE_LIMIT];
     size_t login_type_count;
+    bool needs_login;
+    const struct framing *framing; /* NULL for the native protocol */
 };
 
 struct store_config {

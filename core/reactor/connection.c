@@ -11,6 +11,7 @@
 #include "reactor/ingress.h"
 #include "reactor/lane.h"
 #include "reactor/timeouts.h"
+#include "reactor/vendor.h"
 
 static void on_ready(struct ev_loop *ev, ev_io *io, int events) {
     (void)ev;
@@ -82,6 +83,7 @@ void connection_pause(struct connection *conn, enum pause pause, bool on) {
 static void end(struct connection *conn, enum reason reason, struct slice name, bool socket_gone) {
     if (conn->stage != STAGE_OPEN)
         return;
+    vendor_end(conn);
     conn->stage = STAGE_ENDING;
     conn->reason = (uint8_t)reason;
     metric_add(METRIC_CLOSES + reason, 1);
@@ -163,6 +165,7 @@ void connection_reap(struct reactor *reactor) {
         metric_subtract(METRIC_CONNECTIONS_PAUSED, conn->pauses != 0);
         groups_leave_all(conn);
         buffer_release(&conn->partial);
+        vendor_free(conn);
         table_remove(&lane_of(conn)->connections, conn->handle.index);
         reactor->connection_count--;
     }

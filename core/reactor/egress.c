@@ -106,6 +106,8 @@ void egress_frame(struct connection *conn, const struct native_frame *frame) {
 }
 
 void egress_goaway(struct connection *conn, enum reason reason) {
+    if (listener_of(conn)->framing)
+        return;
     struct buffer *body = NULL;
     pack_map(&body, 2);
     pack_text(&body, "reason");

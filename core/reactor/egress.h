@@ -9,6 +9,8 @@
 void egress_write(struct connection *conn, struct slice bytes);
 
 void egress_frame(struct connection *conn, const struct native_frame *frame);
+
+/* Does nothing on a vendor protocol. */
 void egress_goaway(struct connection *conn, enum reason reason);
 
 void egress_flush(struct connection *conn);

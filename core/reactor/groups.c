@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "reactor/egress.h"
+#include "reactor/vendor.h"
 
 enum { GROUPS_PER_CONNECTION = 256, MEMBERS_PER_TURN = 512 };
 
@@ -84,8 +85,20 @@ void groups_leave_all(struct connection *conn) {
 
 void groups_broadcast(struct reactor *reactor, const struct message *message) {
     const struct group *group = find_group(reactor, slice_of(message->payload, message->type));
-    reactor->broadcast = slice_skip(message_payload(message), message->type);
+    reactor->broadcast = message;
     reactor->broadcast_next = group ? member_after(group, &group->members) : NULL;
+}
+
+/* A group may span listeners, and no member gets what its protocol cannot carry. */
+static void deliver(struct connection *conn, const struct message *broadcast) {
+    struct slice bytes = slice_skip(message_payload(broadcast), broadcast->type);
+    if (!listener_of(conn)->framing != !(broadcast->flags & MESSAGE_VENDOR_FRAME))
+        return;
+    metric_add(METRIC_FRAMES_WRITTEN, 1);
+    if (listener_of(conn)->framing)
+        vendor_write(conn, (uint32_t)broadcast->number, bytes);
+    else
+        egress_write(conn, bytes);
 }
 
 bool groups_continue(struct reactor *reactor) {
@@ -96,8 +109,7 @@ bool groups_continue(struct reactor *reactor) {
         reactor->broadcast_next = member_after(member->group, &member->link);
         if (member->conn->stage != STAGE_OPEN)
             continue;
-        metric_add(METRIC_FRAMES_WRITTEN, 1);
-        egress_write(member->conn, reactor->broadcast);
+        deliver(member->conn, reactor->broadcast);
     }
     return true;
 }

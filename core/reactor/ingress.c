@@ -5,6 +5,7 @@
 #include "reactor/egress.h"
 #include "reactor/lane.h"
 #include "reactor/timeouts.h"
+#include "reactor/vendor.h"
 #include "reactor/watch.h"
 #include "wire/native.h"
 
@@ -92,7 +93,8 @@ void ingress_read(struct connection *conn) {
         metric_add(METRIC_BYTES_READ, (size_t)count);
         watch_bytes(conn, "read", slice_of(scratch, (size_t)count));
         if (conn->stage == STAGE_OPEN)
-            take_bytes(conn, slice_of(scratch, (size_t)count));
+            (listener_of(conn)->framing ? vendor_read
+                                        : take_bytes)(conn, slice_of(scratch, (size_t)count));
     } else if (count == 0) {
         conn->peer_finished = true;
         connection_end(conn, REASON_PEER_CLOSED, (struct slice){0});

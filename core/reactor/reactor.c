@@ -11,6 +11,7 @@
 #include "reactor/lane.h"
 #include "reactor/retreat.h"
 #include "reactor/timeouts.h"
+#include "reactor/vendor.h"
 #include "reactor/watch.h"
 
 enum { MESSAGES_PER_TURN = 2048 };
@@ -70,6 +71,16 @@ static void obey_worker(struct connection *conn, const struct message *message) 
         break;
     case MESSAGE_LOGIN_OVER:
         timeouts_login_pending(conn, -1);
+        break;
+    case MESSAGE_RESUME:
+        vendor_resume(conn);
+        break;
+    case MESSAGE_FRAMED:
+        timeouts_frame_read(conn);
+        timeouts_login_pending(conn, message->flags);
+        break;
+    case MESSAGE_GIVE_UP:
+        vendor_give_up(conn, message->type);
         break;
     case MESSAGE_SET_IDLE:
         conn->own_idle = true;

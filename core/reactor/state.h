@@ -41,7 +41,7 @@ struct reactor {
     struct list finished;    /* connections to free when the turn ends */
 
     struct index groups;
-    struct slice broadcast;
+    const struct message *broadcast;
     const struct membership *broadcast_next; /* NULL unless one is under way */
     unsigned broadcast_writes;               /* in this turn */
 
@@ -72,7 +72,7 @@ enum stage {
 };
 
 /* Why we do not read. */
-enum pause { PAUSE_CREDIT = 1, PAUSE_WORKER = 2, PAUSE_OUTPUT = 4 };
+enum pause { PAUSE_CREDIT = 1, PAUSE_WORKER = 2, PAUSE_OUTPUT = 4, PAUSE_LOGIN = 8 };
 
 enum timeout {
     TIMEOUT_READ_IDLE,
@@ -90,6 +90,7 @@ struct connection {
     ev_io io; /* `fd` is -1 once the socket is gone; `data` is the lane */
     struct handle handle;
     struct buffer *partial;
+    struct framer *framer; /* for a vendor protocol, from the first byte */
     struct chain output;
     struct membership *groups;
 
@@ -116,6 +117,8 @@ struct connection {
     bool own_idle : 1; /* `idle_ms` overrides the listener's */
     bool hurried : 1;  /* the close has a deadline */
     bool peer_finished : 1;
+    bool unfinished : 1;    /* a vendor frame is half read */
+    bool worker_frames : 1; /* input goes to the worker as chunks */
 };
 
 static inline struct lane *lane_of(const struct connection *conn) {

@@ -4,6 +4,7 @@
 #include "reactor/connection.h"
 #include "reactor/egress.h"
 #include "reactor/lane.h"
+#include "reactor/vendor.h"
 
 enum { LINGER_MS = 1000, HALT_MS = 500, EXPIRIES_PER_TURN = 1024 };
 
@@ -31,11 +32,11 @@ static uint32_t limit_of(const struct connection *conn, enum timeout timeout) {
     case TIMEOUT_PING:
         return !reading ? 0 : conn->pinged ? it->ping_timeout : it->ping_interval;
     case TIMEOUT_LOGIN:
-        return open && it->login_type_count && !conn->logged_in && login_clock_runs(conn)
+        return open && it->needs_login && !conn->logged_in && login_clock_runs(conn)
                    ? it->login_timeout
                    : 0;
     case TIMEOUT_PARTIAL:
-        return reading && conn->partial ? it->partial_timeout : 0;
+        return reading && (conn->partial || conn->unfinished) ? it->partial_timeout : 0;
     case TIMEOUT_WRITE:
         return conn->blocked ? it->write_timeout : 0;
     default:
@@ -117,7 +118,7 @@ void timeouts_login_pending(struct connection *conn, int change) {
 }
 
 void timeouts_reload(struct connection *conn, const struct listener_config *old) {
-    if (!old->login_type_count || !old->login_timeout)
+    if (!old->needs_login || !old->login_timeout)
         conn->since[TIMEOUT_LOGIN] = login_clock_runs(conn) ? now_of(conn) : 0;
     arm_all(conn);
 }
@@ -153,7 +154,10 @@ static void expire(struct connection *conn, enum timeout timeout) {
         connection_close(conn, REASON_LOGIN_TIMEOUT, unnamed);
         break;
     case TIMEOUT_PARTIAL:
-        connection_close(conn, REASON_PARTIAL_TIMEOUT, unnamed);
+        if (conn->unfinished)
+            vendor_stall(conn);
+        else
+            connection_close(conn, REASON_PARTIAL_TIMEOUT, unnamed);
         break;
     default: /* a closing connection already has its reason */
         connection_drop(conn, REASON_WRITE_TIMEOUT);

@@ -10,11 +10,14 @@ void script_join(struct script *script, uint32_t slot, const char *group, size_t
 }
 
 void script_broadcast(struct script *script, const char *group, size_t group_size,
-                      const char *bytes, size_t size) {
+                      const char *bytes, size_t size, int64_t rule) {
     struct buffer *payload = NULL;
     buffer_append(&payload, slice_of(group, group_size));
     buffer_append(&payload, slice_of(bytes, size));
-    struct message head = {.kind = MESSAGE_BROADCAST, .type = (uint16_t)group_size};
+    struct message head = {.kind = MESSAGE_BROADCAST,
+                           .flags = rule < 0 ? 0 : MESSAGE_VENDOR_FRAME,
+                           .type = (uint16_t)group_size,
+                           .number = (uint64_t)rule};
     for (unsigned i = 0; i < script->host->bus->reactor_count; i++)
         script->host->send(script->host, bus_reactor(i), &head, buffer_slice(payload));
     buffer_release(&payload);

@@ -1,4 +1,5 @@
 /* Events, from a script's side. */
+#include "bus/framed.h"
 #include "bus/record.h"
 #include "script/events_ffi.h"
 #include "script/state.h"
@@ -48,7 +49,10 @@ const char *script_frame_bytes(struct script *script, size_t *size) {
     struct native_frame frame = {message->flags & (NATIVE_REQUEST | NATIVE_DEFLATE), message->type,
                                  (uint32_t)message->number, message_payload(message)};
     buffer_clear(script->scratch);
-    native_append(&script->scratch, &frame);
+    if (message->flags & MESSAGE_VENDOR_FRAME)
+        framed_restore(message, &script->config->listeners[script->job.listener], &script->scratch);
+    else
+        native_append(&script->scratch, &frame);
     *size = buffer_size(script->scratch);
     return (const char *)buffer_slice(script->scratch).bytes;
 }

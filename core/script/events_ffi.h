@@ -17,7 +17,8 @@ const char *script_emit(struct script *script, bool is_error);
 /* Whether the store is too far behind to record another login. */
 bool script_store_is_jammed(struct script *script);
 
-/* The current JOB_FRAME as it came over the wire, also after a wait. Valid until the next call. */
+/* The current JOB_FRAME or JOB_DECODE as it came over the wire, also after a wait. Valid until the
+ * next call. */
 const char *script_frame_bytes(struct script *script, size_t *size);
 
 #pragma GCC visibility pop

@@ -21,6 +21,8 @@ enum job_kind {
     JOB_RETIRE,
     /* These pass it. */
     JOB_REPLY,
+    JOB_DECODE,  /* a vendor's frame has arrived; `number` names its rule */
+    JOB_MEASURE, /* `type` is the rule whose size function to call */
     JOB_IDLE,    /* `type` is the kind of idleness */
     JOB_OVERRUN, /* too much is queued to go on reading for a reply */
     JOB_ENDED,   /* nothing more will arrive */

@@ -45,9 +45,10 @@ const char *script_outcome(struct script *script);
 
 void script_join(struct script *script, uint32_t slot, const char *group, size_t size, bool joins);
 
-/* Writes `bytes` to every member of the group. */
+/* Writes `bytes` to the group's native members if `rule` is -1, and else, framed by that rule, to
+ * the others. */
 void script_broadcast(struct script *script, const char *group, size_t group_size,
-                      const char *bytes, size_t size);
+                      const char *bytes, size_t size, int64_t rule);
 
 /* A notification with the body from `vm_pack`, or none, as it goes on the wire. Valid until the
  * next call. */

@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/metrics.h"
+#include "bus/framed.h"
+#include "script/chunks.h"
 #include "script/observe.h"
 #include "script/output.h"
 #include "script/queue.h"
@@ -55,6 +57,15 @@ static bool start_outcome(struct script *script, const struct message *message) 
     return true;
 }
 
+static bool start_decode(struct script *script, struct session *session,
+                         const struct message *message) {
+    if (session->dropping)
+        return false;
+    session->logins += !!(message->flags & MESSAGE_LOGIN_FRAME);
+    session->holding |= !!(message->type & FRAMED_HOLDS);
+    return job_start(script, session, JOB_DECODE, message);
+}
+
 /* False if the message makes no job now. */
 static bool accept_message(struct script *script, const struct message *message) {
     if (message->kind == MESSAGE_OPEN)
@@ -70,11 +81,18 @@ static bool accept_message(struct script *script, const struct message *message)
     struct session *session = session_at(script, slot_of(script, message->handle));
     switch (message->kind) {
     case MESSAGE_FRAME:
+        if (message->flags & MESSAGE_VENDOR_FRAME)
+            return start_decode(script, session, message);
         if (message->flags & NATIVE_RESPONSE)
             return job_start(script, session, JOB_REPLY, message);
         return queue_offer(script, session, message) ||
                (session->requests && session->paused &&
                 job_start(script, session, JOB_OVERRUN, NULL));
+    case MESSAGE_CHUNK:
+        chunks_add(script, session, message);
+        return false;
+    case MESSAGE_MEASURE:
+        return job_start(script, session, JOB_MEASURE, message);
     case MESSAGE_IDLE:
         return job_start(script, session, JOB_IDLE, message);
     case MESSAGE_DRAINED:
@@ -87,6 +105,8 @@ static bool accept_message(struct script *script, const struct message *message)
     case MESSAGE_RETIRE:
         return queue_offer(script, session, message);
     default:
+        if (chunks_defer_end(script, session, message))
+            return false;
         session->ended = true;
         session->muted |= ((const struct ending *)message->payload)->socket_gone;
         queue_offer(script, session, message);
@@ -94,8 +114,13 @@ static bool accept_message(struct script *script, const struct message *message)
     }
 }
 
+static const struct message *next_message(struct script *script) {
+    const struct message *framed = list_empty(&script->streams) ? NULL : chunks_next(script);
+    return framed ? framed : script->host->receive(script->host);
+}
+
 static bool take_message(struct script *script) {
-    for (const struct message *message; (message = script->host->receive(script->host));)
+    for (const struct message *message; (message = next_message(script));)
         if (accept_message(script, message))
             return true;
     return false;

@@ -74,6 +74,10 @@ void script_count_refusal(const char *code) {
     metric_add(METRIC_REFUSALS + label_index(REFUSAL_NAMES, code), 1);
 }
 
+void script_count_unmatched(void) {
+    metric_add(METRIC_UNMATCHED, 1);
+}
+
 int script_counter(struct script *script, const char *name) {
     /* A script that is only being checked has no host, and must leave nothing behind. */
     return script->host ? metrics_script_counter(name) : METRIC_SCRIPT;

@@ -11,6 +11,8 @@ static size_t window_of(const struct listener_config *listener) {
     return listener->high_watermark < most ? listener->high_watermark : most;
 }
 
+static const char TOO_LARGE[] = "the frame is larger than max_output";
+
 static void count_output(struct script *script, struct session *session, size_t size) {
     size_t unconfirmed = session->unconfirmed + size;
     session->unconfirmed = unconfirmed < UINT32_MAX ? (uint32_t)unconfirmed : UINT32_MAX;
@@ -33,6 +35,17 @@ void output_drained(struct script *script, struct session *session) {
     queue_review(script, session);
 }
 
+const char *output_bytes(struct script *script, struct session *session, struct slice bytes) {
+    if (bytes.size > session_listener(script, session)->max_output)
+        return TOO_LARGE;
+    if (bytes.size)
+        memcpy(script->host->write(script->host, session->handle, bytes.size), bytes.bytes,
+               bytes.size);
+    metric_add(METRIC_FRAMES_WRITTEN, 1);
+    count_output(script, session, bytes.size);
+    return NULL;
+}
+
 static void compress_body(struct script *script, struct native_frame *frame) {
     buffer_clear(script->scratch);
     deflate_write(&script->scratch, frame->body);
@@ -51,7 +64,7 @@ static const char *send_frame(struct script *script, uint32_t slot, struct nativ
         compress_body(script, &frame);
     size_t head = native_head_size(frame.flags), size = head + frame.body.size;
     if (size > listener->max_output)
-        return "the frame is larger than max_output";
+        return TOO_LARGE;
 
     uint8_t *out = script->host->write(script->host, session->handle, size);
     native_put_head(out, &frame);

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/metrics.h"
+#include "script/chunks.h"
 #include "script/observe.h"
 
 /* Handlers of one connection that `order_by` lets wait at the same time. */
@@ -39,12 +40,15 @@ static bool start(struct script *script, struct session *session, const struct m
 }
 
 void queue_review(struct script *script, struct session *session) {
+    if (session->holding)
+        chunks_review(script, session);
+
     /* A reply can only arrive if we read on past the frames before it. */
     const struct listener_config *listener = session_listener(script, session);
     size_t limit = session->requests ? listener->max_input
                    : session->paused ? listener->input_watermark / 2
                                      : listener->input_watermark;
-    bool paused = session->parked.size > limit;
+    bool paused = session->parked.size + chunks_held(session) > limit;
     if (paused != session->paused)
         session_post(script, session, (struct message){.kind = MESSAGE_PAUSE, .flags = paused});
     session->paused = paused;
@@ -105,15 +109,17 @@ void queue_finish(struct script *script) {
     if (job->kind == JOB_NONE || !(job->hold || job->is_login))
         return;
     struct session *session = session_at(script, job->slot);
-    if (job->is_login)
+    if (job->is_login) {
         session_post(script, session, (struct message){.kind = MESSAGE_LOGIN_OVER});
+        session->logins -= session->logins > 0;
+    }
     if (job->hold) {
         buffer_release(&job->kept);
         session->holds--;
         session->held_bytes -= job->size;
         session->exclusive = session->exclusive && job->hold != HOLD_EXCLUSIVE;
-        queue_review(script, session);
     }
+    queue_review(script, session);
 }
 
 void queue_yield(struct script *script, struct session *session) {

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "script/jobs.h"
+#include "script/rules.h"
 
 /* The scheduler's entry point stays at this place on the stack. */
 enum { RUN_FUNCTION = 1 };
@@ -31,6 +32,7 @@ struct script *script_new(struct script_host *host, const struct config *config)
     script->sessions.item_size = sizeof(struct session);
     pages_reach(&script->sessions, 0);
     list_init(&script->ready);
+    list_init(&script->streams);
     table_init(&script->alarms, sizeof(struct alarm));
     wheel_init(&script->wheel, host ? host->now(host) : 0);
 
@@ -82,12 +84,19 @@ static bool load_listener(struct script *script, const struct config *config, si
     return loaded;
 }
 
-/* Takes the results of `deploy.survey`: sources, login types, timeouts, and where those stand. */
+/* Takes the results of `deploy.survey`: sources, login types, timeouts, where those stand, and
+ * what makes it a vendor protocol. */
 static bool take_survey(struct listener_config *listener, lua_State *lua, struct error *error) {
-    enum { SOURCES = RUN_FUNCTION + 1, LOGIN_TYPES, TIMEOUTS, PLACE };
+    enum { SOURCES = RUN_FUNCTION + 1, LOGIN_TYPES, TIMEOUTS, PLACE, VENDOR };
     struct slice sources = vm_check_slice(lua, SOURCES);
     listener->sources = slice_of(memory_copy(sources.bytes, sources.size), sources.size);
     size_t count = lua_objlen(lua, LOGIN_TYPES);
+    listener->needs_login = count > 0;
+    if (lua_istable(lua, VENDOR)) {
+        count = 0; /* its types mean nothing to a reactor */
+        if (!(listener->framing = rules_read(lua, VENDOR, listener->max_frame, error)))
+            return false;
+    }
     if (count > CONFIG_LOGIN_TYPE_LIMIT)
         return error_set(error, "%s: gw.protocol: more than %d login types",
                          lua_tostring(lua, PLACE), CONFIG_LOGIN_TYPE_LIMIT);
@@ -95,15 +104,20 @@ static bool take_survey(struct listener_config *listener, lua_State *lua, struct
         lua_rawgeti(lua, LOGIN_TYPES, (int)i + 1);
         listener->login_types[listener->login_type_count++] = (uint16_t)lua_tointeger(lua, -1);
     }
-    return config_propose(listener, lua, TIMEOUTS, error) ||
-           error_set(error, "%s: gw.protocol: %s", lua_tostring(lua, PLACE), error->text);
+    if (!config_propose(listener, lua, TIMEOUTS, error))
+        return error_set(error, "%s: gw.protocol: %s", lua_tostring(lua, PLACE), error->text);
+    return !listener->framing || !listener->ping_interval ||
+           error_set(error,
+                     "%s: gw.protocol: a protocol with \"frame\" rules has no ping for "
+                     "\"ping_interval\"; use conn:every",
+                     lua_tostring(lua, PLACE));
 }
 
 bool script_survey(struct config *config, struct error *error) {
     struct script *script = script_new(NULL, config);
     bool sound = true;
     for (size_t i = 0; sound && i < config->listener_count; i++) {
-        sound = load_listener(script, config, i, "survey", 4, error) &&
+        sound = load_listener(script, config, i, "survey", 5, error) &&
                 take_survey(&config->listeners[i], script->vm->lua, error);
         lua_settop(script->vm->lua, RUN_FUNCTION);
     }
@@ -143,6 +157,7 @@ uint64_t script_run(struct script *script) {
     call_runtime(script, 0);
     buffer_release(&script->scratch);
     buffer_release(&script->draft);
+    buffer_release(&script->framed);
     vm_rest(script->vm);
     metric_set(METRIC_LUA_MEMORY, script->vm->guard.heap.used);
     metric_set(METRIC_WAITS, script->alarms.count);

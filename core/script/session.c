@@ -48,6 +48,8 @@ void script_close(struct script *script, uint32_t slot, const char *reason, bool
         return;
     session->muted |= drop_queue;
     session->dropping |= drop_queue;
+    if (session->holding)
+        queue_review(script, session);
     struct message head = {.kind = MESSAGE_CLOSE, .type = REASON_SCRIPT};
     for (uint16_t known = 0; REASON_NAMES[known]; known++)
         if (!strcmp(reason, REASON_NAMES[known]))

@@ -10,10 +10,12 @@
 /* A connection as its worker knows it. */
 struct session {
     struct handle handle;
-    struct chain parked;  /* messages that wait for their turn */
-    struct list ready;    /* linked while it waits for the worker, not for a handler */
-    uint32_t held_bytes;  /* the frames of the handlers that are waiting */
-    uint32_t unconfirmed; /* output since the last PROBE */
+    struct chain parked;   /* messages that wait for their turn */
+    struct list ready;     /* linked while it waits for the worker, not for a handler */
+    uint32_t held_bytes;   /* the frames of the handlers that are waiting */
+    uint32_t unconfirmed;  /* output since the last PROBE */
+    struct stream *stream; /* once a CHUNK has come */
+    uint32_t logins;       /* vendor frames with MESSAGE_LOGIN_FRAME that are not handled yet */
     uint16_t holds, requests, taps;
     struct address peer;
     uint8_t listener;
@@ -24,6 +26,7 @@ struct session {
     bool probing : 1;
     bool congested : 1; /* handlers wait for the device to take their output */
     bool reloaded : 1;
+    bool holding : 1;  /* framing waits for a login handler */
     bool ended : 1;    /* nothing more will arrive */
     bool muted : 1;    /* nothing more may be sent, but for answers */
     bool dropping : 1; /* queued frames are not handled */
@@ -44,10 +47,12 @@ struct script {
     struct session *lender;        /* whose first parked message that is */
     struct buffer *scratch;        /* a body being inflated or deflated */
     struct buffer *draft;          /* events being put together */
+    struct buffer *framed;         /* a message made from CHUNKs */
     struct address_text peer_text;
 
     struct pages sessions; /* by slot */
     struct list ready;
+    struct list streams; /* those with bytes to frame */
     struct table alarms;
     struct wheel wheel;
 

@@ -11,6 +11,7 @@ void script_trace(struct script *script, uint32_t slot);
 bool script_is_traced(struct script *script, uint32_t slot);
 
 void script_count_refusal(const char *code);
+void script_count_unmatched(void);
 
 /* The metric of a script's counter, or -1 if there are too many. */
 int script_counter(struct script *script, const char *name);

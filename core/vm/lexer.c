@@ -105,3 +105,31 @@ int lexer_find_key(struct slice source, const char *key, int from) {
             return before.line;
     return from;
 }
+
+int lexer_find_item(struct slice source, const char *list, int from, int number, const char *key) {
+    struct lexer lexer = lexer_start(source);
+    struct token before = {0}, token;
+    for (; (token = lexer_next(&lexer)).kind != TOKEN_END; before = token)
+        if (before.line >= from && slice_is(before.text, list) && slice_is(token.text, "="))
+            break;
+    if (!slice_is(lexer_next(&lexer).text, "{"))
+        return token.kind == TOKEN_END ? from : token.line;
+
+    int line = token.line, depth = 1, item = 1;
+    bool keyed = false, found = false;
+    for (; depth && (token = lexer_next(&lexer)).kind != TOKEN_END; before = token) {
+        bool assigns = slice_is(token.text, "=");
+        keyed |= depth == 1 && assigns;
+        depth += slice_is(token.text, "{") + slice_is(token.text, "(");
+        depth -= slice_is(token.text, "}") + slice_is(token.text, ")");
+        if (depth == 1 && !keyed && (slice_is(token.text, ",") || slice_is(token.text, ";"))) {
+            item++;
+        } else if (item == number) {
+            if (assigns && key && slice_is(before.text, key))
+                return before.line;
+            line = found ? line : token.line;
+            found = true;
+        }
+    }
+    return line;
+}

@@ -21,3 +21,8 @@ struct token lexer_next(struct lexer *lexer);
 
 /* The first line from `from` on with `key =`, or `from` if there is none. */
 int lexer_find_key(struct slice source, const char *key, int from);
+
+/* In the first `list = { ... }` from line `from` on: the line of `key`, which may be NULL, in the
+ * item with that number, or else the nearest that can be told. Keys right in the list make it its
+ * only item. */
+int lexer_find_item(struct slice source, const char *list, int from, int number, const char *key);

@@ -214,8 +214,6 @@ const struct crc_entry *crc_catalogue_find(const char *name, struct error *error
         spelling_offer(&spelling, ENTRIES[i].name);
     for (size_t i = 0; i < COUNT_OF(ALIASES); i++)
         spelling_offer(&spelling, ALIASES[i].alias);
-    error_set(error, "unknown check \"%s\"", name);
-    if (spelling.nearest)
-        error_set(error, "%s (did you mean \"%s\"?)", error->text, spelling.nearest);
+    spelling_complain(&spelling, "check", error);
     return NULL;
 }

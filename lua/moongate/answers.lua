@@ -4,9 +4,11 @@ local commands = require "moongate.commands"
 local errors = require "moongate.errors"
 local events = require "moongate.events"
 local ffi = require "ffi"
+local framing = require "moongate.framing"
 local link = require "moongate.link"
 local log = require "moongate.log"
 local native = require "moongate.native"
+local protocol = require "moongate.protocol"
 local scheduler = require "moongate.scheduler"
 local trace = require "moongate.trace"
 
@@ -44,10 +46,40 @@ local function respond_with_error(err)
   end
 end
 
+--- The type of the current JOB_FRAME, unless it is a vendor's that has no handler of its own.
+---@param running moongate.Running
+---@return moongate.Type?
+local function type_of_job(running)
+  if running.vendor then
+    return framing.types[job.type]
+  end
+  return job.type
+end
+
+--- The script's function that the current job runs.
+---@return string label
+---@return function?
+local function running_code()
+  local task, conn = scheduler.peek(), answers.connection()
+  local running = conn and link.protocol(conn)
+  if task and task.label or not running then
+    return task and task.label or "", task and task.fn
+  elseif job.kind == C.JOB_DECODE then
+    return "decode", running.script.decode
+  elseif job.kind == C.JOB_MEASURE then
+    return "size", running.vendor.rules[job.type + 1].size --[[@as function]]
+  end
+  local frame_type = type_of_job(running)
+  if frame_type == nil then
+    return "on_unknown", running.script.on_unknown
+  end
+  return ("on[%s]"):format(protocol.name_type(frame_type)), running.script.on[frame_type]
+end
+
 ---@return table<string, any>
 local function describe_job()
-  local task, fields = scheduler.peek(), link.describe(answers.connection())
-  fields.handler = task and task.label or ("on[0x%04x]"):format(job.type)
+  local fields = link.describe(answers.connection())
+  fields.handler = running_code()
   return fields
 end
 
@@ -79,23 +111,24 @@ end
 ---@param conn moongate.Connection
 ---@return boolean
 local function is_worth_keeping(conn)
-  local logins = link.protocol(conn).logins
-  return job.kind == C.JOB_FRAME and job.logged_in and not (logins and logins[job.type])
+  local running = link.protocol(conn)
+  local is_login = running.logins and running.logins[type_of_job(running)]
+  return job.logged_in and (job.kind == C.JOB_DECODE or job.kind == C.JOB_FRAME and not is_login)
 end
 
 ---@param err any
 ---@param fiber thread
 ---@return string # The error with its place.
 local function report(err, fiber)
-  local task, conn = scheduler.peek(), answers.connection()
   -- A return value or a tail call fails after the script's own frames are gone.
-  local fn = task and task.fn or conn and link.protocol(conn).script.on[job.type]
+  local _, fn = running_code()
   local place = errors.place(fiber) or errors.origin(fn)
   local fields = describe_job()
   fields.error, fields.traceback = errors.located(err, place), errors.traceback(fiber)
   local expected = errors.kind(err) and err.code ~= "internal"
   fields.code = expected and err.code or "internal"
   note(expected and "warn" or "error", "script error", fields, "error " .. (place or ""))
+  local conn = answers.connection()
   if conn and not expected and is_worth_keeping(conn) then
     events.keep_frame(conn, fields.error)
   end

@@ -15,6 +15,7 @@ local scheduler = require "moongate.scheduler"
 local timers = require "moongate.timers"
 local trace = require "moongate.trace"
 local values = require "moongate.values"
+local vendor = require "moongate.vendor"
 
 local C, script = native.C, native.script
 
@@ -71,6 +72,12 @@ local function check(conn, method, condition, rule)
   end
 end
 
+---@param conn any
+---@return boolean
+local function is_vendor(conn)
+  return getmetatable(conn) == meta and link.protocol(conn).vendor ~= false
+end
+
 --- Names the device and opens the connection to all frame types. The newest login of an id wins
 --- and closes the older connection. Repeating it does nothing, and another id raises.
 ---@param id string|integer An integer stands for its digits.
@@ -119,11 +126,17 @@ function Connection:attach(id)
   return presence.attach(self, name --[[@as string]])
 end
 
---- Sends a notification. Does not wait.
+--- Sends a notification or, in a vendor protocol, bytes with their markers, check and escaping
+--- added. Does not wait.
 ---@param frame_type integer
 ---@param body any
 ---@return boolean # False if the connection is closed.
+---@overload fun(self: moongate.Connection, bytes: string, options: { rule: string? }?): boolean
 function Connection:send(frame_type, body)
+  if is_vendor(self) then
+    local bytes = values.bytes("conn:send", frame_type)
+    return (vendor.write(self, bytes, vendor.rule_number(self, body)))
+  end
   check(self, "send", protocol.is_type(frame_type), protocol.TYPE_RULE)
   if not C.script_can_send(script, link.slot(self)) then
     return false
@@ -138,38 +151,64 @@ function Connection:send(frame_type, body)
   return true
 end
 
+--- Sends bytes to a vendor's device as they are. Does not wait.
+---@param bytes string|moongate.Bin
+---@return boolean # False if the connection is closed.
+function Connection:write(bytes)
+  check(self, "write", is_vendor(self), 'only a protocol with "frame" rules may write raw bytes')
+  return (vendor.write(self, values.bytes("conn:write", bytes), false))
+end
+
 --- Asks the device, and waits for its reply. Raises `timeout`, `closed`, `busy`, `bad_body` or the
---- device's own error.
+--- device's own error. In a vendor protocol it takes bytes, and the key that marks their reply.
 ---@param frame_type integer
 ---@param body any
 ---@param options { timeout: number? }? 10 seconds by default; in a command, its own time.
 ---@return any
+---@overload fun(self: moongate.Connection, bytes: string, key: any, options: table?): any
 function Connection:request(frame_type, body, options)
-  check(self, "request", protocol.is_type(frame_type), protocol.TYPE_RULE)
+  check(self, "request", is_vendor(self) or protocol.is_type(frame_type), protocol.TYPE_RULE)
   check(self, "request", type(options or {}) == "table", "the options are a table")
   local timeout = options and options.timeout
   check(self, "request", is_seconds(timeout or 0), SECONDS_RULE)
   scheduler.check_can_wait("conn:request")
+  if is_vendor(self) then
+    local bytes, key = values.bytes("conn:request", frame_type), body
+    local rule = vendor.rule_number(self, options)
+    check(self, "request", key, "after the bytes comes the key that decode gives the reply")
+    return (vendor.request(self, bytes, key, timeout or REQUEST_TIMEOUT, rule))
+  end
   timeout = timeout or scheduler.task().command and math.huge or REQUEST_TIMEOUT
   return (requests.send(self, frame_type, body, timeout))
 end
 
 --- Sends a file from the listener's `files` folder, as notifications `{ offset, size, data }`, and
 --- waits until the socket has taken them all. That wait does not count for `handler_timeout`.
+--- A vendor protocol leaves out the type: `conn:send` gets each chunk, or what `body` makes of it.
 ---@param frame_type integer
 ---@param name string
 ---@param options { offset: integer?, chunk: integer?, body: moongate.ChunkBody? }?
 ---@return integer size The whole file's.
+---@overload fun(self: moongate.Connection, name: string, options: table?): integer
 function Connection:send_file(frame_type, name, options)
+  local raw = is_vendor(self)
+  if raw then
+    name, options = frame_type --[[@as any]], name --[[@as any]]
+  end
   options = options or {}
-  check(self, "send_file", protocol.is_type(frame_type), protocol.TYPE_RULE)
+  check(self, "send_file", raw or protocol.is_type(frame_type), protocol.TYPE_RULE)
   check(self, "send_file", files.is_name(name), "a name is a path inside the `files` folder")
   check(self, "send_file", type(options) == "table", "the options are a table")
-  local chunk, body = options.chunk or FILE_CHUNK, options.body or files.usual_body
+  local chunk, body = options.chunk or FILE_CHUNK, options.body or not raw and files.usual_body
   check(self, "send_file", values.is_integer(chunk, 1, 2 ^ 20), "a chunk is 1 byte to 1 MiB")
   scheduler.check_can_wait("conn:send_file")
   return files.send(self, name, options.offset or 0, chunk, function(bytes, offset, size)
-    self:send(frame_type, body(bytes, offset, size))
+    local made = not body and bytes or body(bytes, offset, size)
+    if raw then
+      self:send(made, options)
+    else
+      self:send(frame_type, made)
+    end
   end)
 end
 

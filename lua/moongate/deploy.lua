@@ -1,6 +1,7 @@
 -- Loads the listeners' scripts beside the running ones, and then switches to all of them or none.
 local api = require "moongate.api"
 local codec = require "moongate.codec"
+local framing = require "moongate.framing"
 local log = require "moongate.log"
 local modules = require "moongate.modules"
 local native = require "moongate.native"
@@ -44,6 +45,7 @@ end
 ---@return integer[] login_types
 ---@return table<string, any> timeouts
 ---@return string place
+---@return moongate.Vendor|false
 function deploy.survey(listener)
   log.muted = true
   local text, err = sandbox.read(listener.path)
@@ -52,7 +54,11 @@ function deploy.survey(listener)
   end
   local sources = { [""] = { path = listener.path, text = text } }
   local running = load_script(listener, sources)
-  return codec.msgpack.encode(sources), running.login_types, running.timeouts, running.place
+  if running.vendor then
+    framing.locate(running.vendor, running.place, sources)
+  end
+  local packed = codec.msgpack.encode(sources)
+  return packed, running.login_types, running.timeouts, running.place, running.vendor
 end
 
 ---@param listener moongate.Listener

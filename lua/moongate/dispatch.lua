@@ -8,7 +8,6 @@ local errors = require "moongate.errors"
 local ffi = require "ffi"
 local files = require "moongate.files"
 local link = require "moongate.link"
-local log = require "moongate.log"
 local native = require "moongate.native"
 local presence = require "moongate.presence"
 local protocol = require "moongate.protocol"
@@ -18,13 +17,14 @@ local shapes = require "moongate.shapes"
 local timers = require "moongate.timers"
 local trace = require "moongate.trace"
 local turns = require "moongate.turns"
+local vendor = require "moongate.vendor"
 
 local C, script, job = native.C, native.script, native.job
 local by_slot, of_listener = link.by_slot, protocol.of_listener
 
---- Why the current frame cannot be handled, if so. Otherwise its body is on the tape.
+--- Why the current frame cannot be handled, if so.
 ---@param running moongate.Running
----@param frame_type integer
+---@param frame_type moongate.Type
 ---@return moongate.Error?
 local function screen(running, frame_type)
   if job.is_late then
@@ -33,22 +33,17 @@ local function screen(running, frame_type)
     return errors.refusal("unauthorized", "log in first")
   end
   local declared = running.script
-  if not declared.on[frame_type] and not (declared.on_unknown and protocol.is_type(frame_type)) then
+  if not declared.on[frame_type] and not (declared.on_unknown and running.is_type(frame_type)) then
     return protocol.unknown_type(frame_type)
-  end
-  local fault = C.script_body(script)
-  if fault ~= nil then
-    return errors.refusal("bad_body", ffi.string(fault))
   end
 end
 
-local function on_frame()
-  local conn, running, frame_type = by_slot[job.slot], of_listener[job.listener], job.type
-  local refusal = screen(running, frame_type)
-  if refusal then
-    return answers.refuse(refusal)
-  end
-  local body = shapes.build()
+---@param conn moongate.Connection
+---@param running moongate.Running
+---@param frame_type moongate.Type
+---@param body any
+---@return any
+local function handle(conn, running, frame_type, body)
   trace.frame(conn, "frame", frame_type, job.is_request and job.number or nil, body)
 
   -- A login is never overtaken: what follows it depends on how it ends.
@@ -63,6 +58,43 @@ local function on_frame()
 
   local result = running.around(conn, frame_type, body)
   scheduler.check_not_stopped()
+  return result
+end
+
+---@param conn moongate.Connection
+---@param running moongate.Running
+---@param frame_type moongate.Type?
+---@param body any
+local function on_vendor_frame(conn, running, frame_type, body)
+  if frame_type == nil then
+    return
+  end
+  local refusal = screen(running, frame_type)
+  if refusal then
+    return answers.refuse(refusal)
+  end
+  vendor.answer(handle(conn, running, frame_type, body))
+end
+
+local function on_decode()
+  local conn, running = by_slot[job.slot], of_listener[job.listener]
+  on_vendor_frame(conn, running, vendor.decode(conn, running))
+end
+
+local function on_frame()
+  local conn, running, frame_type = by_slot[job.slot], of_listener[job.listener], job.type
+  if running.vendor then
+    return on_vendor_frame(conn, running, vendor.unpark(conn))
+  end
+  local refusal = screen(running, frame_type)
+  if refusal then
+    return answers.refuse(refusal)
+  end
+  local fault = C.script_body(script)
+  if fault ~= nil then
+    return answers.refuse(errors.refusal("bad_body", ffi.string(fault)))
+  end
+  local result = handle(conn, running, frame_type, shapes.build())
   if job.is_request then
     trace.frame(conn, "response", frame_type, job.number, result)
     answers.respond(result)
@@ -101,21 +133,20 @@ end
 
 local function on_reply()
   local conn = by_slot[job.slot]
-  if requests.deliver(conn) then
-    return
-  end
-  trace.frame(conn, "unmatched", job.type, job.number)
-  if link.protocol(conn).script.on_unmatched then
+  if not requests.deliver(conn) and requests.keeps_unmatched(conn, job.type, job.number) then
     C.script_requeue(script)
-  else
-    log.write("debug", "a reply that nobody awaits was dropped", link.describe(conn), "unmatched")
   end
 end
 
 local function on_unmatched()
   local conn = by_slot[job.slot]
   local admitted = job.logged_in or not link.protocol(conn).logins
-  if admitted and C.script_body(script) == nil then
+  if link.protocol(conn).vendor then
+    local frame_type, body = vendor.unpark(conn)
+    if admitted then
+      call_hook("on_unmatched", conn, frame_type, body)
+    end
+  elseif admitted and C.script_body(script) == nil then
     call_hook("on_unmatched", conn, job.type, shapes.build())
   end
 end
@@ -165,6 +196,7 @@ local function on_close()
     trace.record(conn, "close", { reason = reason })
   end
   connection.forget(conn)
+  vendor.forget(conn)
   files.on_flushed(conn)
   scheduler.finally(function()
     presence.leave(conn)
@@ -175,6 +207,7 @@ end
 local OTHER_JOBS = {
   [C.JOB_CONNECT] = on_connect,
   [C.JOB_REPLY] = on_reply,
+  [C.JOB_MEASURE] = vendor.measure,
   [C.JOB_UNMATCHED] = on_unmatched,
   [C.JOB_IDLE] = on_idle,
   [C.JOB_ENDED] = on_ended,
@@ -199,6 +232,8 @@ local OTHER_JOBS = {
 local function perform(kind)
   if kind == C.JOB_FRAME then
     on_frame()
+  elseif kind == C.JOB_DECODE then
+    on_decode()
   else
     OTHER_JOBS[kind]()
   end

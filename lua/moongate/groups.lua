@@ -2,6 +2,7 @@
 local codec = require "moongate.codec"
 local commands = require "moongate.commands"
 local ffi = require "ffi"
+local framing = require "moongate.framing"
 local link = require "moongate.link"
 local native = require "moongate.native"
 local protocol = require "moongate.protocol"
@@ -28,22 +29,35 @@ function groups.set(conn, name, joins)
   C.script_join(script, link.slot(conn), name, #name, joins)
 end
 
---- Sends a notification to every connection in a group, on all listeners. Does not wait.
+---@param name string
+---@param bytes string
+---@param options any
+local function broadcast_bytes(name, bytes, options)
+  local rule = framing.rule_option(options) or ""
+  commands.before_write()
+  C.script_broadcast(script, name, #name, bytes, #bytes, C.script_rule_name(rule, #rule))
+end
+
+--- Sends a notification to every native connection in a group, on all listeners. Given bytes
+--- instead, it sends them to the group's vendor connections, as `conn:send` would. Does not wait.
 ---@param name string
 ---@param frame_type integer
 ---@param body any
+---@overload fun(name: string, bytes: string, options: { rule: string? }?)
 function groups.broadcast(name, frame_type, body)
   if not groups.is_name(name) then
     error("gw.broadcast: " .. groups.NAME_RULE, 2)
-  elseif not protocol.is_type(frame_type) then
+  elseif not (protocol.is_type(frame_type) or type(frame_type) == "string") then
     error("gw.broadcast: " .. protocol.TYPE_RULE, 2)
   elseif not scheduler.in_job() then
     error("gw.broadcast needs a handler, hook, command or timer to run in", 2)
+  elseif type(frame_type) == "string" then
+    return broadcast_bytes(name, frame_type, body)
   end
   codec.pack(body)
   commands.before_write()
   local frame = C.script_notification(script, frame_type, body ~= nil, size)
-  C.script_broadcast(script, name, #name, frame, size[0])
+  C.script_broadcast(script, name, #name, frame, size[0], -1)
 end
 
 return groups

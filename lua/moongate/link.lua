@@ -1,4 +1,6 @@
 -- The runtime's side of a connection object: its slot in the C core and its protocol.
+local errors = require "moongate.errors"
+local native = require "moongate.native"
 local protocol = require "moongate.protocol"
 
 --- A connection object is `{ slot, listener }`. Slot 0 means closed, in the C core too.
@@ -31,6 +33,32 @@ end
 ---@return boolean
 function link.is_admitted(conn)
   return not link.logging_in[conn] and (conn.id ~= nil or not link.protocol(conn).logins)
+end
+
+---@return moongate.Error
+function link.closed()
+  return errors.failure("closed", "the connection is closed")
+end
+
+---@return moongate.Error
+function link.overrun()
+  return errors.failure("busy", "more than max_input is queued ahead of the device's reply")
+end
+
+---@param seconds number
+---@return moongate.Error
+function link.no_reply(seconds)
+  return errors.failure("timeout", ("the device did not reply within %g s"):format(seconds))
+end
+
+--- Raises unless a reply from the device could arrive.
+---@param conn moongate.Connection
+function link.check_can_ask(conn)
+  if not native.C.script_can_receive(native.script, link.slot(conn)) then
+    error(link.closed())
+  elseif native.C.script_is_overrun(native.script, link.slot(conn)) then
+    error(link.overrun())
+  end
 end
 
 --- The fields that name a connection in the log.

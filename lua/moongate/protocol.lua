@@ -1,5 +1,6 @@
 -- `gw.protocol`: what a script declares, and the checked form that the gateway runs.
 local errors = require "moongate.errors"
+local framing = require "moongate.framing"
 local scheduler = require "moongate.scheduler"
 local values = require "moongate.values"
 
@@ -9,24 +10,32 @@ local protocol = {
   of_listener = {},
 }
 
+---@alias moongate.Type number|string A string only in a vendor protocol.
 ---@alias moongate.Handler fun(conn: moongate.Connection, body: any): any
----@alias moongate.Next fun(conn: moongate.Connection?, type: integer?, body: any): any
+---@alias moongate.Next fun(conn: moongate.Connection?, type: moongate.Type?, body: any): any
 ---@alias moongate.Middleware
----| fun(conn: moongate.Connection, type: integer, body: any, next: moongate.Next): any
+---| fun(conn: moongate.Connection, type: moongate.Type, body: any, next: moongate.Next): any
 
 ---@class moongate.ProtocolOptions
----@field login? integer|integer[] Until `conn:login`, only these types are handled.
----@field order_by? fun(type: integer, body: any): any Only frames with one key take turns.
+---@field login? moongate.Type|moongate.Type[] Until `conn:login`, only these types are handled.
+---@field order_by? fun(type: moongate.Type, body: any): any Only frames with one key take turns.
 ---@field identity_only? boolean Its devices have no secret to present, so listed ids need none.
+---@field frame? moongate.Rule|moongate.Rule[] Makes it a vendor protocol. Tried in order.
+---@field login_frame? moongate.Rule|moongate.Rule[] In place of `frame` until `conn:login`.
+---@field garbage? "close"|"skip" What to do with bytes that are no frame.
+---@field inflight? integer Requests that may await their replies at once; 1 by default.
+---@field gap? number Seconds between the turns of two requests.
+---@field after_timeout? "close"|number What follows a request's timeout: a close, or quiet seconds.
 ---@field [string] any Defaults for the listener's timeouts, such as `idle_timeout`.
 
 ---@class moongate.Protocol
----@field on table<integer, moongate.Handler>
+---@field on table<moongate.Type, moongate.Handler>
 ---@field timers table<string, fun(conn: moongate.Connection)>
 ---@field commands table<string, fun(conn: moongate.Connection, args: any): any>
+---@field decode? fun(r: moongate.Reader, conn: moongate.Connection, rule: string?): any, any, any
 ---@field use fun(middleware: moongate.Middleware)
----@field on_unknown? fun(conn: moongate.Connection, type: integer, body: any): any
----@field on_unmatched? fun(conn: moongate.Connection, type: integer, body: any)
+---@field on_unknown? fun(conn: moongate.Connection, type: moongate.Type, body: any): any
+---@field on_unmatched? fun(conn: moongate.Connection, type: moongate.Type, body: any)
 ---@field on_connect? fun(conn: moongate.Connection)
 ---@field on_close? fun(conn: moongate.Connection, reason: string)
 ---@field on_idle? fun(conn: moongate.Connection, kind: "read"|"write"|"all"): boolean?
@@ -36,16 +45,19 @@ local protocol = {
 ---@field listener string
 ---@field script moongate.Protocol
 ---@field place string Where `gw.protocol` was called.
----@field logins table<integer, true>|false
----@field login_types integer[]
+---@field logins table<moongate.Type, true>|false
+---@field login_types moongate.Type[]
 ---@field order_by function|false
+---@field vendor moongate.Vendor|false
+---@field is_type fun(value: any): boolean
+---@field type_rule string
 ---@field identity_only boolean?
 ---@field timeouts table<string, any>
 ---@field middleware moongate.Middleware[]
 ---@field around moongate.Next The handlers inside their middleware.
 
 local HOOKS = { "on_unknown", "on_unmatched", "on_connect", "on_close", "on_idle", "on_reload" }
-local OPTIONS = { "login", "order_by", "identity_only" }
+local OPTIONS = { "login", "order_by", "identity_only", unpack(framing.OPTIONS) }
 
 ---@param value any
 ---@return boolean
@@ -55,15 +67,28 @@ end
 
 protocol.TYPE_RULE = "a frame type is a number from 0x0100 to 0xffff"
 
+--- A type as a script would write it.
+---@param frame_type moongate.Type
+---@return string
+function protocol.name_type(frame_type)
+  if values.is_integer(frame_type, 0, 0xffff) then
+    return ("0x%04x"):format(frame_type)
+  end
+  return type(frame_type) == "string" and ("%q"):format(frame_type) or values.text(frame_type)
+end
+
 ---@param running moongate.Running
 ---@param options moongate.ProtocolOptions
 local function read_options(running, options)
+  running.vendor = framing.read(options) or false
+  local types = running.vendor and framing or protocol
+  running.is_type, running.type_rule = types.is_type, types.TYPE_RULE
   for key, value in pairs(options) do
     if key == "login" then
       running.login_types, running.logins = type(value) == "table" and value or { value }, {}
       for i = 1, math.max(#running.login_types, 1) do
-        if not protocol.is_type(running.login_types[i]) then
-          error("gw.protocol: login: " .. protocol.TYPE_RULE, 3)
+        if not running.is_type(running.login_types[i]) then
+          error("gw.protocol: login: " .. running.type_rule, 3)
         end
         running.logins[running.login_types[i]] = true
       end
@@ -75,9 +100,9 @@ local function read_options(running, options)
         error("gw.protocol: identity_only must be true or false", 3)
       end
       running.identity_only = value
-    elseif tostring(key):find("_[ti]") then
+    elseif key ~= "after_timeout" and tostring(key):find("_[ti]") then
       running.timeouts[key] = value -- a timeout or interval, which the option table checks
-    else
+    elseif not framing.is_option(key) then
       error(('gw.protocol: unknown key "%s"%s'):format(key, errors.hint(key, OPTIONS)), 3)
     end
   end
@@ -157,6 +182,22 @@ local function check_hooks(running)
   end
 end
 
+---@param running moongate.Running
+local function check_decode(running)
+  local script = running.script
+  if not running.vendor then
+    return script.decode and reject(running, script.decode, 'decode needs "frame" rules')
+  elseif script.decode ~= nil and type(script.decode) ~= "function" then
+    reject(running, nil, "decode must be a function")
+  end
+  for frame_type, handler in pairs(script.on) do
+    if not script.decode and frame_type ~= "frame" then
+      reject(running, handler, "without decode, every frame goes to on.frame")
+    end
+  end
+  framing.number_types(script.on)
+end
+
 ---@param middleware moongate.Middleware
 ---@param inner function
 local function wrap(middleware, inner)
@@ -188,15 +229,17 @@ function protocol.seal(script, path, listener)
     error(path .. ":1: the script must end by returning its gw.protocol", 0)
   end
   running.listener, running.place = listener, running.place or path .. ":1"
-  check_functions(running, "on", protocol.is_type, protocol.TYPE_RULE)
+  check_functions(running, "on", running.is_type, running.type_rule)
   check_functions(running, "timers", is_name, "a timer's name is a string")
   check_functions(running, "commands", is_name, "a command's name is a string")
   check_hooks(running)
   for _, login in ipairs(running.login_types) do
     if not (script.on[login] or script.on_unknown) then
-      reject(running, nil, ("gw.protocol: the login type 0x%04x has no handler"):format(login))
+      local name = protocol.name_type(login)
+      reject(running, nil, ("gw.protocol: the login type %s has no handler"):format(name))
     end
   end
+  check_decode(running)
 
   function running.around(conn, frame_type, body)
     local handler = script.on[frame_type]
@@ -213,10 +256,10 @@ function protocol.seal(script, path, listener)
   return running
 end
 
----@param frame_type integer
+---@param frame_type moongate.Type
 ---@return moongate.Error
 function protocol.unknown_type(frame_type)
-  return errors.refusal("unknown_type", ("nothing handles type 0x%04x"):format(frame_type))
+  return errors.refusal("unknown_type", "nothing handles type " .. protocol.name_type(frame_type))
 end
 
 return protocol

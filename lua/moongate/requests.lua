@@ -2,8 +2,10 @@
 local codec = require "moongate.codec"
 local commands = require "moongate.commands"
 local errors = require "moongate.errors"
+local exchanges = require "moongate.exchanges"
 local ffi = require "ffi"
 local link = require "moongate.link"
+local log = require "moongate.log"
 local native = require "moongate.native"
 local scheduler = require "moongate.scheduler"
 local shapes = require "moongate.shapes"
@@ -21,15 +23,7 @@ local requests = {}
 local awaited = {}
 local last_sequence = 0
 
----@return moongate.Error
-function requests.closed()
-  return errors.failure("closed", "the connection is closed")
-end
-
----@return moongate.Error
-function requests.overrun()
-  return errors.failure("busy", "more than max_input is queued ahead of the device's reply")
-end
+requests.closed, requests.overrun = link.closed, link.overrun
 
 ---@param conn moongate.Connection
 ---@param sequence integer
@@ -50,11 +44,7 @@ end
 ---@return any
 function requests.send(conn, frame_type, body, timeout)
   local slot = link.slot(conn)
-  if not C.script_can_receive(script, slot) then
-    error(requests.closed())
-  elseif C.script_is_overrun(script, slot) then
-    error(requests.overrun())
-  end
+  link.check_can_ask(conn)
   last_sequence = (last_sequence + 1) % 2 ^ 32
   local sequence = last_sequence
   codec.pack(body)
@@ -74,7 +64,7 @@ function requests.send(conn, frame_type, body, timeout)
   if not ok then
     error(woken)
   elseif not woken then
-    error(errors.failure("timeout", ("the device did not reply within %g s"):format(timeout)))
+    error(link.no_reply(timeout))
   elseif outcome.err then
     error(outcome.err)
   end
@@ -113,9 +103,25 @@ function requests.deliver(conn)
   return true
 end
 
+--- Counts a reply that nobody awaits, and says whether the script wants it.
+---@param conn moongate.Connection
+---@param frame_type moongate.Type
+---@param key any
+---@return boolean
+function requests.keeps_unmatched(conn, frame_type, key)
+  C.script_count_unmatched()
+  trace.frame(conn, "unmatched", frame_type, key)
+  if link.protocol(conn).script.on_unmatched then
+    return true
+  end
+  log.write("debug", "a reply that nobody awaits was dropped", link.describe(conn), "unmatched")
+  return false
+end
+
 ---@param conn moongate.Connection
 ---@param make_error fun(): moongate.Error
 function requests.fail_all(conn, make_error)
+  exchanges.fail_all(conn, make_error)
   for sequence, request in pairs(awaited[conn] or {}) do
     forget(conn, sequence)
     scheduler.wake(request.task, { err = make_error() })

@@ -30,7 +30,7 @@ end
 ---@param conn moongate.Connection
 ---@param kind string
 ---@param frame_type any
----@param sequence integer?
+---@param sequence any A vendor protocol's key.
 ---@param body any
 function trace.frame(conn, kind, frame_type, sequence, body)
   if C.script_is_traced(script, link.slot(conn)) then

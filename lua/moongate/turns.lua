@@ -22,13 +22,21 @@ local function pass_on(conn, key)
   end
 end
 
+--- Any value as a table key: as they are, equal 64-bit integers or bins would differ.
+---@param key any
+---@return any
+function turns.key(key)
+  if type(key) == "cdata" or type(key) == "table" or key ~= key then
+    return "\0" .. tostring(key)
+  end
+  return key
+end
+
 --- Waits until the running job has the key, which it keeps to its end.
 ---@param conn moongate.Connection
 ---@param key any
 function turns.take(conn, key)
-  if type(key) == "cdata" or type(key) == "table" or key ~= key then
-    key = "\0" .. tostring(key) -- as table keys, equal 64-bit integers or bins would differ
-  end
+  key = turns.key(key)
   local keys = lines[conn] or {}
   lines[conn] = keys
   if keys[key] then

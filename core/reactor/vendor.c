@@ -1,0 +1,120 @@
+#include "reactor/vendor.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "bus/framed.h"
+#include "reactor/connection.h"
+#include "reactor/egress.h"
+#include "reactor/lane.h"
+#include "reactor/timeouts.h"
+#include "reactor/watch.h"
+
+static void pass_on(struct connection *conn, struct slice bytes, bool stalled) {
+    lane_post(conn, (struct message){.kind = MESSAGE_CHUNK, .flags = stalled}, bytes);
+    conn->unfinished = !stalled; /* for all that we know */
+}
+
+static void hand_over(struct connection *conn) {
+    pass_on(conn, conn->framer->input, conn->framer->stalled);
+    framer_close(conn->framer);
+    conn->worker_frames = true;
+}
+
+static void deliver(struct connection *conn, const struct listener_config *listener,
+                    const struct rule_frame *frame) {
+    metric_add(METRIC_FRAMES_READ, 1);
+    timeouts_frame_read(conn);
+    if (frame->rule->drop)
+        return;
+    struct message head;
+    framed_head(&head, conn->framer, listener, conn->logged_in);
+    head.number |= watch_frame(reactor_of(conn));
+    if (head.flags & MESSAGE_LOGIN_FRAME)
+        timeouts_login_pending(conn, +1);
+    lane_post(conn, head, frame->content);
+    if (head.type & FRAMED_HOLDS)
+        connection_pause(conn, PAUSE_LOGIN, true);
+}
+
+void vendor_give_up(struct connection *conn, enum reason reason) {
+    (reason == REASON_PARTIAL_TIMEOUT ? connection_close : connection_end)(conn, reason,
+                                                                           (struct slice){0});
+}
+
+static void take_frames(struct connection *conn) {
+    const struct listener_config *listener = listener_of(conn);
+    struct framer *framer = conn->framer;
+    enum framer_result result = FRAMER_FRAME;
+    while (result == FRAMER_FRAME && !(conn->pauses & PAUSE_LOGIN)) {
+        struct rule_frame frame;
+        const uint8_t *from = framer->input.bytes;
+        uint32_t skipped = framer->skipped;
+        result = framer_next(framer, listener->framing, conn->logged_in, &frame);
+        if (framer->skipped != skipped) {
+            const uint8_t *to = result == FRAMER_FRAME ? frame.wire.bytes : framer->input.bytes;
+            watch_bytes(conn, "skipped", slice_of(from, (size_t)(to - from)));
+        }
+        if (result == FRAMER_FRAME)
+            deliver(conn, listener, &frame);
+    }
+    framed_count(framer, listener);
+    conn->unfinished = framer->input.size;
+    if (result == FRAMER_ASK)
+        hand_over(conn);
+    framer_keep(framer);
+    if (result >= FRAMER_GARBAGE)
+        vendor_give_up(conn, framed_reason(framer, result));
+}
+
+void vendor_read(struct connection *conn, struct slice bytes) {
+    if (!conn->framer)
+        conn->framer = memory_new(1, sizeof *conn->framer);
+    if (conn->worker_frames) {
+        pass_on(conn, bytes, false);
+    } else {
+        framer_feed(conn->framer, bytes);
+        take_frames(conn);
+    }
+    if (conn->unfinished)
+        timeouts_start(conn, TIMEOUT_PARTIAL);
+}
+
+void vendor_resume(struct connection *conn) {
+    connection_pause(conn, PAUSE_LOGIN, false);
+    if (conn->stage == STAGE_OPEN)
+        take_frames(conn);
+}
+
+void vendor_stall(struct connection *conn) {
+    if (conn->worker_frames) {
+        pass_on(conn, (struct slice){0}, true);
+        return;
+    }
+    framer_stall(conn->framer);
+    take_frames(conn);
+}
+
+void vendor_end(struct connection *conn) {
+    const struct framer *framer = conn->framer;
+    if (framer && framer->input.size && (!framer->begun || framer->framing->skips_garbage))
+        hand_over(conn);
+}
+
+void vendor_write(struct connection *conn, uint32_t rule, struct slice content) {
+    const struct listener_config *listener = listener_of(conn);
+    struct buffer *frame = NULL;
+    const char *fault = framing_write(listener->framing, rule, content, &frame);
+    if (fault)
+        LOG_SAMPLED("broadcast", LOG_WARN, "a broadcast was not sent",
+                    log_text("listener", listener->block.name), log_text("error", fault));
+    else
+        egress_write(conn, buffer_slice(frame));
+    buffer_release(&frame);
+}
+
+void vendor_free(struct connection *conn) {
+    if (conn->framer)
+        framer_close(conn->framer);
+    free(conn->framer);
+}

@@ -1,0 +1,145 @@
+#include "script/chunks.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/metrics.h"
+#include "bus/framed.h"
+#include "script/queue.h"
+#include "script/vendor_ffi.h"
+
+struct stream {
+    struct framer framer;
+    struct handle handle;
+    struct list ready;
+    struct buffer *end; /* the END message, once it has come */
+    bool reported;      /* the reactor knows of a frame in the last chunk */
+    bool broken;
+};
+
+static void make_ready(struct script *script, struct stream *stream) {
+    if (!list_linked(&stream->ready))
+        list_append(&script->streams, &stream->ready);
+}
+
+void chunks_add(struct script *script, struct session *session, const struct message *chunk) {
+    if (!session->stream) {
+        session->stream = memory_new(1, sizeof *session->stream);
+        session->stream->handle = session->handle;
+    }
+    struct stream *stream = session->stream;
+    if (stream->broken || session->dropping)
+        return;
+    framer_feed(&stream->framer, message_payload(chunk));
+    framer_keep(&stream->framer);
+    if (chunk->flags)
+        framer_stall(&stream->framer);
+    stream->reported = false;
+    make_ready(script, stream);
+    if (session->holding)
+        queue_review(script, session);
+}
+
+bool chunks_defer_end(struct script *script, struct session *session, const struct message *end) {
+    struct stream *stream = session->stream;
+    if (!stream)
+        return false;
+    buffer_append(&stream->end, slice_of(end, sizeof *end + end->size));
+    framer_stall(&stream->framer);
+    make_ready(script, stream);
+    return true;
+}
+
+size_t chunks_held(const struct session *session) {
+    return session->holding && session->stream ? session->stream->framer.input.size : 0;
+}
+
+void chunks_review(struct script *script, struct session *session) {
+    if (session->logins && !session->requests && !session->dropping)
+        return;
+    session->holding = false;
+    if (session->stream)
+        make_ready(script, session->stream);
+    else
+        session_post(script, session, (struct message){.kind = MESSAGE_RESUME});
+}
+
+void script_measured(struct script *script, uint32_t size) {
+    framer_tell(&session_at(script, script->job.slot)->stream->framer, size);
+}
+
+static const struct message *compose(struct script *script, const struct stream *stream,
+                                     struct message head, struct slice payload) {
+    head.handle = stream->handle;
+    head.size = (uint32_t)payload.size;
+    buffer_clear(script->framed);
+    buffer_append(&script->framed, slice_of(&head, sizeof head));
+    buffer_append(&script->framed, payload);
+    return (const struct message *)script->framed->bytes;
+}
+
+/* NULL for a keepalive. */
+static const struct message *deliver(struct script *script, struct session *session,
+                                     const struct rule_frame *frame) {
+    struct stream *stream = session->stream;
+    struct message head;
+    framed_head(&head, &stream->framer, session_listener(script, session), session->logged_in);
+    bool is_login = head.flags & MESSAGE_LOGIN_FRAME && !frame->rule->drop;
+    if (!stream->reported || is_login)
+        session_post(script, session, (struct message){.kind = MESSAGE_FRAMED, .flags = is_login});
+    stream->reported = true;
+    metric_add(METRIC_FRAMES_READ, 1);
+    return frame->rule->drop ? NULL : compose(script, stream, head, frame->content);
+}
+
+static const struct message *take_frame(struct script *script, struct session *session) {
+    struct stream *stream = session->stream;
+    const struct framing *framing = session_listener(script, session)->framing;
+    const struct message *message = NULL;
+    while (!message && !session->holding && !session->dropping) {
+        struct rule_frame frame;
+        enum framer_result result =
+            framer_next(&stream->framer, framing, session->logged_in, &frame);
+        if (result == FRAMER_FRAME) {
+            message = deliver(script, session, &frame);
+        } else if (result == FRAMER_ASK) {
+            struct message head = {.kind = MESSAGE_MEASURE, .type = stream->framer.rule};
+            message = compose(script, stream, head, frame.wire);
+        } else {
+            stream->broken |= result != FRAMER_WAIT;
+            if (result != FRAMER_WAIT && !stream->end) {
+                uint16_t reason = framed_reason(&stream->framer, result);
+                session_post(script, session,
+                             (struct message){.kind = MESSAGE_GIVE_UP, .type = reason});
+            }
+            break;
+        }
+    }
+    return message;
+}
+
+static const struct message *finish(struct script *script, struct session *session) {
+    struct stream *stream = session->stream;
+    buffer_release(&script->framed);
+    script->framed = stream->end;
+    framer_close(&stream->framer);
+    free(stream);
+    session->stream = NULL;
+    return (const struct message *)script->framed->bytes;
+}
+
+const struct message *chunks_next(struct script *script) {
+    while (!list_empty(&script->streams)) {
+        struct stream *stream = CONTAINER_OF(script->streams.next, struct stream, ready);
+        struct session *session = session_at(script, slot_of(script, stream->handle));
+        const struct message *message = take_frame(script, session);
+        if (message)
+            return message;
+        list_remove(&stream->ready);
+        framer_keep(&stream->framer);
+        framed_count(&stream->framer, session_listener(script, session));
+        if (stream->end && !session->holding)
+            return finish(script, session);
+    }
+    return NULL;
+}

@@ -1,0 +1,19 @@
+/* Framing on the worker, for a host that passes a vendor connection's bytes on as CHUNKs; and the
+ * wait after a login frame, wherever that was framed. */
+#pragma once
+
+#include "script/state.h"
+
+void chunks_add(struct script *script, struct session *session, const struct message *chunk);
+
+/* Keeps an END back until the bytes before it are framed. False if there is no need. */
+bool chunks_defer_end(struct script *script, struct session *session, const struct message *end);
+
+/* The next FRAME, MEASURE or kept END, valid until the next call, or NULL. */
+const struct message *chunks_next(struct script *script);
+
+/* The bytes that wait, unframed, for a login handler. */
+size_t chunks_held(const struct session *session);
+
+/* Lets framing go on after a login frame, if its handler has ended or awaits the device. */
+void chunks_review(struct script *script, struct session *session);

@@ -1,0 +1,31 @@
+/* Vendor protocols, as Lua calls them. Both C and the FFI read this file. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#pragma GCC visibility push(default)
+
+struct script;
+
+/* The `size` bytes of the current JOB_DECODE or JOB_MEASURE. */
+const char *script_frame(struct script *script);
+
+/* The `number` of a JOB_DECODE whose rule has that name. */
+uint32_t script_rule_name(const char *name, size_t size);
+
+/* Answers the current JOB_MEASURE with a size, or 0 for "too few bytes to tell". Without an answer
+ * the bytes are no frame. */
+void script_measured(struct script *script, uint32_t size);
+
+/* Puts the current JOB_DECODE in its connection's queue. True if its turn is now, and it has become
+ * a JOB_FRAME. Otherwise it comes back as one, or as JOB_UNMATCHED if it is a reply. */
+bool script_admit(struct script *script, bool is_reply);
+
+/* These return NULL, or why the bytes cannot be sent. `rule` is a name's number, or 0. */
+const char *script_write(struct script *script, uint32_t slot, const char *bytes, size_t size);
+const char *script_write_frame(struct script *script, uint32_t slot, uint32_t rule,
+                               const char *bytes, size_t size);
+
+#pragma GCC visibility pop
