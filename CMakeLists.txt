@@ -20,7 +20,7 @@ add_compile_definitions(_GNU_SOURCE MOONGATE_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes
                     -Wformat=2 -Wvla -Wno-missing-field-initializers -fno-plt
                     -Wno-psabi -fstack-protector-strong)
-add_link_options(LINKER:-z,relro,-z,now)
+add_link_options(LINKER:-z,relro,-z,now -Wno-psabi)
 if(MOONGATE_SANITIZE)
   add_compile_options(-fsanitize=${MOONGATE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)

@@ -292,3 +292,13 @@ def test_a_token_that_is_there_first_wins(new_gateway, tmp_path):
     file, = (tmp_path / "shared/data").glob("admin.token*")
     statuses = {it.api(file.read_text().strip()).get("/v1/status").status for it in started}
     assert statuses == {200}
+
+
+def test_pipelined_commands_are_answered_in_order(gateway):
+    api = start(gateway)
+    login(gateway, "a")
+    head = f"POST /v1/devices/a/commands/echo HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {api.token}"
+    caller = dial(api)
+    caller.sendall("".join(f"{head}\r\nContent-Length: 4\r\n\r\n[{n}]" for n in range(10, 60)).encode()
+                   + b"GET /live HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n")
+    assert list(map(int, re.findall(rb"\[(\d+)]", read_to_end(caller)))) == list(range(10, 60))
