@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(moongate VERSION 0.1.0 LANGUAGES C)
 
 option(MOONGATE_TESTS "Build the test programs" OFF)
+option(MOONGATE_LTO "Optimise across files, which makes linking slow" ON)
 set(MOONGATE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -11,8 +12,8 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELWITHDEBINFO ON)
-set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELWITHDEBINFO ${MOONGATE_LTO})
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ${MOONGATE_LTO})
 # Lua calls the core through the FFI, which finds functions by name in the executable.
 set(CMAKE_ENABLE_EXPORTS ON)
 
