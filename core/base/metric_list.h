@@ -18,7 +18,7 @@
     X(BYTES_READ, TOTAL, "read_bytes_total", "Bytes read from devices") \
     X(BYTES_WRITTEN, TOTAL, "written_bytes_total", "Bytes written to devices") \
     X(FRAMES_READ, TOTAL, "frames_read_total", "Whole frames read") \
-    X(BYTES_SKIPPED, TOTAL, "bytes_skipped_total", "Bytes of noise that no frame rule took") \
+    X(BYTES_SKIPPED, TOTAL, "skipped_bytes_total", "Bytes of noise that no frame rule took") \
     X(BAD_CHECKS, TOTAL, "bad_checks_total", "Would-be frames whose check was wrong") \
     X(UNMATCHED, TOTAL, "unmatched_replies_total", "Replies that nobody awaited, such as late ones") \
     X(FRAMES_WRITTEN, TOTAL, "frames_written_total", "Frames queued for devices") \
