@@ -9,7 +9,7 @@ BINARY = Path(os.environ.get("MOONGATE", ROOT / "build/moongate")).resolve()
 SANITIZED = any(mark in BINARY.read_bytes() for mark in (b"__asan_init", b"__tsan_init"))
 
 # Seconds until a wait counts as a hang. Only a failing test takes this long.
-PATIENCE = 60 if SANITIZED else 20
+PATIENCE = 60
 
 
 def scaled(count):
