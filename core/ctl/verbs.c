@@ -14,6 +14,13 @@ static void show_devices(const struct answer *answer) {
     view_table(view_member(answer->value, "devices"), COLUMNS, answer->first);
 }
 
+static void show_trace(const struct answer *answer) {
+    static const char *const COLUMNS[] = {"time", "peer", "kind", NULL};
+    if (answer->event.size)
+        printf("%.*s ", (int)answer->event.size, answer->event.bytes);
+    view_event(answer->value, COLUMNS);
+}
+
 // clang-format off
 const struct verb VERBS[] = {
     {"status", "Version, state, counts and the last reload",
@@ -28,6 +35,10 @@ const struct verb VERBS[] = {
      .body = "JSON", .patience = PATIENCE},
     {"kick", "Take a device offline",
      "DELETE", "/v1/devices/{ID}", .confirmation = "kicked", .patience = PATIENCE},
+    {"trace", "Follow a device's bytes, frames and errors",
+     "GET", "/v1/devices/{ID}/trace", .show = show_trace},
+    {"trace-peer", "The same for an IP address, from before its login",
+     "GET", "/v1/peers/{ADDRESS}/trace", .show = show_trace},
     {"reload", "Load the config and scripts again; --force accepts a much shorter device list",
      "POST", "/v1/reload", {{"force"}}, .confirmation = "reloaded", .patience = RELOAD_PATIENCE},
     {"drain", "Send the devices away and stop the gateway",

@@ -5,7 +5,7 @@
 
 #include "base/log_format.h"
 
-enum { GAP = 2, LABEL_WIDTH = 20, WIDEST_COLUMN = 60 };
+enum { GAP = 2, KIND_WIDTH = 8, LABEL_WIDTH = 20, WIDEST_COLUMN = 60 };
 
 static void flush(FILE *out, struct buffer **line) {
     buffer_append(line, slice_text("\n"));
@@ -112,4 +112,40 @@ void view_table(yajl_val rows, const char *const *columns, bool with_titles) {
         put_row(NULL, columns, widths);
     for (size_t i = 0; i < rows->u.array.len; i++)
         put_row(rows->u.array.values[i], columns, widths);
+}
+
+static void put_nested(struct buffer **line, yajl_val value) {
+    bool is_object = YAJL_IS_OBJECT(value);
+    if (!is_object && !YAJL_IS_ARRAY(value)) {
+        put_value(line, "", value);
+        return;
+    }
+    buffer_printf(line, is_object ? "{" : "[");
+    for (size_t i = 0; i < (is_object ? value->u.object.len : value->u.array.len); i++) {
+        buffer_printf(line, "%s", i ? ", " : "");
+        if (is_object) {
+            log_escape(line, slice_text(value->u.object.keys[i]));
+            buffer_printf(line, ": ");
+        }
+        put_nested(line, (is_object ? value->u.object.values : value->u.array.values)[i]);
+    }
+    buffer_printf(line, is_object ? "}" : "]");
+}
+
+void view_event(yajl_val object, const char *const *leading) {
+    struct buffer *line = NULL;
+    for (size_t i = 0; leading[i]; i++)
+        pad(&line, put_value(&line, leading[i], view_member(object, leading[i])), KIND_WIDTH);
+    for (size_t i = 0; YAJL_IS_OBJECT(object) && i < object->u.object.len; i++) {
+        size_t at = 0;
+        while (leading[at] && strcmp(leading[at], object->u.object.keys[i]) != 0)
+            at++;
+        if (leading[at])
+            continue;
+        log_escape(&line, slice_text(object->u.object.keys[i]));
+        buffer_printf(&line, "=");
+        put_nested(&line, object->u.object.values[i]);
+        buffer_printf(&line, " ");
+    }
+    flush(stdout, &line);
 }

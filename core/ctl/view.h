@@ -19,3 +19,6 @@ void view_record(yajl_val object);
 
 /* A row for each object of an array. `columns` names members, and ends in NULL. */
 void view_table(yajl_val rows, const char *const *columns, bool with_titles);
+
+/* One line: the `leading` members, which end in NULL, and then the others as name=value. */
+void view_event(yajl_val object, const char *const *leading);

@@ -1,11 +1,13 @@
 """`moongate ctl` against a running gateway."""
 import json
+import select
 import socket
+import subprocess
 
 import pytest
 
-from harness.binary import moongate
-from harness.gateway import LOGIN
+from harness.binary import BINARY, moongate, wait_until
+from harness.gateway import ECHO, LOGIN
 
 SCRIPT = r"""
 p.on[LOGIN] = function(conn, ids)
@@ -121,3 +123,21 @@ def test_bad_usage(tmp_path):
         result = moongate("ctl", "-c", tmp_path / "none.lua", *arguments)
         assert result.returncode == 2 and cause in result.stderr
     assert "command ID NAME [JSON] [--timeout SECONDS]" in moongate("ctl", "--help").stdout
+
+
+def test_trace_follows_a_device_until_the_gateway_stops(gateway, ctl):
+    device = gateway.connect()
+    device.call(LOGIN, ["a"])
+    with subprocess.Popen([BINARY, "ctl", "-c", "ctl.lua", "trace", "a"], cwd=gateway.folder,
+                          stdout=subprocess.PIPE, text=True) as trace:
+        def traced():
+            device.call(ECHO, {"text": "\x1b[2J", "list": [1, 2]})
+            return select.select([trace.stdout], [], [], 0)[0]
+
+        wait_until(traced, "the trace to start")
+        traced()
+        gateway.stop()
+        output = trace.stdout.read()
+    assert trace.returncode == 0
+    assert f"{device.peer}  read      hex=4d4701010101" in output
+    assert "list: [1, 2]" in output and "text: \\u001b[2J" in output

@@ -6,7 +6,7 @@ import pytest
 
 from harness.binary import wait_until
 from harness.device import GOAWAY, REQUEST
-from harness.gateway import ECHO, OTHER, PUSH, WORK
+from harness.gateway import ECHO, OTHER, WORK
 
 ASKS_DEVICE = "p.on[WORK] = function(conn) return conn:request(PUSH, nil, { timeout = 50 }) end"
 

@@ -6,7 +6,7 @@ import pytest
 from harness.api import device_path
 from harness.binary import wait_until
 from harness.device import PING, frame, request
-from harness.gateway import ECHO, LOGIN, OTHER, PUSH, WORK
+from harness.gateway import ECHO, LOGIN, OTHER, WORK
 
 SCRIPT = """
     p.on[LOGIN] = function(conn, id) conn:login(id) end
