@@ -117,7 +117,7 @@ static void parser_close(struct parser *parser) {
 /* Whether the next row, split by `delimiter`, has the cell `key`. */
 static bool is_header(struct rest rest, char delimiter, const char *key) {
     struct parser parser;
-    struct sheet_row row;
+    struct sheet_row row = {0};
     bool found = false;
     parser_init(&parser, delimiter);
     if (next_row(&parser, &rest, &row, &(struct error){0}))
