@@ -7,8 +7,7 @@ def script(options, body):
                         f"{body}\nreturn p\n"}
 
 
-def crc16(data, reflected_poly):
-    value = 0xffff
+def crc16(data, reflected_poly, value=0xffff):
     for byte in data:
         value ^= byte
         for _ in range(8):
