@@ -57,16 +57,15 @@ void observe_end(struct script *script) {
     metric_observe(METRIC_HANDLER_TIME, now - job->started, job->weight);
     observe_hand_over(script);
     script->sample_slot = job->slot;
-    script->sample = (struct message){.kind = MESSAGE_TIMED,
-                                      .type = job->weight,
-                                      .handle = session_at(script, job->slot)->handle,
-                                      .number = (uint64_t)job->read << 32 | now};
+    script->sample_weight = job->weight;
+    script->sample_stamps = (uint64_t)job->read << 32 | now;
 }
 
 void observe_hand_over(struct script *script) {
+    struct message timed = {
+        .kind = MESSAGE_TIMED, .type = script->sample_weight, .number = script->sample_stamps};
     if (script->sample_slot)
-        script->host->send(script->host, bus_reactor(script->sample.handle.reactor),
-                           &script->sample, (struct slice){0});
+        session_post(script, session_at(script, script->sample_slot), timed);
     script->sample_slot = 0;
 }
 

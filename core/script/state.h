@@ -58,7 +58,8 @@ struct script {
 
     struct taps taps;
     uint32_t unsampled, sample_slot; /* frames since the last sample, and whose that is */
-    struct message sample;
+    uint16_t sample_weight;
+    uint64_t sample_stamps;
 
     uint64_t slice; /* the coarse clock when this run began */
     unsigned first_source;
