@@ -149,6 +149,10 @@ static void give_command(struct request *request) {
 
     struct message head;
     request->context = command_begin(admin->bus->registry, &call, &head);
+    if (!request->context && head.flags == OUTCOME_BUSY) {
+        fail(request, OUTCOME_BUSY, "busy", "the device's worker has too many commands", false);
+        return;
+    }
     if (!request->context) {
         fail(request, OUTCOME_OFFLINE, "offline", "the device is offline", false);
         return;

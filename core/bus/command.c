@@ -7,11 +7,22 @@
 
 enum { UNWRITTEN, WRITTEN, GIVEN_UP };
 
+/* A command that expired stays in a stuck worker's inbox, so callers' own limits do not bound it.
+ */
+enum { HELD_LIMIT = 64 << 20, HELD_OVERHEAD = 512 };
+static atomic_size_t held_by_worker[256];
+
 struct command *command_begin(struct registry *registry, const struct command_call *call,
                               struct message *head) {
     struct presence presence;
+    *head = outcome_head(call->ticket, OUTCOME_OFFLINE);
     if (!registry_find(registry, call->id, &presence))
         return NULL;
+    atomic_size_t *held = &held_by_worker[presence.handle.worker];
+    if (*held > HELD_LIMIT && call->caller != BUS_STORE) { /* the store's are on disk already */
+        head->flags = OUTCOME_BUSY;
+        return NULL;
+    }
     struct buffer *names = NULL;
     pack_array(&names, 3);
     pack_string(&names, call->id);
@@ -22,8 +33,9 @@ struct command *command_begin(struct registry *registry, const struct command_ca
     struct command *command = memory_resize(NULL, sizeof *command + size);
     uint64_t expires =
         call->expires && call->expires < call->deadline ? call->expires : call->deadline;
-    *command =
-        (struct command){2, UNWRITTEN, call->deadline, expires, call->ticket, call->caller, size};
+    *command = (struct command){
+        2, UNWRITTEN, call->deadline, expires, call->ticket, call->caller, size, held};
+    *held += HELD_OVERHEAD + size;
     memcpy(mempcpy(command->call, start.bytes, start.size), call->arguments.bytes,
            call->arguments.size);
     buffer_release(&names);
@@ -53,6 +65,8 @@ bool command_was_written(struct command *command) {
 }
 
 void command_release(struct command *command) {
-    if (--command->holders == 0)
-        free(command);
+    if (--command->holders)
+        return;
+    *command->held -= HELD_OVERHEAD + command->size;
+    free(command);
 }

@@ -13,7 +13,8 @@ struct command {
     uint64_t deadline, expires, ticket;
     unsigned caller;
     size_t size;
-    uint8_t call[]; /* msgpack: [id, name, arguments] */
+    atomic_size_t *held; /* the bytes of all its worker's commands */
+    uint8_t call[];      /* msgpack: [id, name, arguments] */
 };
 
 struct command_call {
@@ -25,8 +26,9 @@ struct command_call {
     uint64_t expires; /* if not 0, it makes no first write from then on, deadline or not */
 };
 
-/* Makes a command, and the message that takes it to the worker `head->handle.worker`. NULL if the
- * device is offline. The caller ends it with `command_end`, on its outcome or at its deadline. */
+/* Makes a command, and the message that takes it to the worker `head->handle.worker`. The caller
+ * ends it with `command_end`, on its outcome or at its deadline. On NULL, `head->flags` says why:
+ * OUTCOME_OFFLINE, or OUTCOME_BUSY while that worker has 64 MiB of commands. */
 struct command *command_begin(struct registry *registry, const struct command_call *call,
                               struct message *head);
 

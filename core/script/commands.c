@@ -46,7 +46,7 @@ int script_max_commands(struct script *script, uint32_t slot) {
 
 struct command *script_begin_command(struct script *script, const char *id, size_t id_size,
                                      const char *name, size_t name_size, double deadline,
-                                     uint32_t ticket) {
+                                     uint32_t ticket, bool *busy) {
     struct script_host *host = script->host;
     struct command_call call = {
         .id = slice_of(id, id_size),
@@ -58,6 +58,7 @@ struct command *script_begin_command(struct script *script, const char *id, size
     };
     struct message head;
     struct command *command = command_begin(host->bus->registry, &call, &head);
+    *busy = !command && head.flags == OUTCOME_BUSY;
     if (command)
         host->send(host, bus_worker(host->bus, head.handle.worker), &head, (struct slice){0});
     return command;

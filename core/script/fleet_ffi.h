@@ -32,10 +32,10 @@ void script_answer_command(struct script *script, struct command *command, int o
 
 int script_max_commands(struct script *script, uint32_t slot);
 
-/* Sends a command with the arguments from `vm_pack`. NULL if the device is offline. */
+/* Sends a command with the arguments from `vm_pack`. NULL if the device is offline or `*busy`. */
 struct command *script_begin_command(struct script *script, const char *id, size_t id_size,
                                      const char *name, size_t name_size, double deadline,
-                                     uint32_t ticket);
+                                     uint32_t ticket, bool *busy);
 
 /* Returns whether it wrote to the device. */
 bool script_end_command(struct command *command);

@@ -2,6 +2,7 @@
 local calls = require "moongate.calls"
 local codec = require "moongate.codec"
 local errors = require "moongate.errors"
+local ffi = require "ffi"
 local link = require "moongate.link"
 local native = require "moongate.native"
 local presence = require "moongate.presence"
@@ -14,6 +15,8 @@ local C, script, job = native.C, native.script, native.job
 local USUAL_TIMEOUT = 10
 
 local commands = {}
+
+local busy = ffi.new("bool[1]")
 
 ---@class moongate.Orders The commands under way for one connection.
 ---@field count integer
@@ -208,8 +211,11 @@ function commands.give(id, name, args, options)
   codec.pack(args == nil and {} or args)
   commands.before_write() -- what this one writes is also the work of a command that gives it
   local ticket, deadline = calls.ticket(), scheduler.after(timeout)
-  local command = C.script_begin_command(script, device, #device, name, #name, deadline, ticket)
-  if command == nil then
+  local command =
+    C.script_begin_command(script, device, #device, name, #name, deadline, ticket, busy)
+  if busy[0] then
+    raise(errors.failure("busy", "the device's worker has too many commands"), false)
+  elseif command == nil then
     raise(errors.failure("offline", "the device is offline"), false)
   end
   local result, err = calls.await(ticket, deadline)

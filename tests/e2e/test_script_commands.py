@@ -104,3 +104,19 @@ def test_an_attached_device_moves_without_closing_a_connection(gateway, caller):
     assert caller.call(WORK, who) == {"value": ["bridge-2", "meter"]}
     second.call(OTHER, {"id": "meter", "detach": True})
     assert caller.call(WORK, who) == {"code": "offline", "sent": False}
+
+
+def test_commands_for_a_worker_are_bounded_in_bytes(gateway):
+    gateway.start(SCRIPT + """
+        function p.commands.keep(conn) return conn:request(PUSH) end
+        p.on[ECHO] = function() return gw.command("a", "keep", ("x"):rep(35e6)) end""")
+    device, callers = log_in(gateway, "a"), [gateway.connect() for _ in range(3)]
+    questions = []
+    for caller in callers[:2]:
+        caller.send(ECHO)
+        questions.append(device.receive())
+    who = {"id": "a", "name": "who"}
+    assert callers[2].call(WORK, who) == {"code": "busy", "sent": False}
+    device.reply(questions[0])
+    callers[0].receive()
+    assert callers[2].call(WORK, who) == {"value": ["a", "itself"]}
