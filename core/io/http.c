@@ -309,8 +309,10 @@ void http_client_configure(struct http_client *client, const struct http_setting
 void http_client_free(struct http_client *client) {
     struct list *lists[] = {&client->refused, &client->waiting, &client->active};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
-        for (struct list *link; (link = list_shift(lists[i]));)
+        for (struct list *link = lists[i]->next, *next; link != lists[i]; link = next) {
+            next = link->next;
             http_cancel(CONTAINER_OF(link, struct http_call, link));
+        }
     curl_multi_cleanup(client->multi);
     ev_timer_stop(client->ev, &client->timer);
     free((char *)client->settings.ca_file);
@@ -385,8 +387,4 @@ struct http_call *http_start(struct http_client *client, const struct http_reque
 void http_cancel(struct http_call *call) {
     withdraw(call);
     release(call);
-}
-
-size_t http_client_load(const struct http_client *client) {
-    return client->active_count + client->waiting_count;
 }

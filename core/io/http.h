@@ -75,6 +75,3 @@ struct http_call *http_start(struct http_client *client, const struct http_reque
 
 /* Ends a call whose `done` has not run, and now never will. */
 void http_cancel(struct http_call *call);
-
-/* Calls under way and waiting. */
-size_t http_client_load(const struct http_client *client);
