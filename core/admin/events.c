@@ -17,7 +17,8 @@ static void answer_page(struct request *request, struct slice payload) {
         event_to_json(json, &event);
         buffer_append(json, slice_text(rest.size ? "," : ""));
     }
-    buffer_printf(json, "],\"next\":\"%s\"", cursor_format(page->next).text);
+    buffer_printf(json, "],\"next\":\"%s\",\"more\":%s", cursor_format(page->next).text,
+                  page->more ? "true" : "false");
     if (query_text(request, "sink").bytes)
         buffer_printf(json, ",\"lag\":%" PRIu64, page->lag);
     buffer_printf(json, "}");

@@ -9,7 +9,7 @@
 #include "base/metrics.h"
 #include "bus/labels.h"
 
-enum form { TOTAL, BY_THREAD, BY_LABEL, HISTOGRAM };
+enum form { TOTAL, BY_THREAD, BY_LABEL, BY_SINK, HISTOGRAM };
 
 struct family {
     unsigned metric;
@@ -22,6 +22,7 @@ struct family {
 static const struct family FAMILIES[] = {METRICS(FAMILY)};
 
 _Static_assert((int)REASON_COUNT <= (int)METRIC_LABEL_LIMIT, "each close reason needs a value");
+_Static_assert((int)CONFIG_BLOCK_LIMIT <= (int)METRIC_WIDTH_BY_SINK, "and so does each sink");
 
 struct by_thread {
     struct buffer **out;
@@ -77,7 +78,8 @@ static void put_thread(void *context, const char *thread, const _Atomic uint64_t
         put_sample(it->out, it->family->name, "thread", thread, values[it->family->metric]);
 }
 
-static void put_family(struct buffer **out, const struct family *family, const uint64_t *totals) {
+static void put_family(struct buffer **out, const struct family *family, const uint64_t *totals,
+                       const struct config *config) {
     const uint64_t *values = totals + family->metric;
     if (family->form == HISTOGRAM) {
         put_head(out, family->name, family->help, "histogram");
@@ -91,6 +93,8 @@ static void put_family(struct buffer **out, const struct family *family, const u
         metrics_visit(put_thread, &(struct by_thread){out, family});
     for (size_t i = 0; family->form == BY_LABEL && family->label_values[i]; i++)
         put_sample(out, family->name, family->label, family->label_values[i], values[i]);
+    for (size_t i = 0; family->form == BY_SINK && i < config->sink_count; i++)
+        put_sample(out, family->name, "sink", config->sinks[i].block.name, values[i]);
 }
 
 static void add_thread(void *context, const char *thread, const _Atomic uint64_t *values) {
@@ -128,11 +132,11 @@ static void put_process(struct buffer **out, struct bus *bus) {
     put_gauge(out, "descriptor_limit", "The most that may be open", limit.rlim_cur);
 }
 
-void exposition_write(struct buffer **out, struct bus *bus) {
+void exposition_write(struct buffer **out, struct bus *bus, const struct config *config) {
     uint64_t *totals = memory_new(METRIC_COUNT, sizeof *totals);
     metrics_visit(add_thread, totals);
     for (size_t i = 0; i < COUNT_OF(FAMILIES); i++)
-        put_family(out, &FAMILIES[i], totals);
+        put_family(out, &FAMILIES[i], totals, config);
     put_process(out, bus);
     exposition_head(out, "script_total", "What scripts count with gw.counter");
     for (size_t i = 0; metrics_script_name(i); i++)

@@ -6,7 +6,7 @@
 
 static void get_metrics(struct request *request) {
     struct buffer *text = NULL;
-    exposition_write(&text, request->admin->bus);
+    exposition_write(&text, request->admin->bus, request->admin->config);
     request_answer_as(request, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8",
                       buffer_slice(text));
     buffer_release(&text);

@@ -85,7 +85,8 @@ static bool serve(struct app *app, const struct config *config) {
 
 bool app_run(const char *path, struct error *error) {
     signal(SIGPIPE, SIG_IGN);
-    signal(SIGHUP, SIG_IGN); /* until there is something to reload */
+    signal(SIGXFSZ, SIG_IGN); /* a limit on file size is a failed write, like a full disk */
+    signal(SIGHUP, SIG_IGN);  /* until there is something to reload */
     struct config *config = app_load(path, error);
     if (!config)
         return false;

@@ -45,6 +45,18 @@
     X(RELOADS, BY_LABEL, "reloads_total", "Reloads", "result", RESULT_NAMES) \
     X(LOG_DROPS, TOTAL, "log_lines_dropped_total", "Log lines lost to a slow standard error") \
     \
+    X(STORE_EVENTS, TOTAL, "store_events_total", "Events stored") \
+    X(STORE_TRIMMED, TOTAL, "store_trimmed_events_total", "Events trimmed") \
+    X(STORE_SKIPPED, TOTAL, "store_skipped_events_total", "Error and online events left out, for error_budget or a used-up reserve") \
+    X(STORE_REFUSALS, TOTAL, "store_refusals_total", "Times that publish or emit found the store full, behind or failing") \
+    X(STORE_QUEUE, TOTAL, "store_queue_bytes", "What is on its way to the disk") \
+    X(STORE_USED, TOTAL, "store_used_bytes", "The part of the store's file that is in use") \
+    X(STORE_ROOM, TOTAL, "store_room_bytes", "What can still be published, counting what may be trimmed for it") \
+    X(STORE_FAILING, TOTAL, "store_failing", "1 while the store cannot write") \
+    X(STORE_COMMIT_TIME, HISTOGRAM, "store_commit_seconds", "A transaction that stored something, with its sync") \
+    X(SINK_LAG, BY_SINK, "sink_lag_events", "Events that a sink has not confirmed") \
+    X(SINK_SET_ASIDE, BY_SINK, "sink_set_aside_total", "Events that a sink could never take") \
+    \
     X(LOOP_LAG, HISTOGRAM, "loop_lag_seconds", "The length of a loop's turn, which a new event may have to wait") \
     X(LOOP_EVENTS, HISTOGRAM, "loop_events", "Events in one turn of a loop") \
     X(QUEUE_WAIT, HISTOGRAM, "queue_wait_seconds", "From reading a frame to the start of its handler; sampled") \

@@ -60,6 +60,7 @@ enum page_result {
 struct event_page {
     enum page_result result;
     uint32_t count;
+    bool more;          /* reading on may bring further events at once */
     struct cursor next; /* where to read on; with PAGE_TRIMMED, just before the oldest event */
     uint64_t newest;    /* the number of the store's last event */
     uint64_t lag;       /* events that the query's sink has not confirmed */

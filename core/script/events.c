@@ -1,4 +1,5 @@
 /* Events, from a script's side. */
+#include "base/metrics.h"
 #include "bus/framed.h"
 #include "bus/record.h"
 #include "script/events_ffi.h"
@@ -23,8 +24,10 @@ const char *script_draft_event(struct script *script, bool first, const char *de
 static const char *send_draft(struct script *script, uint8_t flags, uint32_t ticket) {
     struct script_host *host = script->host;
     enum gate_verdict verdict = gate_admit(&host->bus->gate, buffer_size(script->draft));
-    if (verdict != GATE_OPEN)
+    if (verdict != GATE_OPEN) {
+        metric_add(METRIC_STORE_REFUSALS, 1);
         return gate_explain(verdict);
+    }
     struct message head = {
         .kind = MESSAGE_PUBLISH, .flags = flags, .type = (uint16_t)host->address, .number = ticket};
     host->send(host, BUS_STORE, &head, buffer_slice(script->draft));

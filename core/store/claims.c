@@ -1,6 +1,7 @@
 #include "store/claims.h"
 
 #include "base/log.h"
+#include "base/metrics.h"
 #include "bus/record.h"
 #include "store/journal.h"
 
@@ -46,6 +47,7 @@ void claims_set_aside(struct store *store, const struct message *message) {
         page_append(&copy, &event);
         message_push(&store->asides, message, buffer_slice(copy));
         buffer_release(&copy);
+        metric_add(METRIC_SINK_SET_ASIDE + message->type, 1);
         store->chores_due = true;
     }
     if (!db_end(&store->db))

@@ -19,5 +19,5 @@ void commands_deliver(struct store *store, struct slice device);
 /* Expires queued commands, and forgets old ones. Returns whether more is left to do. */
 bool commands_sweep(struct store *store);
 
-/* At start-up: nobody knows what came of those that were sent. */
+/* Nobody knows what came of those that the last run had sent. */
 void commands_recover(struct store *store);

@@ -1,6 +1,7 @@
 #include "store/commit.h"
 
 #include "base/log.h"
+#include "base/metrics.h"
 #include "bus/outcome.h"
 #include "bus/record.h"
 #include "store/claims.h"
@@ -11,20 +12,6 @@
 #include "store/space.h"
 
 enum { COMMIT_BYTE_LIMIT = 2 << 20, PAGE_BYTES = 4096 };
-
-static void begin(struct store *store) {
-    store->time = clock_unix_us() / 1000;
-    db_run(&store->db, "BEGIN");
-}
-
-bool commit_recover(struct store *store) {
-    begin(store);
-    claims_load(store);
-    commands_recover(store);
-    sessions_recover(store);
-    journal_flush(store);
-    return db_end(&store->db);
-}
 
 static bool is_call(const struct message *message) {
     if (message->kind == MESSAGE_STORED_COMMAND)
@@ -97,6 +84,7 @@ static void succeed(struct store *store, size_t written, bool did_chores) {
     if (store->failing)
         LOG(LOG_INFO, "the store can write again", {0});
     gate->failing = store->failing = false;
+    store->recovered = true;
     claims_saved(store);
     space_review(store, did_chores);
     gate->queued -= written;
@@ -123,26 +111,40 @@ static void fail(struct store *store) {
         commit_add(store, it);
 }
 
-void commit_run(struct store *store) {
-    struct ledger before = store->ledger;
-    bool chores = store->chores_due;
+static void begin(struct store *store) {
+    store->time = clock_unix_us() / 1000;
     /* If the log could not grow, this lets it start over. */
     if (store->failing)
         sqlite3_wal_checkpoint(store->db.handle, NULL);
-    begin(store);
+    db_run(&store->db, "BEGIN");
     /* Only a write shows that writing works again. */
     if (store->failing)
         db_run(&store->db, "UPDATE store SET last_session = last_session + 1");
+    if (!store->recovered) {
+        commands_recover(store);
+        sessions_recover(store);
+    }
+}
+
+bool commit_run(struct store *store) {
+    struct ledger before = store->ledger;
+    bool chores = store->chores_due;
+    uint64_t began = clock_ns();
+    begin(store);
     claims_save(store);
     store->chores_due = chores && do_chores(store);
     size_t written = write_backlog(store);
     journal_flush(store);
     bool committed = db_end(&store->db);
     flights_conclude(store, committed);
-    if (committed) {
-        succeed(store, written, chores);
-    } else {
+    if (!committed) {
         store->ledger = before;
         fail(store);
+        return false;
     }
+    metric_add(METRIC_STORE_EVENTS, store->ledger.end.number - before.end.number);
+    metric_add(METRIC_STORE_TRIMMED, store->ledger.start.number - before.start.number);
+    metric_observe(METRIC_STORE_COMMIT_TIME, (clock_ns() - began) / 1000, written != 0);
+    succeed(store, written, chores);
+    return true;
 }

@@ -4,12 +4,10 @@
 
 #include "store/state.h"
 
-/* At start-up: settles what the last run left open. */
-bool commit_recover(struct store *store);
-
 /* Queues a message that needs a transaction. */
 void commit_add(struct store *store, const struct message *message);
 
 /* Writes the front of the backlog, and answers for it. If that fails, callers are told so, and the
- * messages that nobody waits for stay for the next try. */
-void commit_run(struct store *store);
+ * messages that nobody waits for stay for the next try. The first to succeed also settles what the
+ * last run left open. */
+bool commit_run(struct store *store);

@@ -6,6 +6,7 @@ static bool check(struct db *db, int result) {
     if (result == SQLITE_OK || result == SQLITE_ROW || result == SQLITE_DONE)
         return true;
     db->failure = result;
+    db->damaged = result == SQLITE_CORRUPT || result == SQLITE_NOTADB || result == SQLITE_ERROR;
     error_set(&db->error, "%s", sqlite3_errmsg(db->handle));
     int cause = sqlite3_system_errno(db->handle);
     if (cause && (result == SQLITE_IOERR || result == SQLITE_CANTOPEN))
@@ -72,6 +73,7 @@ void db_damaged(struct db *db, const char *cause) {
     if (db->failure)
         return;
     db->failure = SQLITE_CORRUPT;
+    db->damaged = true;
     error_set(&db->error, "%s", cause);
 }
 

@@ -14,6 +14,7 @@ struct db {
     sqlite3 *handle;
     int failure; /* SQLITE_OK, or the first error */
     struct error error;
+    bool damaged; /* the last failure was the file's fault, and not the disk's */
     size_t statement_count;
     struct {
         const char *sql;

@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 #include "io/folder.h"
+#include "store/claims.h"
+#include "store/commit.h"
 #include "store/journal.h"
 
 enum { APPLICATION_ID = 0x4d477374, FORMAT_VERSION = 1 };
@@ -78,6 +80,15 @@ static void read_ledger(struct store *store, bool thorough) {
     journal_load(store, thorough);
 }
 
+static bool blame(const struct db *db, const char *path, struct error *error) {
+    if (!db->damaged)
+        return error_set(error, "%s: %s", path, db->error.text);
+    return error_set(error,
+                     "%s is damaged (%s), and was left as it is: restore it, or move it and its "
+                     "-wal file away to start an empty store",
+                     path, db->error.text);
+}
+
 static bool inspect(struct store *store, const char *path, struct error *error) {
     struct db *db = &store->db;
     struct stat file = {0};
@@ -98,13 +109,8 @@ static bool inspect(struct store *store, const char *path, struct error *error) 
                          "one. The file was left as it is",
                          path, version, FORMAT_VERSION);
     read_ledger(store, file.st_size <= FULL_CHECK_LIMIT);
-    if (db->failure == SQLITE_CORRUPT || db->failure == SQLITE_NOTADB ||
-        db->failure == SQLITE_ERROR)
-        return error_set(error,
-                         "%s is damaged (%s), and was left as it is: restore it, or move it and "
-                         "its -wal file away to start an empty store",
-                         path, db->error.text);
-    return db_end(db) || error_set(error, "%s: %s", path, db->error.text);
+    claims_load(store);
+    return db_end(db) || blame(db, path, error);
 }
 
 bool format_open(struct store *store, struct error *error) {
@@ -125,9 +131,12 @@ bool format_open(struct store *store, struct error *error) {
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true, NULL);
     if (!inspect(store, path, error))
         return false;
-    sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false, NULL);
     db_script(db, SETTINGS);
-    return db_end(db) || error_set(error, "%s: %s", path, db->error.text);
+    /* A disk that is only full must not keep the gateway down: sinks can then still read. */
+    if (!db_end(db) || (!commit_run(store) && db->damaged))
+        return blame(db, path, error);
+    sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false, NULL);
+    return true;
 }
 
 void format_close(struct store *store) {

@@ -130,6 +130,8 @@ static bool serve(struct store *store, struct reader *reader) {
     buffer_append(&draft.bytes, slice_of(&draft.page, sizeof draft.page));
     draft.page.result = fill(store, query, &draft);
     draft.page.lag = query->sink == NO_SINK ? 0 : claims_lag(store, (size_t)query->sink);
+    draft.page.more =
+        query->set_aside ? draft.page.count > 0 : draft.page.next.number < draft.page.newest;
     query->after = draft.page.next;
     bool done = draft.page.result != PAGE_OK || draft.page.count || !may_wait(store, reader);
     if (done) {

@@ -1,6 +1,7 @@
 #include "store/sessions.h"
 
 #include "base/log.h"
+#include "base/metrics.h"
 #include "store/journal.h"
 #include "store/space.h"
 #include "wire/pack.h"
@@ -42,6 +43,7 @@ void sessions_apply(struct store *store, const struct message *message) {
     }
     store->ledger.last_session = session;
     if (!space_has_reserve(store)) {
+        metric_add(METRIC_STORE_SKIPPED, 1);
         LOG_SAMPLED("session not stored", LOG_ERROR,
                     "the store's room for sessions is used up; this one gets no events",
                     log_slice("device", device));

@@ -6,7 +6,7 @@
 /* Writes a MESSAGE_ONLINE or MESSAGE_OFFLINE. */
 void sessions_apply(struct store *store, const struct message *message);
 
-/* At start-up: ends those that the last run left open. */
+/* Ends those that the last run left open. */
 void sessions_recover(struct store *store);
 
 static inline struct slice sessions_device(const struct message *change) {

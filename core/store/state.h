@@ -50,6 +50,7 @@ struct store {
     uint64_t batch_count;
     bool chores_due; /* a transaction is wanted even without messages */
     bool failing;    /* the last one failed */
+    bool recovered;  /* one has succeeded */
     uint64_t next_tick;
 
     struct space space;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/metrics.h"
 #include "bus/record.h"
 #include "store/claims.h"
 #include "store/commit.h"
@@ -31,6 +32,7 @@ static void add_error_event(struct store *store, const struct message *message) 
         return;
     }
     store->bus->gate.queued -= message_span(message->size);
+    metric_add(METRIC_STORE_SKIPPED, 1);
     LOG_SAMPLED("error_budget", LOG_WARN,
                 "the frame that a script failed on is not kept: error_budget is used up", {0});
 }
@@ -38,9 +40,8 @@ static void add_error_event(struct store *store, const struct message *message) 
 static void finish(struct store *store) {
     store->draining = true;
     flights_recall(store);
-    do
-        commit_run(store);
-    while (store->backlog.size && !store->failing);
+    while (commit_run(store) && store->backlog.size)
+        continue;
     if (store->backlog.size)
         LOG(LOG_ERROR, "the store stops with events that it could not write",
             log_number("bytes", store->backlog.size));
@@ -89,6 +90,15 @@ static void tick(struct store *store) {
     flights_tick(store);
 }
 
+static void set_gauges(const struct store *store) {
+    metric_set(METRIC_STORE_QUEUE, store->bus->gate.queued);
+    metric_set(METRIC_STORE_USED, store->space.used);
+    metric_set(METRIC_STORE_ROOM, store->bus->gate.room);
+    metric_set(METRIC_STORE_FAILING, store->failing);
+    for (unsigned i = 0; i < store->config->sink_count; i++)
+        metric_set(METRIC_SINK_LAG + i, claims_lag(store, i));
+}
+
 static bool has_writing(const struct store *store) {
     return (store->backlog.size || store->chores_due) && !store->failing;
 }
@@ -106,6 +116,7 @@ static uint64_t turn(struct loop *loop) {
         tick(store);
     if (ticks || has_writing(store))
         commit_run(store);
+    set_gauges(store);
     bus_flush(store->bus, store->outboxes);
     uint64_t next = readers_serve(store);
     if (has_writing(store))
@@ -125,14 +136,8 @@ struct store *store_open(struct bus *bus, const struct config *config, struct er
     flights_init(store);
     configure(store, config);
     loop_init(&store->loop, &bus->channels[BUS_STORE], turn);
-    if (format_open(store, error)) {
-        if (commit_recover(store)) {
-            space_review(store, true);
-            return store;
-        }
-        error_set(error, "the store in %s cannot start: %s", config->gateway.data_dir,
-                  store->db.error.text);
-    }
+    if (format_open(store, error))
+        return store;
     store_free(store);
     return NULL;
 }

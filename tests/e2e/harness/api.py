@@ -5,7 +5,7 @@ from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
 from harness import openapi
-from harness.binary import PATIENCE
+from harness.binary import PATIENCE, wait_until
 
 
 def device_path(id, *rest):
@@ -86,6 +86,20 @@ class Api:
         lines = self.get("/metrics").raw.decode().splitlines()
         samples = (line.removeprefix("moongate_").rsplit(" ", 1) for line in lines if line[0] != "#")
         return {name: float(value) for name, value in samples}
+
+    def events(self, **query):
+        """All events that are stored now, page by page."""
+        events, page = [], {"more": True}
+        while page["more"]:
+            page = self.get("/v1/events", **{"limit": 10000, **query}).value
+            events += page["events"]
+            query["after"] = page["next"]
+        return events
+
+    def wait_for_events(self, count, **query):
+        """Waits until `events` has at least `count`, and returns them."""
+        return wait_until(lambda: len(found := self.events(**query)) >= count and found,
+                          f"{count} events")
 
     def stream(self, path, **options):
         """Opens a stream of server-sent events, and returns an iterator of (name, data)."""

@@ -1,0 +1,33 @@
+"""What the tests of the store share."""
+import contextlib
+import sqlite3
+
+from harness.gateway import LOGIN
+
+PULL = 'sink "backend" { pull = true }\n'
+SMALL = "store { max_size = 2 ^ 20 }\n"
+
+# WORK publishes its body under "report".
+REPORTER = """
+p.on[LOGIN] = function(conn, id) conn:login(id) return conn.session end
+p.on[WORK] = function(conn, body) conn:publish("report", body) return true end
+"""
+
+
+def log_in(gateway, id="d"):
+    """The device has its number in `session`."""
+    device = gateway.connect()
+    device.session = device.call(LOGIN, id)
+    return device
+
+
+def store_file(gateway):
+    return gateway.folder / "data/store.db"
+
+
+def open_store(gateway):
+    return contextlib.closing(sqlite3.connect(store_file(gateway), isolation_level=None))
+
+
+def data_of(events):
+    return [event["data"] for event in events]

@@ -1,0 +1,276 @@
+"""The store through crashes, a full or failing disk, and bad files."""
+import itertools
+import random
+import resource
+import threading
+import time
+from collections import defaultdict
+
+import pytest
+
+from harness.binary import moongate, scaled, wait_until
+from harness.gateway import OTHER, WORK
+from harness.store import PULL, REPORTER, SMALL, data_of, log_in, open_store, store_file
+
+PADDING = "x" * 4000
+
+
+def start(gateway, script="", **parts):
+    return gateway.start(REPORTER + script, admin="", **parts).api()
+
+
+def fill(device, numbers):
+    """Reports until the store refuses, and returns the numbers that were acknowledged."""
+    acknowledged = []
+    for number in itertools.islice(numbers, 1000):
+        response = device.ask(WORK, [number, PADDING])
+        if response.code:
+            assert response.code == "busy"
+            return acknowledged
+        acknowledged.append(number)
+    raise AssertionError("the store never refused")
+
+
+def numbers_of(events):
+    return [it["data"][0] for it in events if it["topic"] == "report"]
+
+
+def report_until_killed(devices, numbers, acknowledged):
+    """Keeps three reports in flight on each device."""
+    in_flight = {id: [] for id in devices}
+    while in_flight:
+        for id, sent in list(in_flight.items()):
+            try:
+                while len(sent) < 3:
+                    sent.append(next(numbers))
+                    devices[id].send(WORK, [sent[-1]])
+                assert devices[id].receive().body is True
+                acknowledged[id].append(sent.pop(0))
+            except (EOFError, ConnectionError):
+                del in_flight[id]
+
+
+def test_nothing_acknowledged_is_lost_to_kill_9(gateway):
+    chance, numbers, acknowledged = random.Random(4), itertools.count(), defaultdict(list)
+    received = []
+    gateway.configure(REPORTER, admin="", config=PULL, workers=2)
+    for _ in range(scaled(100)):
+        gateway.start()
+        if chance.random() < 0.1:  # the backend is up for a page, and may get to confirm it
+            api = gateway.api()
+            page = api.get("/v1/events", sink="backend", limit=50).value
+            received += page["events"]
+            api.send("GET", "/v1/events", sink="backend", after=page["next"])
+        devices = {id: log_in(gateway, id) for id in "abcd"}
+        killer = threading.Timer(chance.uniform(0, 0.01), gateway.process.kill)
+        killer.start()
+        report_until_killed(devices, numbers, acknowledged)
+        killer.join()
+        gateway.wait()
+        gateway.close_devices()
+    received += gateway.start().api().events(sink="backend")
+
+    unique = {}
+    for event in received:
+        assert unique.setdefault(event["id"], event) == event
+    for id in "abcd":
+        events = [it for it in unique.values() if it["device"] == id]
+        stored = numbers_of(events)
+        assert stored == sorted(set(stored))
+        assert acknowledged[id] and set(acknowledged[id]) <= set(stored)
+        changes = [it["data"] for it in events if it["topic"] != "report"]
+        sessions = [it["session"] for it in changes[::2]]
+        assert sessions == sorted(set(sessions))
+        assert changes[1::2] == [{"session": it, "reason": "crash"} for it in sessions]
+
+
+def test_a_full_store_withholds_the_acknowledgement_and_recovers(gateway):
+    start(gateway, 'p.on[OTHER] = function(conn, body) conn:emit("report", body) end',
+          config=SMALL + PULL)
+    numbers, device = itertools.count(), log_in(gateway)
+    acknowledged = fill(device, numbers)
+    assert len(acknowledged) > 150
+    assert device.ask(OTHER, [0, PADDING]).code == "busy"
+    full = gateway.log.wait("the store is full", limit="max_size")
+    assert gateway.log.wait("the store is nearly full")["held"] < 0.9 * full["held"]
+    log_in(gateway, "late").close()
+    gateway.api().wait_for_events(2, device="late")
+    gateway.kill()
+
+    api, device = gateway.start().api(), log_in(gateway)
+    assert fill(device, numbers) == []
+    first = api.get("/v1/events", limit=1).value["next"]
+    for _ in range(3):
+        events = api.events(sink="backend")
+        assert numbers_of(events) == acknowledged
+        api.get("/v1/events", sink="backend", after=events[-1]["id"])
+        acknowledged = fill(device, numbers)
+        assert len(acknowledged) > 150
+    assert gateway.log.find("the store has room again")
+    assert api.get("/v1/events", after=first).failure == (410, "trimmed")
+    gateway.stop()
+    assert store_file(gateway).stat().st_size <= 2 ** 20
+
+
+def test_a_sink_that_keeps_up_never_sees_a_full_store(gateway):
+    api, device = start(gateway, config=SMALL + PULL), gateway.connect()
+    for number in range(600):
+        device.call(WORK, [number, PADDING])
+        if number % 50 == 0:
+            api.get("/v1/events", sink="backend",
+                    after=api.get("/v1/events", last=0).value["next"])
+    kept = numbers_of(api.events())
+    assert len(kept) > 150 and kept == list(range(600 - len(kept), 600))
+    assert not gateway.log.find("the store is")
+
+
+def test_with_no_sink_only_retention_makes_room(gateway):
+    api, device = start(gateway, config=SMALL), gateway.connect()
+    acknowledged = fill(device, itertools.count())
+    gateway.log.wait("the store is full")
+    assert numbers_of(api.events()) == acknowledged
+    gateway.reload(config="store { max_size = 2 ^ 20, retention = 1 }")
+    gateway.log.wait("the store has room again")
+    assert device.call(WORK, [0, PADDING]) is True
+
+
+def test_logins_cannot_outgrow_a_full_store(gateway):
+    api = start(gateway, """
+        p.on[OTHER] = function(conn)
+          for i = 1, 100 do conn:attach(("x"):rep(200) .. i):detach() end
+        end""", config=SMALL)
+    device = gateway.connect()
+    fill(device, itertools.count())
+    for _ in range(20):
+        device.call(OTHER)
+    gateway.log.wait("the store's room for sessions is used up")
+    wait_until(lambda: api.metrics()["store_queue_bytes"] == 0)
+    assert len(api.events(topic="online")) == len(api.events(topic="offline")) > 10
+    gateway.stop()
+    assert store_file(gateway).stat().st_size <= 2 ** 20
+
+
+def test_an_event_outlives_retention_while_a_sink_owes_it(gateway):
+    api = start(gateway, config="store { retention = 1 }" + PULL + 'sink "slow" { pull = true }')
+    device = gateway.connect()
+    for number in range(3):
+        device.call(WORK, number)
+    events = api.events()
+    wait_until(lambda: time.time() > events[-1]["time"] + 1)
+    api.get("/v1/events", sink="backend", after=events[2]["id"])
+    assert api.events() == events
+    api.get("/v1/events", sink="slow", after=events[0]["id"])
+    assert api.events() == events[1:]
+
+    api = gateway.restart(config="store { retention = 1 }" + PULL).api()
+    wait_until(lambda: api.events() == [])
+    gateway.restart().connect().call(WORK, 3)
+    assert data_of(gateway.api().events(after=events[2]["id"])) == [3]
+
+
+def test_a_disk_that_takes_no_writes_loses_nothing_and_recovers(gateway):
+    api = start(gateway, """
+        p.on[OTHER] = function(conn)
+          conn:emit("report", { "emitted" })
+          conn:publish("report", { "refused" })
+        end""")
+    device = log_in(gateway)
+    device.call(WORK, ["before"])
+    usual = resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (0, usual[1]))
+    assert device.ask(OTHER).code == "busy"
+    gateway.log.wait("the store cannot write")
+    assert device.ask(WORK, ["refused"]).code == "busy"
+    assert api.command("x", "y", ttl=60).failure == (503, "busy")
+    log_in(gateway, "meanwhile")
+    assert numbers_of(api.events()) == ["before"]
+
+    resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, usual)
+    gateway.log.wait("the store can write again")
+    wait_until(lambda: not device.ask(WORK, ["after"]).code)
+    gateway.kill()
+    api = gateway.start().api()
+    assert numbers_of(api.events()) == ["before", "emitted", "after"]
+    assert [it["topic"] for it in api.events(device="meanwhile")] == ["online", "offline"]
+
+
+def test_logins_are_refused_before_their_events_fill_the_memory(gateway):
+    start(gateway, """
+        p.on[OTHER] = function(conn) for i = 1, 5000 do conn:attach(i):detach() end end
+    """, config="store { max_queue = 65536 }")
+    resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+    assert "too far behind" in gateway.connect().ask(OTHER).body["message"]
+    gateway.stop()
+    assert gateway.log.find("the store stops with events that it could not write")
+
+
+def test_a_gateway_that_cannot_write_at_its_start_serves_what_it_has(gateway):
+    start(gateway)
+    device = log_in(gateway)
+    for number in range(20):
+        device.call(WORK, [number])
+    gateway.kill()
+    api = gateway.start(prefix=("prlimit", "--fsize=40000:unlimited")).api()
+    assert numbers_of(api.events()) == list(range(20))
+    assert gateway.connect().ask(WORK).code == "busy"
+    resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    assert data_of(api.wait_for_events(1, topic="offline"))[0]["reason"] == "crash"
+
+
+def test_sessions_grow_even_if_the_clock_went_back(gateway):
+    start(gateway)
+    gateway.stop()
+    future = int(time.time() + 86400) * 10 ** 6
+    with open_store(gateway) as store:
+        store.execute("UPDATE store SET last_session = ?", [future])
+    for later in (1, 2):
+        assert log_in(gateway.start()).session == future + later
+        gateway.stop()
+
+
+def edit(statement):
+    def change(gateway):
+        with open_store(gateway) as store:
+            store.execute(statement)
+    return change
+
+
+def overwrite(change):
+    return lambda gateway: store_file(gateway).write_bytes(change(store_file(gateway).read_bytes()))
+
+
+@pytest.mark.parametrize("spoil, cause", [
+    (edit("PRAGMA user_version = 2"), "has format 2 and this Moongate reads format 1"),
+    (edit("PRAGMA application_id = 0"), "is not a Moongate store"),
+    (edit("DELETE FROM batches WHERE last = 2"), "is damaged"),
+    (edit("DROP TABLE sessions"), "is damaged"),
+    (overwrite(lambda it: b"no database " * 999), "is damaged"),
+    (overwrite(lambda it: it[:1]), "is damaged"),
+    (overwrite(lambda it: it[:50]), "is damaged"),
+    (overwrite(lambda it: it[:-4096]), "is damaged"),
+    (overwrite(lambda it: it[:8192] + bytes(4096) + it[12288:]), "is damaged"),
+    (overwrite(lambda it: it.replace(b"precious", b"prec1ous", 1)), "is damaged"),
+])
+def test_a_newer_or_damaged_file_is_refused_and_left_alone(gateway, spoil, cause):
+    start(gateway)
+    device = gateway.connect()
+    for _ in range(3):
+        device.call(WORK, "precious")
+    gateway.stop()
+    spoil(gateway)
+    before = store_file(gateway).read_bytes()
+    result = moongate("run", gateway.config_path)
+    assert result.returncode == 1
+    assert f"store.db {cause}" in result.stderr and "left as it is" in result.stderr
+    assert store_file(gateway).read_bytes() == before
+
+
+def test_one_gateway_at_a_time_has_a_data_dir_and_check_makes_none(gateway):
+    assert gateway.check(REPORTER, config=PULL).returncode == 0
+    assert not (gateway.folder / "data").exists()
+    device = gateway.start().connect()
+    second = moongate("run", gateway.config_path)
+    assert second.returncode == 1 and "another gateway is using this data_dir" in second.stderr
+    assert gateway.check().returncode == 0
+    assert device.call(WORK, 1) is True
+    assert not any(path.stat().st_mode & 0o077 for path in (gateway.folder / "data").iterdir())
