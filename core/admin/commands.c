@@ -71,9 +71,12 @@ static struct slice status_of(const struct message *message) {
 
 /* Answers if it is none. That answer has no `sent`, since only the store could tell. */
 static bool is_report(struct request *request, const struct message *message) {
-    return (message && message->kind == MESSAGE_COMMAND_REPORT) ||
+    if (!message)
+        return request_fail(request, MHD_HTTP_GATEWAY_TIMEOUT, "timeout",
+                            "the store did not answer");
+    return message->kind == MESSAGE_COMMAND_REPORT ||
            request_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "busy", "%s",
-                        message ? gate_explain(GATE_FAILING) : "the store did not answer in time");
+                        gate_explain(GATE_FAILING));
 }
 
 static void conclude_stored(struct request *request, const struct message *message) {

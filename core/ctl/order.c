@@ -7,6 +7,9 @@
 #include "ctl/view.h"
 #include "io/http_text.h"
 
+/* Seconds: less than a proxy in between is likely to allow. */
+static const char FOLLOW_WAIT[] = "25";
+
 struct progress {
     struct order *order;
     bool first;
@@ -44,7 +47,7 @@ static const char *write_target(struct buffer **out, const struct order *order) 
         }
     }
     for (size_t i = 0, count = 0; i < VERB_PARAMETER_LIMIT; i++) {
-        if (order->values[i]) {
+        if (order->values[i] && order->verb->parameters[i].use == PARAMETER_QUERY) {
             buffer_printf(out, "%c%s=", count++ ? '&' : '?', order->verb->parameters[i].name);
             http_escape(out, slice_text(order->values[i]));
         }
@@ -97,6 +100,18 @@ static int refuse(const struct order *order, long status, struct answer answer) 
     return complain(&error, EXIT_FAILURE);
 }
 
+static bool wants_next_page(struct order *order, yajl_val page) {
+    if (given(order, "follow"))
+        return true;
+    if (!order->verb->paged || given(order, "limit") || given(order, "last"))
+        return false;
+    if (!order->verb->endless || YAJL_IS_TRUE(view_member(page, "more")))
+        return true;
+    /* Only asking for the next page confirms this one. */
+    yajl_val lag = view_member(page, "lag");
+    return YAJL_IS_INTEGER(lag) && YAJL_GET_INTEGER(lag) > 0;
+}
+
 static int conclude(struct progress *progress, const struct remote_call *call) {
     struct order *order = progress->order;
     struct answer answer = {buffer_slice(call->answer)};
@@ -109,7 +124,7 @@ static int conclude(struct progress *progress, const struct remote_call *call) {
     else
         status = refuse(order, call->status, answer);
     yajl_val next = view_member(answer.value, "next");
-    if (order->verb->paged && !given(order, "limit") && YAJL_IS_STRING(next))
+    if (YAJL_IS_STRING(next) && wants_next_page(order, answer.value))
         progress->next = memory_copy(next->u.string, strlen(next->u.string));
     yajl_tree_free(answer.value);
     return status;
@@ -122,7 +137,8 @@ static int call_once(struct remote *remote, struct progress *progress) {
                                .on_event = on_event, .context = progress};
     call.body = write_target(&target, order);
     call.target = buffer_slice(target);
-    const char *timeout = given(order, "timeout"); /* the gateway judges it */
+    /* The gateway judges it. */
+    const char *timeout = given(order, given(order, "wait") ? "wait" : "timeout");
     if (timeout && call.patience)
         call.patience += (long)fmin(fmax(strtod(timeout, NULL), 0), 86400);
     free(progress->next);
@@ -141,12 +157,21 @@ int order_run(struct order *order) {
     struct error error;
     if (!remote_open(&remote, order->place, &error))
         return complain(&error, EXIT_UNREACHABLE);
+    if (given(order, "key") && !remote_add_key(&remote, given(order, "key"), &error)) {
+        remote_close(&remote);
+        return complain(&error, EXIT_FAILURE);
+    }
+    if (given(order, "follow") && !given(order, "wait"))
+        *order_value(order, "wait") = FOLLOW_WAIT;
     struct progress progress = {order, .first = true};
     int status = call_once(&remote, &progress);
-    while (progress.next) {
+    while (progress.next && !ferror(stdout)) {
+        if (given(order, "last"))
+            *order_value(order, "last") = NULL;
         *order_value(order, "after") = progress.next;
         status = call_once(&remote, &progress);
     }
+    free(progress.next);
     remote_close(&remote);
     if (!ferror(stdout))
         return status;

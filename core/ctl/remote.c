@@ -84,6 +84,17 @@ void remote_close(struct remote *remote) {
     free(remote->url);
 }
 
+bool remote_add_key(struct remote *remote, const char *key, struct error *error) {
+    /* curl leaves out a header with no value, and the call would then not be safe to repeat. */
+    if (!key[strspn(key, " \t")] || strpbrk(key, "\r\n"))
+        return error_set(error, "--key needs one line of text");
+    struct buffer *line = NULL;
+    buffer_printf(&line, "Idempotency-Key: %s", key);
+    curl_slist_append(remote->headers, text_of(&line));
+    buffer_release(&line);
+    return true;
+}
+
 /* Takes "FIELD: value\n" off the front of `event`, if it is there. */
 static struct slice take_field(struct slice *event, const char *field) {
     size_t size = strlen(field);

@@ -33,5 +33,8 @@ struct remote_call {
 bool remote_open(struct remote *remote, struct remote_place place, struct error *error);
 void remote_close(struct remote *remote);
 
+/* Gives every later call this Idempotency-Key. */
+bool remote_add_key(struct remote *remote, const char *key, struct error *error);
+
 /* True if a whole answer came, with any status. */
 bool remote_call(struct remote *remote, struct remote_call *call, struct error *error);

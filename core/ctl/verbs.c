@@ -21,6 +21,10 @@ static void show_trace(const struct answer *answer) {
     view_event(answer->value, COLUMNS);
 }
 
+static void show_events(const struct answer *answer) {
+    view_items(answer->text);
+}
+
 // clang-format off
 const struct verb VERBS[] = {
     {"status", "Version, state, counts and the last reload",
@@ -30,9 +34,22 @@ const struct verb VERBS[] = {
      .show = show_devices, .patience = PATIENCE, .paged = true},
     {"device", "One device",
      "GET", "/v1/devices/{ID}", .show = show_record, .patience = PATIENCE},
-    {"command", "Run a command of the device's script, and print its result",
-     "POST", "/v1/devices/{ID}/commands/{NAME}", {{"timeout", "SECONDS"}},
+    {"command", "Run a command of the device's script, and print its result; --ttl waits for a login",
+     "POST", "/v1/devices/{ID}/commands/{NAME}",
+     {{"timeout", "SECONDS"}, {"ttl", "SECONDS"}, {"key", "TEXT", PARAMETER_KEY}},
      .body = "JSON", .patience = PATIENCE},
+    {"command-state", "What has become of a command that was given with --ttl",
+     "GET", "/v1/commands/{ID}", .patience = PATIENCE},
+    {"cancel", "Cancel such a command while it is queued",
+     "DELETE", "/v1/commands/{ID}", .confirmation = "cancelled", .patience = PATIENCE},
+    {"events", "Stored events, as a line of JSON each; --follow goes on as they come",
+     "GET", "/v1/events",
+     {{"follow", .use = PARAMETER_OWN}, {"after", "ID"}, {"last", "N"}, {"limit", "N"},
+      {"wait", "SECONDS"}, {"device", "ID"}, {"topic", "TEXT"}, {"sink", "NAME"}},
+     .show = show_events, .patience = PATIENCE, .paged = true, .endless = true},
+    {"set-aside", "The events that a sink could not take",
+     "GET", "/v1/sinks/{SINK}/set-aside", {{"after", "ID"}, {"limit", "N"}},
+     .show = show_events, .patience = PATIENCE, .paged = true, .endless = true},
     {"kick", "Take a device offline",
      "DELETE", "/v1/devices/{ID}", .confirmation = "kicked", .patience = PATIENCE},
     {"trace", "Follow a device's bytes, frames and errors",

@@ -19,6 +19,11 @@ struct answer {
 struct parameter {
     const char *name;
     const char *value; /* as the help shows it. NULL for a flag, which is sent as "true" */
+    enum {
+        PARAMETER_QUERY,
+        PARAMETER_KEY,
+        PARAMETER_OWN
+    } use; /* or the Idempotency-Key, or neither */
 };
 
 struct verb {
@@ -34,6 +39,7 @@ struct verb {
 
     long patience; /* seconds, beyond any --timeout; 0 for a stream */
     bool paged;    /* asks again with `after` while there is a `next`, unless --limit was given */
+    bool endless;  /* its pages always have a `next`, and say whether there is `more` */
 };
 
 /* Ends with a NULL name. */

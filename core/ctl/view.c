@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <uniwidth.h>
+#include <yajl_parse.h>
 
 #include "base/log_format.h"
 
@@ -148,4 +149,33 @@ void view_event(yajl_val object, const char *const *leading) {
         buffer_printf(&line, " ");
     }
     flush(stdout, &line);
+}
+
+struct items {
+    struct slice page;
+    yajl_handle parser;
+    size_t depth, start;
+};
+
+static int on_open(void *context) {
+    struct items *items = context;
+    if (++items->depth == 2)
+        items->start = yajl_get_bytes_consumed(items->parser) - 1;
+    return true;
+}
+
+static int on_close(void *context) {
+    struct items *items = context;
+    if (items->depth-- == 2)
+        view_line(stdout, slice_of(items->page.bytes + items->start,
+                                   yajl_get_bytes_consumed(items->parser) - items->start));
+    return true;
+}
+
+void view_items(struct slice page) {
+    static const yajl_callbacks CALLBACKS = {.yajl_start_map = on_open, .yajl_end_map = on_close};
+    struct items items = {page};
+    items.parser = yajl_alloc(&CALLBACKS, NULL, &items);
+    yajl_parse(items.parser, page.bytes, page.size);
+    yajl_free(items.parser);
 }

@@ -22,3 +22,6 @@ void view_table(yajl_val rows, const char *const *columns, bool with_titles);
 
 /* One line: the `leading` members, which end in NULL, and then the others as name=value. */
 void view_event(yajl_val object, const char *const *leading);
+
+/* A line for each object in a page's array, with its JSON exactly as it came. */
+void view_items(struct slice page);

@@ -7,13 +7,15 @@ import subprocess
 import pytest
 
 from harness.binary import BINARY, moongate, wait_until
-from harness.gateway import ECHO, LOGIN
+from harness.gateway import ECHO, LOGIN, WORK
+from harness.store import PULL, data_of
 
 SCRIPT = r"""
 p.on[LOGIN] = function(conn, ids)
   conn:login(ids[1])
   for i = 2, #ids do conn:attach(ids[i]) end
 end
+p.on[WORK] = function(conn, list) conn:publish_all("report", list) end
 function p.commands.echo(_, args) return args end
 function p.commands.ask(conn) return conn:request(PUSH) end
 function p.commands.fail(_, text) gw.fail("jammed", text) end
@@ -23,7 +25,7 @@ function p.commands.fail(_, text) gw.fail("jammed", text) end
 @pytest.fixture
 def ctl(gateway):
     """Runs in the gateway's folder, where the config names the port that the gateway took."""
-    port = gateway.start(SCRIPT, admin="").api().address[1]
+    port = gateway.start(SCRIPT, admin="", config=PULL).api().address[1]
     gateway.write("ctl.lua", gateway.config_path.read_text().replace(
         'admin { listen = "127.0.0.1:0"', f'admin {{ listen = "127.0.0.1:{port}"'))
 
@@ -141,3 +143,36 @@ def test_trace_follows_a_device_until_the_gateway_stops(gateway, ctl):
     assert trace.returncode == 0
     assert f"{device.peer}  read      hex=4d4701010101" in output
     assert "list: [1, 2]" in output and "text: \\u001b[2J" in output
+
+
+def test_events(gateway, ctl):
+    def events(*options):
+        return [json.loads(line) for line in ctl("events", *options).splitlines()]
+
+    device, values = gateway.connect(), [{"a": {"}\0\x9b": 2 ** 64 - 1}}, *range(250)]
+    device.call(WORK, values)
+    assert events() == gateway.api().events() and data_of(events()) == values
+    assert data_of(events("--last", 2)) == values[-2:]
+    assert data_of(events("--limit", 2)) == values[:2]
+    assert events("--topic", "other") == [] and ctl("set-aside", "backend") == ""
+    assert data_of(events("--sink", "backend")) == values
+    assert events("--sink", "backend") == []
+
+    with subprocess.Popen([BINARY, "ctl", "-c", "ctl.lua", "events", "--follow", "--last", "1"],
+                          cwd=gateway.folder, stdout=subprocess.PIPE) as follower:
+        try:
+            for expected in (249, 250, 251):
+                assert json.loads(follower.stdout.readline())["data"] == expected
+                device.call(WORK, [expected + 1])
+        finally:
+            follower.kill()
+
+
+def test_commands_for_an_offline_device(ctl):
+    give = ("command", "d", "echo", "1", "--ttl", 60, "--key")
+    queued = json.loads(ctl(*give, "k"))
+    assert json.loads(ctl(*give, "k")) == json.loads(ctl("command-state", queued["id"])) == queued
+    assert ctl("cancel", queued["id"]) == "cancelled\n"
+    assert json.loads(ctl("command-state", queued["id"]))["state"] == "cancelled"
+    for key in (" ", "a\nb"):
+        assert "one line" in ctl(*give, key, status=1)

@@ -208,7 +208,7 @@ def test_a_gateway_that_cannot_write_at_its_start_serves_what_it_has(gateway):
     start(gateway)
     device = log_in(gateway)
     for number in range(20):
-        device.call(WORK, [number])
+        device.call(WORK, [number, PADDING])
     gateway.kill()
     api = gateway.start(prefix=("prlimit", "--fsize=40000:unlimited")).api()
     assert numbers_of(api.events()) == list(range(20))
