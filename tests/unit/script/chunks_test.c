@@ -1,0 +1,133 @@
+/* A vendor protocol over a host with no reactor, which passes it raw chunks. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "script/state.h"
+#include "test.h"
+
+static const char SCRIPT[] =
+    "local gw = require 'moongate'\n"
+    "local p = gw.protocol { frame = { start = '~', stop = '~', check = { 'xor8' },\n"
+    "                                  escape = { ['~'] = '}2', ['}'] = '}1' } } }\n"
+    "function p.decode(r) return r:u8(), r:rest() end\n"
+    "p.on[97] = function(_, body) return body end\n"
+    "return p\n";
+
+struct fake_host {
+    struct script_host host;
+    struct chain inbox;
+    bool lent;
+    struct buffer *output;
+};
+
+static const struct message *fake_receive(struct script_host *host) {
+    struct fake_host *fake = CONTAINER_OF(host, struct fake_host, host);
+    if (fake->lent)
+        message_drop_first(&fake->inbox);
+    fake->lent = fake->inbox.size > 0;
+    return message_first(&fake->inbox);
+}
+
+static void fake_send(struct script_host *host, unsigned address, const struct message *head,
+                      struct slice payload) {
+    (void)host, (void)address, (void)head, (void)payload;
+}
+
+static uint8_t *fake_write(struct script_host *host, struct handle handle, size_t size) {
+    (void)handle;
+    struct fake_host *fake = CONTAINER_OF(host, struct fake_host, host);
+    uint8_t *room = buffer_reserve(&fake->output, size);
+    fake->output->end += size;
+    return room;
+}
+
+static uint64_t fake_now(struct script_host *host) {
+    (void)host;
+    return 1;
+}
+
+/* The file lasts until its descriptor is closed. */
+static FILE *file_with(const char *text) {
+    FILE *file = tmpfile();
+    assert_non_null(file);
+    assert_true(fputs(text, file) >= 0 && !fflush(file));
+    return file;
+}
+
+static struct script *start(struct fake_host *fake) {
+    char text[128];
+    struct error error;
+    FILE *source = file_with(SCRIPT);
+    (void)snprintf(text, sizeof text,
+                   "listener 'a' { listen = '127.0.0.1:0', script = '/dev/fd/%d' }",
+                   fileno(source));
+    FILE *file = file_with(text);
+    (void)snprintf(text, sizeof text, "/dev/fd/%d", fileno(file));
+    struct config *config = config_load(text, &error);
+    if (!config || !script_survey(config, &error))
+        fail_msg("%s", error.text);
+    (void)fclose(source);
+    (void)fclose(file);
+
+    *fake = (struct fake_host){
+        {.receive = fake_receive, .send = fake_send, .write = fake_write, .now = fake_now}};
+    struct script *script = script_new(&fake->host, config);
+    assert_true(script_prepare(script, config, &error));
+    script_commit(script, config);
+    config_release(config);
+    message_push(&fake->inbox, &(struct message){.kind = MESSAGE_OPEN},
+                 slice_of(&(struct address){0}, sizeof(struct address)));
+    return script;
+}
+
+static void run(struct script *script, struct fake_host *fake, uint8_t kind, struct slice payload) {
+    message_push(&fake->inbox, &(struct message){.kind = kind}, payload);
+    while (!script_run(script))
+        continue;
+}
+
+static void stop(struct script *script, struct fake_host *fake) {
+    run(script, fake, MESSAGE_END, slice_of(&(struct ending){0}, sizeof(struct ending)));
+    script_free(script);
+    buffer_release(&fake->output);
+}
+
+TEST(chunks_are_framed_and_answered_without_a_reactor) {
+    struct fake_host fake;
+    struct script *script = start(&fake);
+    struct slice stream = BYTES("~a}2\x1f~~abc`~");
+    for (size_t cut = 0; cut <= stream.size; cut++) {
+        buffer_clear(fake.output);
+        run(script, &fake, MESSAGE_CHUNK, slice_of(stream.bytes, cut));
+        run(script, &fake, MESSAGE_CHUNK, slice_skip(stream, cut));
+        assert_slice_equal(buffer_slice(fake.output), BYTES("~}2}2~~bc\x01~"));
+    }
+    stop(script, &fake);
+}
+
+static size_t interpreted;
+
+static void count_instruction(lua_State *lua, lua_Debug *where) {
+    (void)lua, (void)where;
+    interpreted++;
+}
+
+/* Hooks fire only in the interpreter, where one frame takes some hundreds of instructions. */
+TEST(vendor_frames_are_handled_in_compiled_code) {
+    enum { FRAMES = 2000 };
+    struct fake_host fake;
+    struct script *script = start(&fake);
+    struct buffer *stream = NULL;
+    for (int i = 0; i < FRAMES; i++)
+        buffer_append(&stream, BYTES("~abc`~"));
+    for (int i = 0; i < 10; i++)
+        run(script, &fake, MESSAGE_CHUNK, buffer_slice(stream));
+    lua_sethook(script->vm->lua, count_instruction, LUA_MASKCOUNT, 1);
+    run(script, &fake, MESSAGE_CHUNK, buffer_slice(stream));
+    lua_sethook(script->vm->lua, NULL, 0, 0);
+    assert_int_equal(buffer_size(fake.output), 11 * FRAMES * strlen("~bc\x01~"));
+    assert_in_range(interpreted, 1, 20 * FRAMES);
+    buffer_release(&stream);
+    stop(script, &fake);
+}
