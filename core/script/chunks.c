@@ -108,7 +108,7 @@ static const struct message *take_frame(struct script *script, struct session *s
         } else {
             stream->broken |= result != FRAMER_WAIT;
             if (result != FRAMER_WAIT && !stream->end) {
-                uint16_t reason = framed_reason(&stream->framer, result);
+                uint16_t reason = (uint16_t)framed_reason(&stream->framer, result);
                 session_post(script, session,
                              (struct message){.kind = MESSAGE_GIVE_UP, .type = reason});
             }

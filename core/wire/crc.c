@@ -3,7 +3,7 @@
 #include "wire/crc_catalogue.h"
 
 static uint32_t mask_of(uint32_t width) {
-    return UINT32_MAX >> (32 - width);
+    return (uint32_t)((UINT64_C(1) << width) - 1);
 }
 
 static uint32_t reflect(uint32_t value, uint32_t width) {

@@ -203,7 +203,10 @@ function Connection:send_file(frame_type, name, options)
   check(self, "send_file", values.is_integer(chunk, 1, 2 ^ 20), "a chunk is 1 byte to 1 MiB")
   scheduler.check_can_wait("conn:send_file")
   return files.send(self, name, options.offset or 0, chunk, function(bytes, offset, size)
-    local made = not body and bytes or body(bytes, offset, size)
+    local made = bytes
+    if body then
+      made = body(bytes, offset, size)
+    end
     if raw then
       self:send(made, options)
     else

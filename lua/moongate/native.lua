@@ -7,6 +7,7 @@ ffi.cdef((core.declarations():gsub("\n#[^\n]*", "")))
 ---@class moongate.Job The `struct job` of core/script/ffi.h.
 ---@field slot integer
 ---@field number integer
+---@field size integer
 ---@field type integer
 ---@field listener integer
 ---@field kind integer

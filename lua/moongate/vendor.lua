@@ -94,7 +94,7 @@ function vendor.measure()
   if size == nil then
     C.script_measured(script, 0)
   elseif values.is_integer(size, 1, math.huge) then
-    C.script_measured(script, math.min(size, SIZE_LIMIT))
+    C.script_measured(script, math.min(size --[[@as integer]], SIZE_LIMIT))
   elseif size ~= false and not values.is_integer(size, -math.huge, 0) then
     error("a size function returns a whole number, nil for too few bytes, or false for no frame", 0)
   end

@@ -73,7 +73,7 @@ static bool model_ends(const struct rule *rule, struct slice wire, size_t at, st
 
 /* The rules with all bytes at hand and no cleverness. Returns the bytes taken, or 0. */
 static size_t model_match(const struct rule *rule, struct slice wire, struct buffer **log) {
-    uint8_t plain[256];
+    uint8_t plain[256] = {0};
     wire.size = wire.size < rule->max ? wire.size : rule->max;
     if (!has_at(wire, 0, &rule->start))
         return 0;
