@@ -57,18 +57,22 @@ struct address_text address_format(const struct address *address) {
     return out;
 }
 
+struct address address_of(int family, const void *ip, uint16_t port) {
+    struct address address = {.port = port};
+    if (family == AF_INET)
+        memcpy(mempcpy(address.ip, MAPPED, sizeof MAPPED), ip, sizeof(struct in_addr));
+    else
+        memcpy(address.ip, ip, sizeof address.ip);
+    return address;
+}
+
 struct address address_from_socket(const struct sockaddr *from) {
-    struct address address;
     if (from->sa_family == AF_INET) {
         const struct sockaddr_in *v4 = (const void *)from;
-        memcpy(mempcpy(address.ip, MAPPED, sizeof MAPPED), &v4->sin_addr, sizeof v4->sin_addr);
-        address.port = ntohs(v4->sin_port);
-    } else {
-        const struct sockaddr_in6 *v6 = (const void *)from;
-        memcpy(address.ip, &v6->sin6_addr, sizeof address.ip);
-        address.port = ntohs(v6->sin6_port);
+        return address_of(AF_INET, &v4->sin_addr, ntohs(v4->sin_port));
     }
-    return address;
+    const struct sockaddr_in6 *v6 = (const void *)from;
+    return address_of(AF_INET6, &v6->sin6_addr, ntohs(v6->sin6_port));
 }
 
 socklen_t address_to_socket(const struct address *address, struct sockaddr_storage *to) {
@@ -95,4 +99,26 @@ bool address_parse_peer(struct address *address, const char *text) {
     if (inet_pton(AF_INET, numeric, &ip) != 1 && inet_pton(AF_INET6, numeric, &ip) != 1)
         return false;
     return has_port ? address_parse(address, text, &ignored) : resolve(address, text, &ignored);
+}
+
+bool network_parse(struct network *network, const char *text, struct error *error) {
+    char host[INET6_ADDRSTRLEN] = "", digits[4] = "";
+    int end = 0;
+    sscanf(text, "%45[^/]%n/%3[0-9]%n", host, &end, digits, &end);
+    int family = strchr(host, ':') ? AF_INET6 : AF_INET;
+    unsigned long most = family == AF_INET ? 32 : 128;
+    unsigned long bits = digits[0] ? strtoul(digits, NULL, 10) : most;
+    struct in6_addr ip;
+    if (text[end] || bits > most || inet_pton(family, host, &ip) != 1)
+        return error_set(error, "\"%s\" is not a network like 10.0.0.0/8 or fd00::/8", text);
+    struct address address = address_of(family, &ip, 0);
+    memcpy(network->ip, address.ip, sizeof network->ip);
+    network->bits = (uint8_t)(bits + 128 - most);
+    return true;
+}
+
+bool network_contains(const struct network *network, const struct address *address) {
+    unsigned whole = network->bits / 8, rest = network->bits % 8;
+    return !memcmp(network->ip, address->ip, whole) &&
+           (!rest || !((network->ip[whole] ^ address->ip[whole]) >> (8 - rest)));
 }

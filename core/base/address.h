@@ -11,6 +11,10 @@ struct address {
     uint16_t port;
 };
 
+struct network {
+    uint8_t ip[16], bits; /* in the mapped form too */
+};
+
 struct address_text {
     char text[56];
 };
@@ -23,5 +27,13 @@ bool address_parse_peer(struct address *address, const char *text);
 
 struct address_text address_format(const struct address *address);
 
+/* `ip` is a struct in_addr for AF_INET, and else a struct in6_addr. */
+struct address address_of(int family, const void *ip, uint16_t port);
+
 struct address address_from_socket(const struct sockaddr *from);
 socklen_t address_to_socket(const struct address *address, struct sockaddr_storage *to);
+
+/* Reads "IP/BITS", or an IP address alone. */
+bool network_parse(struct network *network, const char *text, struct error *error);
+
+bool network_contains(const struct network *network, const struct address *address);

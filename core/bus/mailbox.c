@@ -1,6 +1,6 @@
 #include "bus/mailbox.h"
 
-uint8_t *outbox_write(struct outbox *outbox, struct handle handle, size_t size) {
+uint8_t *outbox_write(struct outbox *outbox, struct handle handle, size_t size, bool whole) {
     struct message *last = outbox->last_write;
     if (last && handle_bits(last->handle) == handle_bits(handle)) {
         size_t growth = message_span(last->size + size) - message_span(last->size);
@@ -11,8 +11,9 @@ uint8_t *outbox_write(struct outbox *outbox, struct handle handle, size_t size) 
         }
     }
     struct message head = {.kind = MESSAGE_WRITE, .handle = handle};
-    outbox->last_write = message_add(&outbox->staged, &head, size);
-    return outbox->last_write->payload;
+    struct message *write = message_add(&outbox->staged, &head, size);
+    outbox->last_write = whole ? NULL : write;
+    return write->payload;
 }
 
 void outbox_flush(struct outbox *outbox) {

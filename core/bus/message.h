@@ -16,7 +16,7 @@ enum message_kind {
     MESSAGE_OUTCOME, /* also to any other thread that made a call: see outcome.h */
 
     /* Reactor to worker, for the script. */
-    MESSAGE_OPEN,    /* type: the listener. Payload: the peer's struct address */
+    MESSAGE_OPEN,    /* type: the listener. Payload: the peer's struct address, then any facts */
     MESSAGE_FRAME,   /* flags, type: the frame's. Payload: its body. number: its sequence, and
  above that the clock_stamp of its read if it is sampled */
     MESSAGE_CHUNK,   /* payload: a vendor's bytes, to be framed. flags: 1 if they have stalled */
@@ -111,7 +111,7 @@ enum idle_kind { IDLE_READ, IDLE_WRITE, IDLE_ALL };
 struct ending {
     uint64_t lifetime_ms, unsent;
     bool socket_gone;
-    char reason[64];
+    char reason[64], cause[160];
 };
 
 struct message {

@@ -4,6 +4,8 @@
 #define REASONS(X)                                                                                 \
     X(PEER_CLOSED, "peer_closed")                                                                  \
     X(RESET, "reset")                                                                              \
+    X(HANDSHAKE_TIMEOUT, "handshake_timeout")                                                      \
+    X(BAD_PROXY_HEADER, "bad_proxy_header")                                                        \
     X(BAD_MAGIC, "bad_magic")                                                                      \
     X(BAD_VERSION, "bad_version")                                                                  \
     X(BAD_FLAGS, "bad_flags")                                                                      \
@@ -31,3 +33,6 @@ enum reason { REASONS(REASON_CONSTANT) REASON_COUNT };
 
 /* Indexed by the enum, and ending in NULL. */
 extern const char *const REASON_NAMES[];
+
+/* REASON_SCRIPT for a name that is not one of ours. */
+enum reason reason_named(const char *name);

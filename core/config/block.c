@@ -31,9 +31,29 @@ static bool read_value(const struct option *option, struct config_block *values,
            error_set(error, "\"%s\" %s", option->name, error->text);
 }
 
+static struct block nested(const struct block *outer, const struct option *option) {
+    return (struct block){option->table, option_field(option, outer->values), outer->source, outer};
+}
+
+struct block block_nested(const struct block *outer, const char *key) {
+    return nested(outer, find(outer->table, key, 0, &(struct error){0}));
+}
+
 void block_defaults(struct block block) {
-    for (size_t i = 0; i < block.table->count; i++)
-        value_default(&block.table->options[i], block.values, block.source->path);
+    for (size_t i = 0; i < block.table->count; i++) {
+        const struct option *option = &block.table->options[i];
+        if (option->table)
+            block_defaults(nested(&block, option));
+        else
+            value_default(option, block.values, block.source->path);
+    }
+}
+
+static bool read_nested(struct block block, lua_State *lua, struct error *error) {
+    int from = block.outer->values->line;
+    int line = lexer_find_key(block.source->text, block.table->name, from);
+    block.values->line = line ? line : 1;
+    return block_read(block, lua, error);
 }
 
 bool block_read(struct block block, lua_State *lua, struct error *error) {
@@ -46,6 +66,8 @@ bool block_read(struct block block, lua_State *lua, struct error *error) {
         const struct option *option = find(block.table, key, 0, error);
         if (!option || !read_value(option, block.values, lua, block.source->path, error))
             return block_blame(block, key, error);
+        if (option->table && !read_nested(nested(&block, option), lua, error))
+            return false;
         block.values->given |= bit_of(block.table, option);
     }
     for (size_t i = 0; i < block.table->count; i++) {
@@ -65,10 +87,12 @@ bool block_gives(struct block block, const char *key) {
 bool block_blame(struct block block, const char *key, struct error *error) {
     const struct config_block *values = block.values;
     int line = key ? lexer_find_key(block.source->text, key, values->line) : values->line;
-    if (values->name)
-        error_set(error, "%s \"%s\": %s", block.table->name, values->name, error->text);
-    else
-        error_set(error, "%s: %s", block.table->name, error->text);
+    for (const struct block *at = &block; at; at = at->outer) {
+        if (at->values->name)
+            error_set(error, "%s \"%s\": %s", at->table->name, at->values->name, error->text);
+        else
+            error_set(error, "%s: %s", at->table->name, error->text);
+    }
     return error_set(error, "%s:%d: %s", block.source->path, line ? line : 1, error->text);
 }
 
@@ -83,13 +107,21 @@ bool block_succeeds(struct block block, const struct config_block *old, struct e
             error_set(error, "changing \"%s\" needs a restart", option->name);
             return block_blame(block, option->name, error);
         }
+        if (option->table &&
+            !block_succeeds(nested(&block, option), option_field(option, old), error))
+            return false;
     }
     return true;
 }
 
 void block_free(struct block block) {
-    for (size_t i = 0; i < block.table->count; i++)
-        value_free(&block.table->options[i], block.values);
+    for (size_t i = 0; i < block.table->count; i++) {
+        const struct option *option = &block.table->options[i];
+        if (option->table)
+            block_free(nested(&block, option));
+        else
+            value_free(option, block.values);
+    }
     free(block.values->name);
 }
 

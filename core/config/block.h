@@ -8,7 +8,11 @@ struct block {
     const struct option_table *table;
     struct config_block *values;
     const struct config_source *source;
+    const struct block *outer; /* for a nested table */
 };
+
+/* The table that is the value of `key`. Its `line` is 0 if the file leaves it out. */
+struct block block_nested(const struct block *outer, const char *key);
 
 void block_defaults(struct block block);
 

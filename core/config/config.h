@@ -17,6 +17,12 @@ struct config_block {
     uint64_t given; /* a bit for each row of the block's option table that the file sets */
 };
 
+/* The value of an option with OPTION_LIST. */
+struct config_list {
+    void *items;
+    size_t count;
+};
+
 struct gateway_config {
     struct config_block block;
     uint32_t reactors, workers;
@@ -32,11 +38,16 @@ struct gateway_config {
     char *http_ca;
 };
 
+enum listener_transport { TRANSPORT_TCP };
+
 struct listener_config {
     struct config_block block;
     struct address listen;
     char *script, *files;
     struct slice settings; /* msgpack */
+
+    uint32_t transport, handshake_timeout;
+    struct config_list proxy_protocol; /* struct network */
 
     uint32_t backlog, keepalive, max_connections, max_commands;
     uint64_t receive_buffer, send_buffer;
@@ -57,6 +68,11 @@ struct listener_config {
     bool needs_login;
     const struct framing *framing; /* NULL for the native protocol */
 };
+
+/* Whether its transport carries whole messages, which are neither joined nor cut. */
+static inline bool listener_keeps_messages(const struct listener_config *listener) {
+    return listener->transport != TRANSPORT_TCP;
+}
 
 struct store_config {
     struct config_block block;

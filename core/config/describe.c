@@ -17,7 +17,7 @@ static void put_default(FILE *out, const struct option *option) {
         fputs("required", out);
     else if (option->usual_text)
         fprintf(out, is_text ? "`\"%s\"`" : "%s", option->usual_text);
-    else if (is_text)
+    else if (is_text || option->table || option->traits & OPTION_LIST)
         fputs("none", out);
     else if (option->type == OPTION_FLAG)
         fputs(option->usual != 0 ? "`true`" : "`false`", out);
@@ -31,8 +31,8 @@ static void put_default(FILE *out, const struct option *option) {
         fprintf(out, option->type == OPTION_DURATION ? "%.15g s" : "%.15g", option->usual);
 }
 
-static void put_row(FILE *out, const struct option *option) {
-    fprintf(out, "| `%s` | ", option->name);
+static void put_row(FILE *out, const char *outer, const struct option *option) {
+    fprintf(out, "| `%s%s%s` | ", outer, outer[0] ? "." : "", option->name);
     put_default(out, option);
     fprintf(out, " | %s | %s", option->traits & OPTION_FIXED ? "restart" : "reload", option->help);
     for (size_t i = 0; option->choices && option->choices[i]; i++)
@@ -46,7 +46,11 @@ void options_describe(FILE *out) {
         fprintf(out, "%s### `%s%s { }`\n\n", t ? "\n" : "", table->name,
                 table->named ? " \"NAME\"" : "");
         fputs("| Key | Default | Changed by | Meaning |\n|---|---|---|---|\n", out);
-        for (size_t i = 0; i < table->count; i++)
-            put_row(out, &table->options[i]);
+        for (const struct option *row = table->options; row < table->options + table->count;
+             row++) {
+            put_row(out, "", row);
+            for (size_t i = 0; row->table && i < row->table->count; i++)
+                put_row(out, row->name, &row->table->options[i]);
+        }
     }
 }

@@ -4,6 +4,8 @@
 
 #define ROW(field, type) OPTION_FIELD(struct listener_config, field, type)
 
+static const char *const TRANSPORTS[] = {"tcp", NULL};
+
 // clang-format off
 static const struct option ROWS[] = {
     {ROW(listen, ADDRESS), "`HOST:PORT`; `[::]:PORT` takes IPv6 and IPv4; port 0 is any free one",
@@ -14,6 +16,13 @@ static const struct option ROWS[] = {
      .usual_text = "`{}`"},
     {ROW(files, PATH), "The folder that `conn:send_file` reads from",
      .usual_text = "files"},
+
+    {ROW(transport, CHOICE), "What carries the frames; see [Transports](transports.md)",
+     .traits = OPTION_FIXED, .choices = TRANSPORTS},
+    {ROW(proxy_protocol, NETWORK), "Networks whose connections begin with a PROXY header, such as `{ \"10.0.0.0/8\" }`",
+     .traits = OPTION_LIST},
+    {ROW(handshake_timeout, DURATION), "Close unless the transport's handshakes end in this time",
+     30, 0.001, OPTION_LONGEST},
 
     {ROW(max_frame, SIZE), "The largest length in a frame from a device, and of a body once inflated",
      MIB, 16, 128 * MIB},

@@ -21,13 +21,16 @@ enum option_type {
     OPTION_TEXT,     /* char *, or NULL if it has no default and is not given */
     OPTION_PATH,     /* char *, relative to the config file */
     OPTION_ADDRESS,  /* struct address */
+    OPTION_NETWORK,  /* struct network */
     OPTION_DATA,     /* struct slice of msgpack */
+    OPTION_TABLE,    /* a struct that starts with a config_block, read by `table` */
 };
 
 enum option_trait {
     OPTION_REQUIRED = 1,
     OPTION_FIXED = 2,      /* changing it needs a restart */
     OPTION_PROPOSABLE = 4, /* a protocol may give its own default */
+    OPTION_LIST = 8, /* a struct config_list of text, paths or networks; one may stand alone */
 };
 
 struct option {
@@ -39,6 +42,7 @@ struct option {
     unsigned traits;
     const char *usual_text; /* the default if that is text, or how it is worked out */
     const char *const *choices;
+    const struct option_table *table; /* of which only the name and rows count */
 };
 
 /* The start of a row. */

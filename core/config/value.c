@@ -78,8 +78,8 @@ static bool read_data(struct slice *field, lua_State *lua, struct error *error) 
     return true;
 }
 
-bool value_read(const struct option *option, struct config_block *block, lua_State *lua,
-                const char *config_path, struct error *error) {
+static bool read_one(const struct option *option, void *field, lua_State *lua,
+                     const char *config_path, struct error *error) {
     static const struct {
         int type;
         const char *name;
@@ -92,13 +92,14 @@ bool value_read(const struct option *option, struct config_block *block, lua_Sta
         [OPTION_TEXT] = {LUA_TSTRING, "a string"},
         [OPTION_PATH] = {LUA_TSTRING, "a path"},
         [OPTION_ADDRESS] = {LUA_TSTRING, "an address like \"127.0.0.1:9000\""},
+        [OPTION_NETWORK] = {LUA_TSTRING, "a network like \"10.0.0.0/8\""},
         [OPTION_DATA] = {LUA_TTABLE, "a table"},
+        [OPTION_TABLE] = {LUA_TTABLE, "a table"},
     };
     if (lua_type(lua, -1) != EXPECTED[option->type].type)
         return error_set(error, "must be %s, not a %s", EXPECTED[option->type].name,
                          luaL_typename(lua, -1));
 
-    void *field = option_field(option, block);
     switch (option->type) {
     case OPTION_FLAG:
         store_number(option, field, lua_toboolean(lua, -1));
@@ -112,15 +113,60 @@ bool value_read(const struct option *option, struct config_block *block, lua_Sta
     case OPTION_ADDRESS:
         return address_parse(field, lua_tostring(lua, -1), error) ||
                error_set(error, "is not usable: %s", error->text);
+    case OPTION_NETWORK:
+        return network_parse(field, lua_tostring(lua, -1), error) ||
+               error_set(error, "is not usable: %s", error->text);
     case OPTION_DATA:
         return read_data(field, lua, error);
+    case OPTION_TABLE: /* its keys are a block's to read */
+        return true;
     default:
         return read_number(option, field, lua_tonumber(lua, -1), error);
     }
 }
 
-static struct slice value_bytes(const struct option *option, const struct config_block *block) {
-    const void *field = option_field(option, block);
+static size_t item_size(const struct option *option) {
+    return option->type == OPTION_NETWORK ? sizeof(struct network) : sizeof(char *);
+}
+
+static void *item_at(const struct option *option, struct config_list list, size_t i) {
+    return (char *)list.items + i * item_size(option);
+}
+
+/* Any other value counts as a list of one. */
+static struct config_list items_of(const struct option *option, const struct config_block *block) {
+    void *field = option_field(option, block);
+    return option->traits & OPTION_LIST ? *(struct config_list *)field
+                                        : (struct config_list){field, 1};
+}
+
+static bool read_list(const struct option *option, struct config_list *list, lua_State *lua,
+                      const char *config_path, struct error *error) {
+    bool alone = !lua_istable(lua, -1);
+    size_t count = alone ? 1 : lua_objlen(lua, -1), keys = 0;
+    *list = (struct config_list){memory_new(count + 1, item_size(option)), count};
+    if (alone)
+        return read_one(option, list->items, lua, config_path, error);
+    for (lua_pushnil(lua); lua_next(lua, -2); lua_pop(lua, 1))
+        keys++;
+    if (keys != count)
+        return error_set(error, "must be a list, with no keys or gaps");
+    for (size_t i = 0; i < count; i++, lua_pop(lua, 1)) {
+        lua_rawgeti(lua, -1, (int)i + 1);
+        if (!read_one(option, item_at(option, *list, i), lua, config_path, error))
+            return error_set(error, "item %zu %s", i + 1, error->text);
+    }
+    return true;
+}
+
+bool value_read(const struct option *option, struct config_block *block, lua_State *lua,
+                const char *config_path, struct error *error) {
+    void *field = option_field(option, block);
+    return option->traits & OPTION_LIST ? read_list(option, field, lua, config_path, error)
+                                        : read_one(option, field, lua, config_path, error);
+}
+
+static struct slice value_bytes(const struct option *option, const void *field) {
     switch (option->type) {
     case OPTION_FLAG:
         return slice_of(field, sizeof(bool));
@@ -131,6 +177,10 @@ static struct slice value_bytes(const struct option *option, const struct config
         return slice_text(*(char *const *)field ? *(char *const *)field : "");
     case OPTION_ADDRESS:
         return slice_of(field, sizeof(struct address));
+    case OPTION_NETWORK:
+        return slice_of(field, sizeof(struct network));
+    case OPTION_TABLE:
+        return slice_text(((const struct config_block *)field)->line ? "given" : "");
     case OPTION_DATA:
         return *(const struct slice *)field;
     default:
@@ -140,14 +190,21 @@ static struct slice value_bytes(const struct option *option, const struct config
 
 bool value_equal(const struct option *option, const struct config_block *a,
                  const struct config_block *b) {
-    struct slice left = value_bytes(option, a), right = value_bytes(option, b);
-    return left.size == right.size && !memcmp(left.bytes, right.bytes, left.size);
+    struct config_list left = items_of(option, a), right = items_of(option, b);
+    bool equal = left.count == right.count;
+    for (size_t i = 0; equal && i < left.count; i++)
+        equal = slice_equal(value_bytes(option, item_at(option, left, i)),
+                            value_bytes(option, item_at(option, right, i)));
+    return equal;
 }
 
 void value_free(const struct option *option, struct config_block *block) {
-    void *field = option_field(option, block);
+    struct config_list list = items_of(option, block);
     if (option->type == OPTION_TEXT || option->type == OPTION_PATH)
-        free(*(char **)field);
+        for (size_t i = 0; i < list.count; i++)
+            free(*(char **)item_at(option, list, i));
     else if (option->type == OPTION_DATA)
-        free((void *)((struct slice *)field)->bytes);
+        free((void *)((struct slice *)list.items)->bytes);
+    if (option->traits & OPTION_LIST)
+        free(list.items);
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/metrics.h"
 #include "io/socket.h"
@@ -10,6 +11,7 @@
 #include "reactor/groups.h"
 #include "reactor/ingress.h"
 #include "reactor/lane.h"
+#include "reactor/stack.h"
 #include "reactor/timeouts.h"
 #include "reactor/vendor.h"
 
@@ -34,31 +36,57 @@ static unsigned least_used_lane(const struct reactor *reactor) {
     return best;
 }
 
-void connection_open(struct reactor *reactor, const struct message *accepted) {
+struct connection *connection_add(struct reactor *reactor, uint8_t listener, int fd,
+                                  const struct address *peer, struct layer *carrier) {
     unsigned worker = least_used_lane(reactor);
     struct table_key key;
     struct connection *conn = table_add(&reactor->lanes[worker].connections, &key);
     reactor->connection_count++;
-    ev_io_init(&conn->io, on_ready, (int)accepted->number, EV_READ);
+    ev_io_init(&conn->io, on_ready, fd, EV_READ);
     conn->io.data = &reactor->lanes[worker];
     conn->handle = handle_new(reactor->id, worker, key);
-    conn->listener = (uint8_t)accepted->type;
+    conn->listener = listener;
     conn->opened_at = reactor->loop.now;
-    memcpy(&conn->peer, accepted->payload, sizeof conn->peer);
-    conn->taps = taps_for_peer(&reactor->taps, &conn->peer);
+    conn->peer = *peer;
     metric_add(METRIC_CONNECTIONS_ACTIVE, 1);
     metric_add(METRIC_CONNECTIONS_BEFORE_LOGIN, 1);
-    ev_io_start(reactor->loop.ev, &conn->io);
+    connection_watch(conn);
+    stack_build(conn, carrier);
+    if (conn->stack)
+        timeouts_open(conn);
+    else
+        connection_announce(conn, slice_text(""));
+    return conn;
+}
+
+void connection_open(struct reactor *reactor, const struct message *accepted) {
+    const struct address *peer = (const struct address *)accepted->payload;
+    connection_add(reactor, (uint8_t)accepted->type, (int)accepted->number, peer, NULL)->accepted =
+        true;
+}
+
+void connection_announce(struct connection *conn, struct slice facts) {
+    if (conn->stage != STAGE_OPENING)
+        return;
+    conn->stage = STAGE_OPEN;
+    conn->taps = taps_for_peer(&reactor_of(conn)->taps, &conn->peer);
     timeouts_open(conn);
-    lane_post(conn, (struct message){.kind = MESSAGE_OPEN, .type = conn->listener},
-              message_payload(accepted));
+    struct slice payload = slice_of(&conn->peer, sizeof conn->peer);
+    struct buffer *both = NULL;
+    if (facts.size) {
+        buffer_append(&both, payload);
+        buffer_append(&both, facts);
+        payload = buffer_slice(both);
+    }
+    lane_post(conn, (struct message){.kind = MESSAGE_OPEN, .type = conn->listener}, payload);
+    buffer_release(&both);
 }
 
 void connection_watch(struct connection *conn) {
-    bool reads = conn->stage == STAGE_OPEN ? !conn->pauses : !conn->peer_finished;
+    bool reads = conn->stage <= STAGE_OPEN ? !conn->pauses : !conn->peer_finished;
     int events = (reads ? EV_READ : 0) | (conn->blocked ? EV_WRITE : 0);
     int watched = ev_is_active(&conn->io) ? conn->io.events & (EV_READ | EV_WRITE) : 0;
-    if (events == watched || !connection_has_socket(conn))
+    if (events == watched || conn->io.fd < 0)
         return;
     struct ev_loop *ev = reactor_of(conn)->loop.ev;
     ev_io_stop(ev, &conn->io);
@@ -80,9 +108,28 @@ void connection_pause(struct connection *conn, enum pause pause, bool on) {
     }
 }
 
-static void end(struct connection *conn, enum reason reason, struct slice name, bool socket_gone) {
-    if (conn->stage != STAGE_OPEN)
+/* No worker knows of the connection, so its line in the log is ours to write. */
+static void end_unopened(struct connection *conn, const struct ending *ending) {
+    LOG_SAMPLED(REASON_NAMES[conn->reason], LOG_INFO, "connection closed",
+                log_text("reason", ending->reason), log_text("cause", ending->cause),
+                log_text("peer", address_format(&conn->peer).text),
+                log_text("listener", listener_of(conn)->block.name),
+                log_number("reactor", conn->handle.reactor),
+                log_number("lifetime_ms", ending->lifetime_ms));
+    if (ending->socket_gone) {
+        conn->stage = STAGE_FLUSHING;
         return;
+    }
+    conn->hurried = true;
+    timeouts_start(conn, TIMEOUT_CLOSE);
+    connection_done(conn);
+}
+
+static void end(struct connection *conn, enum reason reason, struct slice name, const char *cause,
+                bool socket_gone) {
+    if (conn->stage > STAGE_OPEN)
+        return;
+    bool opened = conn->stage == STAGE_OPEN;
     vendor_end(conn);
     conn->stage = STAGE_ENDING;
     conn->reason = (uint8_t)reason;
@@ -100,12 +147,20 @@ static void end(struct connection *conn, enum reason reason, struct slice name, 
     if (!name.size)
         name = slice_text(REASON_NAMES[reason]);
     snprintf(ending.reason, sizeof ending.reason, "%.*s", (int)name.size, name.bytes);
-    lane_post(conn, (struct message){.kind = MESSAGE_END, .type = (uint16_t)reason},
-              slice_of(&ending, sizeof ending));
+    snprintf(ending.cause, sizeof ending.cause, "%s", cause ? cause : "");
+    if (opened)
+        lane_post(conn, (struct message){.kind = MESSAGE_END, .type = (uint16_t)reason},
+                  slice_of(&ending, sizeof ending));
+    else
+        end_unopened(conn, &ending);
 }
 
 void connection_end(struct connection *conn, enum reason reason, struct slice name) {
-    end(conn, reason, name, false);
+    end(conn, reason, name, NULL, false);
+}
+
+void connection_fail(struct connection *conn, enum reason reason, const char *cause) {
+    end(conn, reason, (struct slice){0}, cause, false);
 }
 
 void connection_close(struct connection *conn, enum reason reason, struct slice name) {
@@ -120,16 +175,16 @@ static void close_socket(struct connection *conn) {
     ev_io_stop(reactor_of(conn)->loop.ev, &conn->io);
     if (conn->output.size)
         socket_abort(conn->io.fd);
-    else
+    else if (conn->io.fd != FD_CARRIED)
         close(conn->io.fd);
-    conn->io.fd = -1;
+    conn->io.fd = FD_GONE;
     wheel_remove(&conn->deadline);
 }
 
 void connection_drop(struct connection *conn, enum reason reason) {
     if (!connection_has_socket(conn))
         return;
-    end(conn, reason, (struct slice){0}, true);
+    end(conn, reason, (struct slice){0}, NULL, true);
     close_socket(conn);
     egress_discard(conn);
 }
@@ -138,6 +193,8 @@ void connection_done(struct connection *conn) {
     /* After the last answer, since a device may hang up on reading it. */
     if (conn->reason == REASON_BAD_VERSION)
         egress_goaway(conn, REASON_BAD_VERSION);
+    if (conn->stack && connection_has_socket(conn))
+        transport_finish(&conn->stack->transport, REASON_NAMES[conn->reason]);
     conn->stage = STAGE_FLUSHING;
     connection_advance(conn);
 }
@@ -145,7 +202,7 @@ void connection_done(struct connection *conn) {
 void connection_advance(struct connection *conn) {
     if (conn->stage < STAGE_FLUSHING || conn->stage == STAGE_FINISHED || conn->output.size)
         return;
-    if (connection_has_socket(conn) && conn->peer_finished)
+    if (conn->io.fd == FD_CARRIED || (connection_has_socket(conn) && conn->peer_finished))
         close_socket(conn);
     if (!connection_has_socket(conn)) {
         conn->stage = STAGE_FINISHED;
@@ -161,11 +218,13 @@ void connection_reap(struct reactor *reactor) {
     for (struct list *link; (link = list_shift(&reactor->finished));) {
         struct connection *conn = CONTAINER_OF(link, struct connection, in_line);
         struct message released = {.kind = MESSAGE_RELEASED, .type = conn->listener};
-        outbox_post(&reactor->acceptor, &released, (struct slice){0});
+        if (conn->accepted)
+            outbox_post(&reactor->acceptor, &released, (struct slice){0});
         metric_subtract(METRIC_CONNECTIONS_PAUSED, conn->pauses != 0);
         groups_leave_all(conn);
         buffer_release(&conn->partial);
         vendor_free(conn);
+        stack_free(conn);
         table_remove(&lane_of(conn)->connections, conn->handle.index);
         reactor->connection_count--;
     }

@@ -6,6 +6,15 @@
 
 void connection_open(struct reactor *reactor, const struct message *accepted);
 
+/* For a connection that the acceptor did not make. It has a connected `fd`, or else FD_CARRIED and
+ * a `carrier` as its bottom layer, which gets input through `stack_read` and opens like any layer.
+ * A carrier cannot be paused, so it drops what `ingress_admits` refuses. */
+struct connection *connection_add(struct reactor *reactor, uint8_t listener, int fd,
+                                  const struct address *peer, struct layer *carrier);
+
+/* Ends the opening phase, and tells the worker. */
+void connection_announce(struct connection *conn, struct slice facts);
+
 void connection_pause(struct connection *conn, enum pause pause, bool on);
 
 /* Points the watcher at what the connection now waits for. */
@@ -17,6 +26,9 @@ void connection_end(struct connection *conn, enum reason reason, struct slice na
 
 /* The same, and whatever is not flushed within `close_timeout` is dropped. */
 void connection_close(struct connection *conn, enum reason reason, struct slice name);
+
+/* `connection_end` with a cause for the log, which may be NULL. */
+void connection_fail(struct connection *conn, enum reason reason, const char *cause);
 
 /* Closes the socket now. */
 void connection_drop(struct connection *conn, enum reason reason);
@@ -31,5 +43,5 @@ void connection_advance(struct connection *conn);
 void connection_reap(struct reactor *reactor);
 
 static inline bool connection_has_socket(const struct connection *conn) {
-    return conn->io.fd >= 0;
+    return conn->io.fd != FD_GONE;
 }

@@ -73,10 +73,26 @@ static struct slice transmit(struct connection *conn, struct slice more) {
     return more;
 }
 
+static bool takes_output(const struct connection *conn) {
+    return connection_has_socket(conn) && conn->stage < STAGE_LINGERING;
+}
+
 void egress_write(struct connection *conn, struct slice bytes) {
-    if (!connection_has_socket(conn) || conn->stage >= STAGE_LINGERING)
+    if (!takes_output(conn))
         return;
     watch_bytes(conn, "written", bytes);
+    if (!conn->stack) {
+        egress_queue(conn, bytes);
+        return;
+    }
+    transport_write(&conn->stack->transport, bytes);
+    if (conn->io.fd == FD_CARRIED)
+        timeouts_written(conn);
+}
+
+void egress_queue(struct connection *conn, struct slice bytes) {
+    if (!takes_output(conn))
+        return;
     struct reactor *reactor = reactor_of(conn);
     const struct listener_config *listener = listener_of(conn);
     size_t total = conn->output.size + bytes.size;

@@ -4,9 +4,12 @@
 #include "reactor/state.h"
 #include "wire/native.h"
 
-/* A connection's first write of a turn goes out at once; further small ones are gathered. Past
- * `max_output` the connection is dropped. */
+/* Sends bytes through the connection's layers, if it has any. */
 void egress_write(struct connection *conn, struct slice bytes);
+
+/* Takes bytes for the socket itself. A connection's first of a turn go out at once; further small
+ * ones are gathered. Past `max_output` the connection is dropped. */
+void egress_queue(struct connection *conn, struct slice bytes);
 
 void egress_frame(struct connection *conn, const struct native_frame *frame);
 

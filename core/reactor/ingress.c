@@ -4,6 +4,7 @@
 #include "reactor/connection.h"
 #include "reactor/egress.h"
 #include "reactor/lane.h"
+#include "reactor/stack.h"
 #include "reactor/timeouts.h"
 #include "reactor/vendor.h"
 #include "reactor/watch.h"
@@ -84,17 +85,38 @@ static void take_bytes(struct connection *conn, struct slice bytes) {
         timeouts_start(conn, TIMEOUT_PARTIAL);
 }
 
+void ingress_take(struct connection *conn, struct slice bytes) {
+    watch_bytes(conn, "read", bytes);
+    if (conn->stage != STAGE_OPEN)
+        return;
+    const struct listener_config *listener = listener_of(conn);
+    if (listener->framing)
+        (listener_keeps_messages(listener) ? vendor_read_message : vendor_read)(conn, bytes);
+    else if (!listener_keeps_messages(listener))
+        take_bytes(conn, bytes);
+    else if (take_frames(conn, bytes, false).size)
+        connection_fail(conn, REASON_BAD_LENGTH, "a message ended inside a frame");
+}
+
+bool ingress_admits(struct connection *conn) {
+    if (conn->stage > STAGE_OPEN)
+        return true;
+    return !conn->pauses && (conn->stage == STAGE_OPEN ? lane_admits : stack_admits)(conn);
+}
+
 void ingress_read(struct connection *conn) {
-    if (conn->stage == STAGE_OPEN && !lane_admits(conn))
+    if (ingress_admits(conn))
+        ingress_read_now(conn);
+}
+
+void ingress_read_now(struct connection *conn) {
+    if (conn->io.fd < 0)
         return;
     uint8_t *scratch = reactor_of(conn)->scratch;
     ssize_t count = socket_read(conn->io.fd, scratch, READ_SIZE);
     if (count > 0) {
         metric_add(METRIC_BYTES_READ, (size_t)count);
-        watch_bytes(conn, "read", slice_of(scratch, (size_t)count));
-        if (conn->stage == STAGE_OPEN)
-            (listener_of(conn)->framing ? vendor_read
-                                        : take_bytes)(conn, slice_of(scratch, (size_t)count));
+        (conn->stack ? stack_read : ingress_take)(conn, slice_of(scratch, (size_t)count));
     } else if (count == 0) {
         conn->peer_finished = true;
         connection_end(conn, REASON_PEER_CLOSED, (struct slice){0});

@@ -5,3 +5,12 @@
 
 /* Reads once, so that one device cannot keep the reactor from the others. */
 void ingress_read(struct connection *conn);
+
+/* Whether the connection may take input now. If not, it is paused until it may. */
+bool ingress_admits(struct connection *conn);
+
+/* `ingress_read` for a connection that was admitted. */
+void ingress_read_now(struct connection *conn);
+
+/* Frames what came out of the connection's layers, or its socket if it has none. */
+void ingress_take(struct connection *conn, struct slice bytes);

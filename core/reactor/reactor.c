@@ -10,6 +10,7 @@
 #include "reactor/groups.h"
 #include "reactor/lane.h"
 #include "reactor/retreat.h"
+#include "reactor/stack.h"
 #include "reactor/timeouts.h"
 #include "reactor/vendor.h"
 #include "reactor/watch.h"
@@ -147,6 +148,7 @@ static bool empty_inbox(struct reactor *reactor) {
 static uint64_t turn(struct loop *loop) {
     struct reactor *reactor = CONTAINER_OF(loop, struct reactor, loop);
     bool emptied = empty_inbox(reactor);
+    emptied &= stack_end_turn(reactor);
     timeouts_run(reactor);
     connection_reap(reactor);
     uint64_t next = retreat_continue(reactor);
@@ -174,6 +176,7 @@ struct reactor *reactor_start(struct bus *bus, const struct config *config, unsi
     for (unsigned i = 0; i < bus->worker_count; i++)
         lane_init(&reactor->lanes[i], reactor, &bus->channels[bus_worker(bus, i)]);
     list_init(&reactor->finished);
+    list_init(&reactor->opening_line);
     loop_init(&reactor->loop, reactor->inbox.channel, turn);
     wheel_init(&reactor->wheel, reactor->loop.now);
 

@@ -8,6 +8,7 @@
 #include "bus/taps.h"
 #include "config/config.h"
 #include "io/loop.h"
+#include "io/transport.h"
 
 enum { READ_SIZE = 64 << 10 };
 
@@ -40,6 +41,9 @@ struct reactor {
     struct buffer *gathered; /* the handles of connections to flush when the turn ends */
     struct list finished;    /* connections to free when the turn ends */
 
+    struct list opening_line; /* connections that wait to go on with their handshake */
+    uint64_t opening_us;      /* spent on handshakes in this turn */
+
     struct index groups;
     const struct message *broadcast;
     const struct membership *broadcast_next; /* NULL unless one is under way */
@@ -64,6 +68,7 @@ struct lane {
 };
 
 enum stage {
+    STAGE_OPENING, /* its layers shake hands, and the worker has not heard of it */
     STAGE_OPEN,
     STAGE_ENDING,    /* no more frames; the worker is finishing those that it has */
     STAGE_FLUSHING,  /* the worker is done; output remains */
@@ -72,29 +77,45 @@ enum stage {
 };
 
 /* Why we do not read. */
-enum pause { PAUSE_CREDIT = 1, PAUSE_WORKER = 2, PAUSE_OUTPUT = 4, PAUSE_LOGIN = 8 };
+enum pause {
+    PAUSE_CREDIT = 1,
+    PAUSE_WORKER = 2,
+    PAUSE_OUTPUT = 4,
+    PAUSE_LOGIN = 8,
+    PAUSE_OPENING = 16
+};
 
 enum timeout {
     TIMEOUT_READ_IDLE,
     TIMEOUT_WRITE_IDLE,
     TIMEOUT_ALL_IDLE,
-    TIMEOUT_PING, /* until we ping, and then until the answer */
-    TIMEOUT_LOGIN,
+    TIMEOUT_PING,  /* until we ping, and then until the answer */
+    TIMEOUT_LOGIN, /* and before that, the opening phase */
     TIMEOUT_PARTIAL,
     TIMEOUT_WRITE,
     TIMEOUT_CLOSE,
     TIMEOUT_COUNT,
 };
 
+struct stack {
+    struct transport transport;
+    struct connection *conn;
+    struct chain held; /* messages that came while framing waited for a login handler */
+};
+
+/* In place of a descriptor. A carried connection's bottom layer does its input and output. */
+enum { FD_GONE = -1, FD_CARRIED = -2 };
+
 struct connection {
-    ev_io io; /* `fd` is -1 once the socket is gone; `data` is the lane */
+    ev_io io;            /* `data` is the lane */
+    struct stack *stack; /* NULL for plain TCP */
     struct handle handle;
     struct buffer *partial;
     struct framer *framer; /* for a vendor protocol, from the first byte */
     struct chain output;
     struct membership *groups;
 
-    struct list in_line;    /* in its lane's line, or among the finished */
+    struct list in_line;    /* in its lane's or the opening line, or among the finished */
     uint32_t batch, queued; /* its last batch, and its bytes since the worker last caught up */
     uint32_t wrote_turn;
 
@@ -108,7 +129,8 @@ struct connection {
     uint16_t taps;
 
     uint8_t listener, stage, pauses, reason;
-    bool blocked : 1; /* the socket took only part of the output */
+    bool blocked : 1;  /* the socket took only part of the output */
+    bool accepted : 1; /* the acceptor counts it */
     bool probed : 1;
     bool flush_asked : 1;
     bool sent_away : 1;

@@ -16,6 +16,11 @@ static bool login_clock_runs(const struct connection *conn) {
     return !conn->pauses && !conn->logins_pending;
 }
 
+static bool awaits_rest(const struct connection *conn) {
+    return conn->partial || conn->unfinished ||
+           (conn->stack && transport_is_unfinished(&conn->stack->transport));
+}
+
 /* The clock's limit, or 0 if it is not running. */
 static uint32_t limit_of(const struct connection *conn, enum timeout timeout) {
     const struct listener_config *it = listener_of(conn);
@@ -32,11 +37,13 @@ static uint32_t limit_of(const struct connection *conn, enum timeout timeout) {
     case TIMEOUT_PING:
         return !reading ? 0 : conn->pinged ? it->ping_timeout : it->ping_interval;
     case TIMEOUT_LOGIN:
+        if (conn->stage == STAGE_OPENING)
+            return login_clock_runs(conn) ? it->handshake_timeout : 0;
         return open && it->needs_login && !conn->logged_in && login_clock_runs(conn)
                    ? it->login_timeout
                    : 0;
     case TIMEOUT_PARTIAL:
-        return reading && (conn->partial || conn->unfinished) ? it->partial_timeout : 0;
+        return reading && awaits_rest(conn) ? it->partial_timeout : 0;
     case TIMEOUT_WRITE:
         return conn->blocked ? it->write_timeout : 0;
     default:
@@ -76,6 +83,8 @@ static void toggle_login_clock(struct connection *conn) {
 void timeouts_open(struct connection *conn) {
     for (enum timeout timeout = 0; timeout < TIMEOUT_COUNT; timeout++)
         conn->since[timeout] = now_of(conn);
+    if (!login_clock_runs(conn))
+        conn->since[TIMEOUT_LOGIN] = 0;
     arm_all(conn);
 }
 
@@ -118,7 +127,7 @@ void timeouts_login_pending(struct connection *conn, int change) {
 }
 
 void timeouts_reload(struct connection *conn, const struct listener_config *old) {
-    if (!old->needs_login || !old->login_timeout)
+    if (conn->stage != STAGE_OPENING && (!old->needs_login || !old->login_timeout))
         conn->since[TIMEOUT_LOGIN] = login_clock_runs(conn) ? now_of(conn) : 0;
     arm_all(conn);
 }
@@ -151,7 +160,9 @@ static void expire(struct connection *conn, enum timeout timeout) {
         conn->pinged = true;
         break;
     case TIMEOUT_LOGIN:
-        connection_close(conn, REASON_LOGIN_TIMEOUT, unnamed);
+        connection_close(
+            conn, conn->stage == STAGE_OPEN ? REASON_LOGIN_TIMEOUT : REASON_HANDSHAKE_TIMEOUT,
+            unnamed);
         break;
     case TIMEOUT_PARTIAL:
         if (conn->unfinished)

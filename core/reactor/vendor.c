@@ -80,10 +80,39 @@ void vendor_read(struct connection *conn, struct slice bytes) {
         timeouts_start(conn, TIMEOUT_PARTIAL);
 }
 
+static void frame_message(struct connection *conn, struct slice bytes) {
+    vendor_read(conn, bytes);
+    if (conn->unfinished && conn->stage == STAGE_OPEN)
+        vendor_stall(conn);
+}
+
+void vendor_read_message(struct connection *conn, struct slice bytes) {
+    if (conn->pauses & PAUSE_LOGIN)
+        message_push(&conn->stack->held, &(struct message){.kind = MESSAGE_CHUNK}, bytes);
+    else
+        frame_message(conn, bytes);
+}
+
+/* Takes the first message that was held, for the caller to release. NULL if there is none. */
+static struct buffer *take_held(struct connection *conn) {
+    const struct message *first = conn->stack ? message_first(&conn->stack->held) : NULL;
+    if (!first)
+        return NULL;
+    struct buffer *copy = buffer_acquire(first->size);
+    buffer_append(&copy, message_payload(first));
+    message_drop_first(&conn->stack->held);
+    return copy;
+}
+
 void vendor_resume(struct connection *conn) {
     connection_pause(conn, PAUSE_LOGIN, false);
     if (conn->stage == STAGE_OPEN)
         take_frames(conn);
+    struct buffer *held;
+    while (conn->stage == STAGE_OPEN && !(conn->pauses & PAUSE_LOGIN) && (held = take_held(conn))) {
+        frame_message(conn, buffer_slice(held));
+        buffer_release(&held);
+    }
 }
 
 void vendor_stall(struct connection *conn) {
@@ -99,6 +128,8 @@ void vendor_end(struct connection *conn) {
     const struct framer *framer = conn->framer;
     if (framer && framer->input.size && (!framer->begun || framer->framing->skips_garbage))
         hand_over(conn);
+    for (struct buffer *held; (held = take_held(conn)); buffer_release(&held))
+        pass_on(conn, buffer_slice(held), true);
 }
 
 void vendor_write(struct connection *conn, uint32_t rule, struct slice content) {

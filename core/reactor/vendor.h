@@ -6,6 +6,9 @@
 
 void vendor_read(struct connection *conn, struct slice bytes);
 
+/* The same for a whole message: no frame goes on past its end. */
+void vendor_read_message(struct connection *conn, struct slice bytes);
+
 /* The worker is ready for what follows a login frame. */
 void vendor_resume(struct connection *conn);
 

@@ -86,6 +86,9 @@ bool script_is_overrun(struct script *script, uint32_t slot);
 /* Valid until the next call. */
 const char *script_peer(struct script *script, uint32_t slot);
 
+/* What the transport learned of the current JOB_CONNECT's peer: a msgpack map of the job's size. */
+const char *script_facts(struct script *script);
+
 void script_logged_in(struct script *script, uint32_t slot);
 void script_set_idle(struct script *script, uint32_t slot, uint32_t ms);
 

@@ -37,7 +37,10 @@ static bool open_session(struct script *script, const struct message *message) {
         .handle = message->handle, .listener = (uint8_t)message->type, .open = true};
     memcpy(&session->peer, message->payload, sizeof session->peer);
     session->taps = taps_for_peer(&script->taps, &session->peer);
-    return job_start(script, session, JOB_CONNECT, NULL);
+    job_start(script, session, JOB_CONNECT, NULL);
+    script->message = message;
+    script->job.size = message->size - (uint32_t)sizeof session->peer;
+    return true;
 }
 
 static bool start_command(struct script *script, const struct message *message) {

@@ -35,12 +35,16 @@ void output_drained(struct script *script, struct session *session) {
     queue_review(script, session);
 }
 
+static uint8_t *room_for(struct script *script, const struct session *session, size_t size) {
+    return script->host->write(script->host, session->handle, size,
+                               listener_keeps_messages(session_listener(script, session)));
+}
+
 const char *output_bytes(struct script *script, struct session *session, struct slice bytes) {
     if (bytes.size > session_listener(script, session)->max_output)
         return TOO_LARGE;
     if (bytes.size)
-        memcpy(script->host->write(script->host, session->handle, bytes.size), bytes.bytes,
-               bytes.size);
+        memcpy(room_for(script, session, bytes.size), bytes.bytes, bytes.size);
     metric_add(METRIC_FRAMES_WRITTEN, 1);
     count_output(script, session, bytes.size);
     return NULL;
@@ -66,7 +70,7 @@ static const char *send_frame(struct script *script, uint32_t slot, struct nativ
     if (size > listener->max_output)
         return TOO_LARGE;
 
-    uint8_t *out = script->host->write(script->host, session->handle, size);
+    uint8_t *out = room_for(script, session, size);
     native_put_head(out, &frame);
     memcpy(out + head, frame.body.bytes, frame.body.size);
     metric_add(METRIC_FRAMES_WRITTEN, 1);

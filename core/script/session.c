@@ -30,6 +30,10 @@ const char *script_peer(struct script *script, uint32_t slot) {
     return script->peer_text.text;
 }
 
+const char *script_facts(struct script *script) {
+    return (const char *)script->message->payload + sizeof(struct address);
+}
+
 void script_logged_in(struct script *script, uint32_t slot) {
     struct session *session = session_at(script, slot);
     session->logged_in = true;
@@ -50,10 +54,7 @@ void script_close(struct script *script, uint32_t slot, const char *reason, bool
     session->dropping |= drop_queue;
     if (session->holding)
         queue_review(script, session);
-    struct message head = {.kind = MESSAGE_CLOSE, .type = REASON_SCRIPT};
-    for (uint16_t known = 0; REASON_NAMES[known]; known++)
-        if (!strcmp(reason, REASON_NAMES[known]))
-            head.type = known;
+    struct message head = {.kind = MESSAGE_CLOSE, .type = (uint16_t)reason_named(reason)};
     session_send(script, session, head, slice_text(reason));
 }
 
@@ -69,13 +70,14 @@ const char *script_reason(struct script *script) {
 void script_forget(struct script *script, const char *device, size_t device_size) {
     struct session *session = session_at(script, script->job.slot);
     const struct ending *ending = (const struct ending *)script->message->payload;
-    LOG_SAMPLED(
-        REASON_NAMES[script->message->type], LOG_INFO, "connection closed",
-        log_text("reason", ending->reason), log_slice("device", slice_of(device, device_size)),
-        log_text("peer", address_format(&session->peer).text),
-        log_text("listener", session_listener(script, session)->block.name),
-        log_number("reactor", session->handle.reactor), log_number("unsent", ending->unsent),
-        log_number("lifetime_ms", ending->lifetime_ms));
+    LOG_SAMPLED(REASON_NAMES[script->message->type], LOG_INFO, "connection closed",
+                log_text("reason", ending->reason), log_text("cause", ending->cause),
+                log_slice("device", slice_of(device, device_size)),
+                log_text("peer", address_format(&session->peer).text),
+                log_text("listener", session_listener(script, session)->block.name),
+                log_number("reactor", session->handle.reactor),
+                log_number("unsent", ending->unsent),
+                log_number("lifetime_ms", ending->lifetime_ms));
     observe_hand_over(script);
     session_post(script, session, (struct message){.kind = MESSAGE_DONE});
     while (session->parked.size)

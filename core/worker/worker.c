@@ -56,8 +56,9 @@ static void host_send(struct script_host *host, unsigned address, const struct m
         outbox_post(outbox_for(host, address), head, payload);
 }
 
-static uint8_t *host_write(struct script_host *host, struct handle handle, size_t size) {
-    return outbox_write(outbox_for(host, bus_reactor(handle.reactor)), handle, size);
+static uint8_t *host_write(struct script_host *host, struct handle handle, size_t size,
+                           bool whole) {
+    return outbox_write(outbox_for(host, bus_reactor(handle.reactor)), handle, size, whole);
 }
 
 static void host_flush(struct script_host *host, unsigned address) {

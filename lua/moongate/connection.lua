@@ -44,6 +44,8 @@ function meta.__index(conn, key)
     return ffi.string(C.script_peer(script, link.slot(conn)))
   elseif READ_ONLY[key] then
     return rawget(conn, READ_ONLY[key])
+  elseif link.FACTS[key] then
+    return link.fact(conn, key)
   end
   return Connection[key]
 end

@@ -118,6 +118,9 @@ end
 
 local function on_connect()
   local conn = connection.open(job.slot, job.listener)
+  if job.size > 0 then
+    link.keep_facts(conn, ffi.string(C.script_facts(script), job.size))
+  end
   trace.frame(conn, "open")
   if link.protocol(conn).script.on_connect then
     local accepted = false

@@ -1,12 +1,19 @@
 -- The runtime's side of a connection object: its slot in the C core and its protocol.
+local codec = require "moongate.codec"
 local errors = require "moongate.errors"
 local native = require "moongate.native"
 local protocol = require "moongate.protocol"
+
+local FACTS_KEY = 0
 
 --- A connection object is `{ slot, listener }`. Slot 0 means closed, in the C core too.
 local link = {
   --- These are kept under numbers, since `__newindex` guards only the keys that a table lacks.
   READ_ONLY = { id = 3, session = 4, tenant = 5, peer = 6 },
+
+  --- The fields that a transport's opening phase may give a connection.
+  ---@type table<string, true>
+  FACTS = {},
 
   ---@type table<integer, moongate.Connection>
   by_slot = {},
@@ -26,6 +33,21 @@ end
 ---@return moongate.Running
 function link.protocol(conn)
   return protocol.of_listener[conn[2]]
+end
+
+--- They stay packed, which is smaller and out of a script's reach.
+---@param conn moongate.Connection
+---@param packed string
+function link.keep_facts(conn, packed)
+  rawset(conn, FACTS_KEY, packed)
+end
+
+---@param conn moongate.Connection
+---@param name string One of FACTS.
+---@return any
+function link.fact(conn, name)
+  local packed = rawget(conn, FACTS_KEY)
+  return packed and codec.msgpack.decode(packed)[name]
 end
 
 --- Whether work from outside the connection's queue may run: any login it needs is over.

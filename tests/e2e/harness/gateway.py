@@ -157,9 +157,10 @@ class Gateway:
         host, port = self.log.wait("listening", listener=listener)["address"].rsplit(":", 1)
         return host.strip("[]"), int(port)
 
-    def connect(self, listener="main", *, host=None, **options):
+    def connect(self, listener="main", *, host=None, kind=Device, **options):
+        """`kind` is Device or a subclass, and gets the options."""
         bound, port = self.address(listener)
-        self._devices.append(Device((host or bound, port), **options))
+        self._devices.append(kind((host or bound, port), **options))
         return self._devices[-1]
 
     def api(self, token=None):

@@ -1,0 +1,114 @@
+/* The one stream interface. What lies between a connection's socket and its frames is a stack of
+ * layers, such as PROXY under TLS under WebSocket. Plain TCP has no transport at all.
+ *
+ *     owner: frames       ▲ layer_up        │ transport_write
+ *     layers              │                 │
+ *     owner: socket       │ transport_read  ▼ layer_down
+ *
+ * A layer only turns bytes into other bytes, and both ways always take all that they are given. So
+ * it never waits for the socket, and may write while it reads or hold a write until it has read.
+ * What it sends down queues under the owner's watermarks. It keeps only the unfinished end of its
+ * input, so a pause strands nothing in it.
+ *
+ * Any call from a layer to its owner may come back into `write` or `finish`, but never into `read`
+ * or `free`. */
+#pragma once
+
+#include "base/buffer.h"
+#include "config/config.h"
+
+struct layer;
+struct transport;
+
+struct layer_type {
+    /* Bytes from below, which last until it returns. Not called after `layer_end`. */
+    void (*read)(struct layer *layer, struct slice bytes);
+
+    /* Bytes from above. On a listener that keeps messages, each call to the top is one. A bottom
+     * layer that has no descriptor under it sends them itself. */
+    void (*write)(struct layer *layer, struct slice bytes);
+
+    /* Nothing more will be written: say goodbye. Also called before it has opened. May be NULL. */
+    void (*finish)(struct layer *layer, const char *reason);
+
+    void (*free)(struct layer *layer);
+};
+
+/* The start of each layer's own struct. */
+struct layer {
+    const struct layer_type *type;
+    struct transport *transport;
+    struct layer *below, *above;
+    bool unfinished; /* it holds part of a record or message, so `partial_timeout` runs */
+};
+
+struct transport_owner {
+    /* The top layer has opened. `facts` is a msgpack map, or empty. */
+    void (*opened)(struct transport *transport, struct slice facts);
+    void (*receive)(struct transport *transport, struct slice bytes);
+    void (*send)(struct transport *transport, struct slice bytes);
+    void (*alive)(struct transport *transport);
+    void (*end)(struct transport *transport, const char *reason, const char *cause);
+};
+
+/* The owner fills in the first four, and zeroes the rest. */
+struct transport {
+    const struct transport_owner *owner;
+    const struct config *const *config; /* a reload changes it between any two calls */
+    struct address *peer;               /* a layer may correct it until it has opened */
+    uint8_t listener;
+
+    bool ended;
+    uint8_t fact_count;
+    struct buffer *facts;
+    struct layer *bottom, *top;
+};
+
+/* For the owner. */
+
+/* Puts a layer on top, before the first read. */
+void transport_push(struct transport *transport, struct layer *layer);
+
+void transport_read(struct transport *transport, struct slice bytes);
+void transport_write(struct transport *transport, struct slice bytes);
+
+/* Has each layer say goodbye, from the top down. */
+void transport_finish(struct transport *transport, const char *reason);
+
+bool transport_is_unfinished(const struct transport *transport);
+
+/* Frees the layers. */
+void transport_close(struct transport *transport);
+
+/* For layers. */
+
+/* Ends the layer's opening phase, before its first `layer_up`. The script hears of the connection
+ * when the top layer has opened. */
+void layer_opened(struct layer *layer);
+
+/* While opening: where to pack the one value that the script will see as `conn.NAME`. The name must
+ * be among FACTS in lua/moongate/link.lua. */
+struct buffer **layer_fact(struct layer *layer, const char *name);
+
+/* On a listener that keeps messages, each call from the top layer is one. */
+void layer_up(struct layer *layer, struct slice bytes);
+void layer_down(struct layer *layer, struct slice bytes);
+
+/* The peer sent a keepalive of this layer's own, which resets the idle clocks. */
+void layer_alive(struct layer *layer);
+
+/* No more input follows. `reason` is the name of a close reason, and `cause`, which may be NULL, is
+ * for the log. What came before is still answered, and then `finish` is called. */
+void layer_end(struct layer *layer, const char *reason, const char *cause);
+
+/* Takes the bottom layer out of the stack for good, and passes `rest` on in its place. The caller
+ * then frees it. */
+void layer_leave(struct layer *layer, struct slice rest);
+
+static inline const struct config *layer_config(const struct layer *layer) {
+    return *layer->transport->config;
+}
+
+static inline const struct listener_config *layer_listener(const struct layer *layer) {
+    return &layer_config(layer)->listeners[layer->transport->listener];
+}

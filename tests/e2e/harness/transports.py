@@ -1,0 +1,31 @@
+"""The ways in which a device connects. Each adapter in ADAPTERS runs the conformance suite."""
+from harness.device import Device
+from harness.proxy import TRUSTED, ProxiedDevice
+
+
+class Tcp:
+    """Other adapters override what differs."""
+
+    listener = ""  # keys of the listener, each with a comma after it
+    device = Device
+    pauses = True  # False if it drops what a stream would hold back
+    closes = True  # False if a device cannot see the end of its connection
+    largest = 2**20  # bytes in one frame
+
+    def start(self, gateway, script="", *, listener="", **parts):
+        return gateway.start(script, listener=self.listener + listener, **parts)
+
+    def connect(self, gateway, **options):
+        """An object with the methods of Device. Each `write` is whole frames."""
+        return gateway.connect(kind=self.device, **options)
+
+
+class Proxy(Tcp):
+    listener = TRUSTED
+    device = ProxiedDevice
+
+
+ADAPTERS = [
+    Tcp,
+    Proxy,
+]
