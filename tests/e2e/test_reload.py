@@ -108,15 +108,18 @@ def test_a_failed_reload_changes_nothing_and_says_why(gateway, change, cause):
 def test_a_script_that_fails_on_one_worker_is_refused_on_all(gateway):
     gateway.start("""
         p.on[WORK] = function() return "old" end
-        p.on[OTHER] = function() string.poisoned = true end
-    """, workers=3)
+        p.on[OTHER] = function(conn)
+          for i = 1, 20 do conn.state[i] = ("x"):rep(1e6) .. i end
+        end
+    """, workers=3, gateway="worker_memory = 40e6, handler_cpu = 30")
     devices = [gateway.connect() for _ in range(3)]
     devices[1].call(OTHER)
     outcome = gateway.try_reload("""
-        assert(not string.poisoned, "this worker only")
+        local kept = {}
+        for i = 1, 25 do kept[i] = ("y"):rep(1e6) .. i end
         p.on[WORK] = function() return "new" end
     """)
-    assert "this worker only" in outcome["error"]
+    assert "worker_memory" in outcome["error"]
     assert [device.call(WORK) for device in devices] == ["old"] * 3
     gateway.reload("p.on[WORK] = function() return 'newer' end")
     assert [device.call(WORK) for device in devices] == ["newer"] * 3
