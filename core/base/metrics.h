@@ -8,6 +8,11 @@
 
 #include "base/metric_list.h"
 
+/* Only a benchmark turns this off, to see what metrics cost. */
+#ifndef METRICS_ON
+#define METRICS_ON 1
+#endif
+
 /* A histogram's bucket n counts the values up to 2^n. The last takes the rest, and the sum follows.
  */
 enum { METRIC_BUCKETS = 28, METRIC_LABEL_LIMIT = 48, METRIC_SCRIPT_LIMIT = 256 };
@@ -45,13 +50,15 @@ int metrics_script_counter(const char *name);
 const char *metrics_script_name(size_t index);
 
 static inline void metric_set(unsigned metric, uint64_t value) {
-    atomic_store_explicit(&metrics_of_thread[metric], value, memory_order_relaxed);
+    if (METRICS_ON)
+        atomic_store_explicit(&metrics_of_thread[metric], value, memory_order_relaxed);
 }
 
 /* For BY_LABEL, `metric` is the constant plus the label's index. */
 static inline void metric_add(unsigned metric, uint64_t amount) {
-    metric_set(metric,
-               atomic_load_explicit(&metrics_of_thread[metric], memory_order_relaxed) + amount);
+    if (METRICS_ON)
+        metric_set(metric,
+                   atomic_load_explicit(&metrics_of_thread[metric], memory_order_relaxed) + amount);
 }
 
 static inline void metric_subtract(unsigned metric, uint64_t amount) {

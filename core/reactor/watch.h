@@ -25,7 +25,8 @@ static inline void watch_bytes(struct connection *conn, const char *kind, struct
  * frame is sampled while they are rare, and one in a prime number of them otherwise. */
 static inline uint64_t watch_frame(struct reactor *reactor) {
     enum { STRIDE = 61, LONGEST_GAP_MS = 2 };
-    if (++reactor->unsampled < STRIDE && reactor->loop.now - reactor->sampled_at < LONGEST_GAP_MS)
+    if (!METRICS_ON ||
+        (++reactor->unsampled < STRIDE && reactor->loop.now - reactor->sampled_at < LONGEST_GAP_MS))
         return 0;
     reactor->unsampled = 0;
     reactor->sampled_at = reactor->loop.now;
