@@ -1,12 +1,14 @@
 #include "app/app.h"
 
 #include <signal.h>
+#include <stdlib.h>
 
 #include "app/drain.h"
 #include "app/files.h"
 #include "app/reload.h"
 #include "app/system.h"
 #include "base/log.h"
+#include "sink/sink.h"
 
 static void on_signal(struct ev_loop *ev, ev_signal *watcher, int events) {
     (void)ev, (void)events;
@@ -79,6 +81,8 @@ static bool serve(struct app *app, const struct config *config) {
     if (!app->config)
         return false;
     config_release(app->config);
+    if (sink_any_astray())
+        drain_exit_now("a sink's client library did not stop; exiting without it", EXIT_SUCCESS);
     LOG(LOG_INFO, "stopped", {0});
     return true;
 }
@@ -96,7 +100,8 @@ bool app_run(const char *path, struct error *error) {
 
     struct app app = {.path = path, .drain_deadline = CLOCK_NEVER};
     list_init(&app.files);
-    bus_init(&app.crew.bus, config->gateway.reactors, config->gateway.workers);
+    bus_init(&app.crew.bus, config->gateway.reactors, config->gateway.workers,
+             (unsigned)config->sink_count);
     app.inbox.channel = &app.crew.bus.channels[BUS_MAIN];
     loop_init(&app.loop, app.inbox.channel, turn);
     watch_signals(&app);

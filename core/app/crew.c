@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "reactor/acceptor.h"
 #include "reactor/reactor.h"
+#include "sink/sink.h"
 #include "store/store.h"
 #include "worker/worker.h"
 
@@ -30,12 +31,16 @@ bool crew_start(struct crew *crew, const struct config *config, struct error *er
         crew->reactors[i] = reactor_start(bus, config, i);
     for (unsigned i = 0; i < bus->worker_count; i++)
         crew->workers[i] = worker_start(bus, config, i);
+    for (unsigned i = 0; i < config->sink_count; i++)
+        crew->sinks[i] = sink_start(bus, config, i);
     if (crew->admin)
         admin_start(crew->admin);
     return true;
 }
 
 static enum crew_role role_at(const struct crew *crew, unsigned address) {
+    if (address >= bus_sink(&crew->bus, 0))
+        return crew->sinks[address - bus_sink(&crew->bus, 0)] ? CREW_SINKS : CREW_NOBODY;
     if (address >= BUS_FIRST_REACTOR)
         return address < bus_worker(&crew->bus, 0) ? CREW_REACTORS : CREW_WORKERS;
     if (address == BUS_ADMIN && crew->admin)
@@ -70,6 +75,8 @@ void crew_finish(struct crew *crew) {
         reactor_join(crew->reactors[i]);
     for (unsigned i = 0; i < bus->worker_count; i++)
         worker_join(crew->workers[i]);
+    for (size_t i = 0; i < COUNT_OF(crew->sinks); i++)
+        sink_join(crew->sinks[i]);
 
     store_free(crew->store);
     acceptor_free(crew->acceptor);
@@ -79,6 +86,8 @@ void crew_finish(struct crew *crew) {
         reactor_free(crew->reactors[i]);
     for (unsigned i = 0; i < bus->worker_count; i++)
         worker_free(crew->workers[i]);
+    for (size_t i = 0; i < COUNT_OF(crew->sinks); i++)
+        sink_free(crew->sinks[i]);
     free(crew->reactors);
     free(crew->workers);
 }

@@ -11,7 +11,8 @@ enum crew_role {
     CREW_WORKERS = 4,
     CREW_ADMIN = 8,
     CREW_STORE = 16,
-    CREW_ALL = 31,
+    CREW_SINKS = 32,
+    CREW_ALL = 63,
 };
 
 struct crew {
@@ -21,6 +22,7 @@ struct crew {
     struct admin *admin; /* NULL without an `admin` block */
     struct reactor **reactors;
     struct worker **workers;
+    struct sink *sinks[CONFIG_BLOCK_LIMIT]; /* NULL for a pull sink */
 };
 
 /* `crew->bus` is ready. Starts every thread, or none. */

@@ -16,8 +16,13 @@ void drain_stop_threads(struct app *app) {
     app_order(app, CREW_ALL, MESSAGE_STOP, leave_loop);
 }
 
+/* After the store, which has then written every event. */
+static void drain_sinks(struct app *app) {
+    app_order(app, app->halted ? CREW_NOBODY : CREW_SINKS, MESSAGE_DRAIN, drain_stop_threads);
+}
+
 static void drain_services(struct app *app) {
-    app_order(app, CREW_ADMIN | CREW_STORE, MESSAGE_DRAIN, drain_stop_threads);
+    app_order(app, CREW_ADMIN | CREW_STORE, MESSAGE_DRAIN, drain_sinks);
 }
 
 static void drain_workers(struct app *app) {

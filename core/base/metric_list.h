@@ -55,6 +55,8 @@
     X(STORE_FAILING, TOTAL, "store_failing", "1 while the store cannot write") \
     X(STORE_COMMIT_TIME, HISTOGRAM, "store_commit_seconds", "A transaction that stored something, with its sync") \
     X(SINK_LAG, BY_SINK, "sink_lag_events", "Events that a sink has not confirmed") \
+    X(SINK_DELIVERED, BY_SINK, "sink_delivered_total", "Events that the receiver of a sink has acknowledged") \
+    X(SINK_FAILURES, BY_SINK, "sink_failures_total", "Attempts to deliver that failed, and will be repeated") \
     X(SINK_SET_ASIDE, BY_SINK, "sink_set_aside_total", "Events that a sink could never take") \
     \
     X(LOOP_LAG, HISTOGRAM, "loop_lag_seconds", "The length of a loop's turn, which a new event may have to wait") \

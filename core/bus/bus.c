@@ -4,9 +4,9 @@
 
 #include "base/memory.h"
 
-void bus_init(struct bus *bus, unsigned reactors, unsigned workers) {
+void bus_init(struct bus *bus, unsigned reactors, unsigned workers, unsigned sinks) {
     *bus = (struct bus){
-        .address_count = BUS_FIRST_REACTOR + reactors + workers,
+        .address_count = BUS_FIRST_REACTOR + reactors + workers + sinks,
         .reactor_count = reactors,
         .worker_count = workers,
         .registry = registry_new(),

@@ -7,7 +7,7 @@
 #include "bus/registry.h"
 #include "bus/shared.h"
 
-/* A thread's address is the index of its inbox. Reactors follow these, and then workers. */
+/* A thread's address is the index of its inbox. Reactors follow these, then workers and sinks. */
 enum { BUS_MAIN, BUS_ACCEPTOR, BUS_ADMIN, BUS_STORE, BUS_FIRST_REACTOR };
 
 struct bus {
@@ -19,7 +19,7 @@ struct bus {
     struct failures *failures;
 };
 
-void bus_init(struct bus *bus, unsigned reactors, unsigned workers);
+void bus_init(struct bus *bus, unsigned reactors, unsigned workers, unsigned sinks);
 void bus_close(struct bus *bus);
 
 /* An outbox for each address, to `free` when they are empty. */
@@ -41,6 +41,10 @@ static inline unsigned bus_reactor(unsigned id) {
 
 static inline unsigned bus_worker(const struct bus *bus, unsigned id) {
     return BUS_FIRST_REACTOR + bus->reactor_count + id;
+}
+
+static inline unsigned bus_sink(const struct bus *bus, unsigned id) {
+    return bus_worker(bus, bus->worker_count) + id;
 }
 
 /* Sends one message at once. */

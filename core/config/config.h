@@ -9,6 +9,7 @@
 #include "base/slice.h"
 
 enum { CONFIG_BLOCK_LIMIT = 256, CONFIG_LOGIN_TYPE_LIMIT = 8 };
+enum { CONFIG_BATCH_LIMIT = 1000, CONFIG_SERVER_LIMIT = 16 };
 
 /* What every block starts with. */
 struct config_block {
@@ -84,6 +85,16 @@ struct store_config {
 struct sink_config {
     struct config_block block;
     bool pull;
+    char *nats, *mqtt, *webhook; /* without `pull`, exactly one is set */
+    char *prefix, *stream, *client_id, *secret;
+    bool create_stream;
+    char *user, *password, *token, *credentials, *ca, *certificate, *key;
+    uint32_t batch, timeout, max_backoff;
+
+    /* From the URL. */
+    bool secure;
+    uint16_t port; /* or 0 */
+    char host[256];
 };
 
 struct devices_config {

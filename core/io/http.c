@@ -119,6 +119,8 @@ static void begin(struct http_call *call) {
     curl_easy_setopt(easy, CURLOPT_CA_CACHE_TIMEOUT, (long)CA_CACHE_SECONDS);
     if (client->settings.ca_file)
         curl_easy_setopt(easy, CURLOPT_CAINFO, client->settings.ca_file);
+    curl_easy_setopt(easy, CURLOPT_SSLCERT, client->settings.certificate_file);
+    curl_easy_setopt(easy, CURLOPT_SSLKEY, client->settings.key_file);
     curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_head_line);
     curl_easy_setopt(easy, CURLOPT_HEADERDATA, call);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
@@ -297,11 +299,22 @@ struct http_client *http_client_new(struct ev_loop *ev, const struct http_settin
     return client;
 }
 
+static const char *copy_path(const char *path) {
+    return path ? memory_copy(path, strlen(path)) : NULL;
+}
+
+static void free_paths(const struct http_settings *settings) {
+    free((char *)settings->ca_file);
+    free((char *)settings->certificate_file);
+    free((char *)settings->key_file);
+}
+
 void http_client_configure(struct http_client *client, const struct http_settings *settings) {
-    free((char *)client->settings.ca_file);
+    free_paths(&client->settings);
     client->settings = *settings;
-    if (settings->ca_file)
-        client->settings.ca_file = memory_copy(settings->ca_file, strlen(settings->ca_file));
+    client->settings.ca_file = copy_path(settings->ca_file);
+    client->settings.certificate_file = copy_path(settings->certificate_file);
+    client->settings.key_file = copy_path(settings->key_file);
     curl_multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, (long)settings->max_active);
     admit(client);
 }
@@ -315,7 +328,7 @@ void http_client_free(struct http_client *client) {
         }
     curl_multi_cleanup(client->multi);
     ev_timer_stop(client->ev, &client->timer);
-    free((char *)client->settings.ca_file);
+    free_paths(&client->settings);
     free(client);
 }
 

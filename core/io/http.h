@@ -23,6 +23,7 @@ struct http_settings {
     uint32_t max_waiting;  /* past this, a call fails as HTTP_BUSY */
     uint64_t max_response; /* bytes of a body */
     const char *ca_file;   /* trusted in place of the system's authorities, or NULL */
+    const char *certificate_file, *key_file; /* a client certificate, or NULL */
 };
 
 struct http_header {

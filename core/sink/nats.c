@@ -1,0 +1,265 @@
+/* NATS JetStream. Acknowledgements come to a plain inbox, so that no thread of nats.c ever runs
+ * our code. The library does not reconnect: it would send its buffer again behind our back. */
+#include <nats/nats.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <yajl/yajl_tree.h>
+
+#include "base/log.h"
+#include "sink/courier.h"
+#include "wire/json.h"
+#include "wire/pack.h"
+
+enum { HEADER_ROOM = 64 };
+
+struct client {
+    natsConnection *connection;
+    natsSubscription *answers;
+    natsInbox *inbox;
+    struct buffer *subject;
+    bool lacks_stream;
+};
+
+static bool went_well(natsStatus status, struct errand *errand) {
+    if (status == NATS_OK)
+        return true;
+    /* The library's own account starts with a place in its source. */
+    const char *detail = nats_GetLastError(NULL);
+    detail = detail ? strstr(detail, "): ") : NULL;
+    return error_set(&errand->round->failure, "%s",
+                     detail ? detail + 3 : natsStatus_GetText(status));
+}
+
+/* nats.c puts credentials into JSON as they are, so they are given to it escaped. */
+static char *escaped(const char *text) {
+    if (!text)
+        return NULL;
+    struct buffer *packed = NULL, *json = NULL;
+    pack_text(&packed, text);
+    json_from_msgpack(&json, buffer_slice(packed), &(struct error){0});
+    struct slice quoted = buffer_slice(json);
+    char *copy = quoted.size > 2 ? memory_copy(quoted.bytes + 1, quoted.size - 2) : NULL;
+    buffer_release(&packed);
+    buffer_release(&json);
+    return copy;
+}
+
+static natsStatus set_credentials(natsOptions *options, const struct sink_config *settings) {
+    char *user = escaped(settings->user), *password = escaped(settings->password);
+    char *token = escaped(settings->token);
+    natsStatus status = natsOptions_SetUserInfo(options, user, password);
+    if (!status && token)
+        status = natsOptions_SetToken(options, token);
+    if (!status && settings->credentials)
+        status = natsOptions_SetUserCredentialsFromFiles(options, settings->credentials, NULL);
+    free(user);
+    free(password);
+    free(token);
+    return status;
+}
+
+static natsStatus set_tls(natsOptions *options, const struct sink_config *settings) {
+    natsStatus status = natsOptions_SetSecure(options, true);
+    if (!status && settings->ca)
+        status = natsOptions_LoadCATrustedCertificates(options, settings->ca);
+    if (!status && settings->certificate)
+        status = natsOptions_LoadCertificatesChain(options, settings->certificate, settings->key);
+    return status;
+}
+
+static natsStatus set_servers(natsOptions *options, const char *list) {
+    char *copy = memory_copy(list, strlen(list)), *rest = NULL;
+    const char *urls[CONFIG_SERVER_LIMIT];
+    int count = 0;
+    while (count < CONFIG_SERVER_LIMIT &&
+           (urls[count] = strtok_r(count ? NULL : copy, ", ", &rest)))
+        count++;
+    natsStatus status = natsOptions_SetServers(options, urls, count);
+    free(copy);
+    return status;
+}
+
+/* Without a handler the library prints to standard error. */
+static void ignore_error(natsConnection *connection, natsSubscription *subscription,
+                         natsStatus status, void *context) {
+    (void)connection, (void)subscription, (void)status, (void)context;
+}
+
+static natsStatus dial(struct client *client, const struct sink_config *settings) {
+    natsOptions *options = NULL;
+    natsStatus status = natsOptions_Create(&options);
+    if (status)
+        return status;
+    natsOptions_SetName(options, "moongate");
+    natsOptions_SetAllowReconnect(options, false);
+    /* Half, so that a server that is silent leaves time for another. */
+    natsOptions_SetTimeout(options, settings->timeout / 2 + 1);
+    natsOptions_SetWriteDeadline(options, settings->timeout);
+    natsOptions_SetErrorHandler(options, ignore_error, NULL);
+    if (!(status = set_servers(options, settings->nats)) &&
+        !(status = set_credentials(options, settings)) &&
+        !(settings->secure && (status = set_tls(options, settings))))
+        status = natsConnection_Connect(&client->connection, options);
+    natsOptions_Destroy(options);
+    if (status || (status = natsInbox_Create(&client->inbox)))
+        return status;
+    char subject[80];
+    snprintf(subject, sizeof subject, "%s.*", client->inbox);
+    return natsConnection_SubscribeSync(&client->answers, client->connection, subject);
+}
+
+static void hang_up(void *context) {
+    struct client *client = context;
+    natsConnection_Close(client->connection);
+    natsSubscription_Destroy(client->answers);
+    natsConnection_Destroy(client->connection);
+    natsInbox_Destroy(client->inbox);
+    buffer_release(&client->subject);
+    *client = (struct client){.lacks_stream = client->lacks_stream};
+}
+
+/* Failing is no reason not to publish: there may be a stream that we have no right to see. */
+static void create_stream(struct client *client, const struct sink_config *settings,
+                          struct error *error) {
+    buffer_clear(client->subject);
+    buffer_printf(&client->subject, "%s.>%c", settings->prefix, 0);
+    const char *subjects = (const char *)buffer_slice(client->subject).bytes;
+    jsStreamConfig stream;
+    jsStreamConfig_Init(&stream);
+    stream.Name = settings->stream;
+    stream.Subjects = &subjects;
+    stream.SubjectsLen = 1;
+    jsOptions options;
+    jsOptions_Init(&options);
+    options.Wait = settings->timeout / 4 + 1;
+    jsCtx *js = NULL;
+    jsErrCode code = 0;
+    natsStatus status = natsConnection_JetStream(&js, client->connection, &options);
+    if (!status)
+        status = js_AddStream(NULL, js, &stream, NULL, &code);
+    jsCtx_Destroy(js);
+    if (!status)
+        LOG(LOG_INFO, "a stream was created", log_text("sink", settings->block.name),
+            log_text("stream", settings->stream), log_text("subjects", subjects));
+    else if (status == NATS_NO_RESPONDERS)
+        error_set(error, "; the server runs without JetStream");
+    else if (code == JSStreamNameExistErr)
+        error_set(error, "; the stream %s has other subjects", settings->stream);
+    else
+        error_set(error, "; creating one failed: %s (%d)", natsStatus_GetText(status), (int)code);
+}
+
+static natsStatus publish(struct client *client, struct errand *errand, size_t index) {
+    struct parcel *parcel = errand->round->parcels[index];
+    if (parcel->json.size + HEADER_ROOM >
+        (size_t)natsConnection_GetMaxPayload(client->connection)) {
+        parcel_answer(parcel, ANSWER_TOO_LARGE, "larger than the server's max_payload");
+        return NATS_OK;
+    }
+    char reply[80];
+    snprintf(reply, sizeof reply, "%s.%zu", client->inbox, index);
+    natsMsg *message = NULL;
+    natsStatus status = natsMsg_Create(
+        &message, parcel_route(parcel, &client->subject, errand->settings->prefix, '.'), reply,
+        (const char *)parcel->json.bytes, (int)parcel->json.size);
+    if (!status)
+        status = natsMsgHeader_Set(message, "Nats-Msg-Id", cursor_format(parcel->id).text);
+    if (!status)
+        status = natsConnection_PublishMsg(client->connection, message);
+    natsMsg_Destroy(message);
+    return status;
+}
+
+static void read_answer(struct parcel *parcel, const char *json, struct error *failure) {
+    yajl_val tree = yajl_tree_parse(json ? json : "", NULL, 0);
+    yajl_val text = yajl_tree_get(tree, (const char *[]){"error", "description", 0}, yajl_t_string);
+    yajl_val code = yajl_tree_get(tree, (const char *[]){"error", "err_code", 0}, yajl_t_number);
+    if (text && code && code->u.number.i == JSStreamMessageExceedsMaximumErr)
+        parcel_answer(parcel, ANSWER_TOO_LARGE, text->u.string);
+    else if (text)
+        error_set(failure, "JetStream answered: %s", text->u.string);
+    else if (yajl_tree_get(tree, (const char *[]){"stream", 0}, yajl_t_string))
+        parcel->answer = ANSWER_TAKEN;
+    /* Anything else is from a plain subscriber that answers requests, and has stored nothing. */
+    yajl_tree_free(tree);
+}
+
+/* Returns whether that was the awaited answer for a parcel. */
+static bool take_answer(struct client *client, struct round *round, natsMsg *message) {
+    size_t index = strtoul(strrchr(natsMsg_GetSubject(message), '.') + 1, NULL, 10);
+    if (index >= round->count || round->parcels[index]->answer)
+        return false;
+    struct error failure;
+    failure.text[0] = '\0';
+    read_answer(round->parcels[index], natsMsg_GetData(message), &failure);
+    if (failure.text[0])
+        round->failure = failure;
+    client->lacks_stream = false;
+    return round->parcels[index]->answer || failure.text[0];
+}
+
+static bool exchange(struct client *client, struct errand *errand) {
+    struct round *round = errand->round;
+    size_t due = 0;
+    for (size_t i = 0; i < round->count; i++) {
+        if (errand_is_over(errand) || !went_well(publish(client, errand, i), errand))
+            return false;
+        due += !round->parcels[i]->answer;
+    }
+    /* Or else the library would wait a millisecond for more. */
+    natsConnection_FlushTimeout(client->connection, 1);
+    while (due) {
+        natsMsg *message = NULL;
+        natsStatus status = natsSubscription_NextMsg(&message, client->answers, ERRAND_SLICE_MS);
+        const char *complaint = NULL;
+        if (status == NATS_OK) {
+            due -= take_answer(client, round, message);
+            natsMsg_Destroy(message);
+        } else if (status == NATS_NO_RESPONDERS) {
+            client->lacks_stream = true;
+            return error_set(&round->failure, "no stream takes the subjects %s.>",
+                             errand->settings->prefix);
+        } else if (status != NATS_TIMEOUT) {
+            return went_well(status, errand);
+        } else if (natsConnection_GetLastError(client->connection, &complaint) &&
+                   strstr(complaint, errand->settings->prefix)) {
+            return error_set(&round->failure, "%s", complaint);
+        } else if (errand_is_over(errand)) {
+            /* A plain subscriber hides the lack of a stream: the server then says nothing. */
+            client->lacks_stream = true;
+            return false;
+        }
+    }
+    return !round->failure.text[0];
+}
+
+static bool attempt(struct client *client, struct errand *errand) {
+    if (client->connection && natsConnection_IsClosed(client->connection))
+        hang_up(client);
+    if (!client->connection && !went_well(dial(client, errand->settings), errand))
+        return false;
+    struct error why = {0}, *failure = &errand->round->failure;
+    if (client->lacks_stream && errand->settings->create_stream)
+        create_stream(client, errand->settings, &why);
+    return exchange(client, errand) || error_set(failure, "%s%s", failure->text, why.text);
+}
+
+static bool deliver(void *context, struct errand *errand) {
+    struct client *client = context;
+    bool lacked_stream = client->lacks_stream;
+    if (attempt(client, errand))
+        return true;
+    if (lacked_stream || !client->lacks_stream || !errand->settings->create_stream || errand->over)
+        return false;
+    /* A new server has no stream yet, which is worth no warning. */
+    hang_up(client);
+    errand->round->failure.text[0] = '\0';
+    return attempt(client, errand);
+}
+
+static struct driver *open_driver(struct driver_host *host) {
+    static const struct client_kind KIND = {sizeof(struct client), deliver, hang_up};
+    return courier_open(host, &KIND);
+}
+
+const struct driver_kind NATS_DRIVER = {false, open_driver, courier_send, courier_close};

@@ -1,0 +1,15 @@
+/* A thread that forwards the store's events to one receiver. */
+#pragma once
+
+#include "bus/bus.h"
+#include "config/config.h"
+
+/* NULL for a pull sink, which has no thread. It connects to nothing before its first COMMIT. */
+struct sink *sink_start(struct bus *bus, const struct config *config, unsigned id);
+
+/* These two take NULL. */
+void sink_join(struct sink *sink);
+void sink_free(struct sink *sink);
+
+/* After the joins: whether a client library still runs, so that the process must end by `_Exit`. */
+bool sink_any_astray(void);

@@ -1,0 +1,185 @@
+"""What sinks deliver to, each read back by a client that is not the gateway's.
+
+All have `sink`, the key of a sink block that leads to them; `events()`, what they hold in the order
+of arrival; and `stop` and `start`. With `security` they want TLS, a client certificate and a
+password. With `limit` they refuse an event of more bytes than that.
+"""
+import base64
+import json
+import socket
+import ssl
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+import paho.mqtt.client as paho
+
+from harness.binary import PATIENCE, wait_until
+from harness.server import Server
+from harness.web import WebServer
+
+USER, PASSWORD = "gateway", 'hush"hu\\sh'
+
+
+class Security(NamedTuple):
+    server: tuple[Path, Path]  # a certificate and its key
+    client: tuple[Path, Path]
+
+    def context(self):
+        context = ssl.create_default_context(cafile=self.server[0])
+        context.check_hostname = False
+        context.load_cert_chain(*self.client)
+        return context
+
+
+class NatsClient:
+    """The text protocol, as far as requests need it."""
+
+    def __init__(self, port, security):
+        self.socket = socket.create_connection(("127.0.0.1", port), PATIENCE)
+        with self.socket.makefile("rb", buffering=0) as greeting:
+            assert greeting.readline().startswith(b"INFO")
+        if security:
+            self.socket = security.context().wrap_socket(self.socket, server_hostname="127.0.0.1")
+        self.input = self.socket.makefile("rb")
+        hello = json.dumps({"verbose": False, "user": USER, "pass": PASSWORD})
+        self.socket.sendall(f"CONNECT {hello}\r\nSUB answers 1\r\n".encode())
+
+    def read_until(self, word):
+        while not (line := self.input.readline()).startswith(word):
+            assert line and not line.startswith(b"-ERR"), line
+        return line
+
+    def subscribe(self, subject):
+        self.socket.sendall(f"SUB {subject} 2\r\nPING\r\n".encode())
+        self.read_until(b"PONG")
+
+    def jetstream(self, call, **body):
+        text = json.dumps(body) if body else ""
+        self.socket.sendall(f"PUB $JS.API.{call} answers {len(text)}\r\n{text}\r\n".encode())
+        return json.loads(self.input.read(int(self.read_until(b"MSG").split()[-1])))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.input.close()
+        self.socket.close()
+
+
+class Nats(Server):
+    def __init__(self, folder, security=None, limit=None, *, jetstream=True, extra=""):
+        super().__init__()
+        self.folder, self.security, self.stream, self._read = folder, security, "MOONGATE", []
+        self.sink = f'nats = "{"tls" if security else "nats"}://127.0.0.1:{self.port}"'
+        lines = [f"listen: 127.0.0.1:{self.port}", extra]
+        if jetstream:
+            lines += [f'jetstream {{ store_dir: "{folder}" }}']
+        if security:
+            lines += [f'tls {{ cert_file: "{security.server[0]}", key_file: "{security.server[1]}",'
+                      f' ca_file: "{security.client[0]}", verify: true }}',
+                      f"authorization {{ user: {USER}, password: {json.dumps(PASSWORD)} }}"]
+        (folder / "nats.conf").write_text("\n".join(lines))
+        self.command = ["nats-server", "--config", folder / "nats.conf", "--log", folder / "nats.log"]
+        self.start()
+        if limit:
+            self.add_stream("LIMITED", "moongate.events.>", max_msg_size=limit)
+
+    def client(self):
+        return NatsClient(self.port, self.security)
+
+    def add_stream(self, name, subject, **settings):
+        self.stream = name
+        with self.client() as client:
+            answer = client.jetstream(f"STREAM.CREATE.{name}", name=name, subjects=[subject], **settings)
+        assert "error" not in answer, answer
+
+    def events(self):
+        # nats-server 2.9 crashes if it is asked for a message of a stream that is being created.
+        if not any(file.stat().st_size for file in self.folder.glob("jetstream/*/streams/*/msgs/*.blk")):
+            return []
+        with self.client() as client:
+            call = f"STREAM.MSG.GET.{self.stream}"
+            while message := client.jetstream(call, seq=len(self._read) + 1).get("message"):
+                event = json.loads(base64.b64decode(message["data"]))
+                assert f"Nats-Msg-Id: {event['id']}\r\n".encode() in base64.b64decode(message["hdrs"])
+                self._read.append({**event, "route": message["subject"].split(".")})
+        return self._read
+
+
+class Mosquitto(Server):
+    """Its subscriber has a lasting session, and so misses nothing around a restart."""
+
+    def __init__(self, folder, security=None, limit=None, *, extra=""):
+        super().__init__()
+        self.sink = f'mqtt = "{"mqtts" if security else "mqtt"}://127.0.0.1:{self.port}"'
+        lines = [f"listener {self.port} 127.0.0.1", "user root", "log_dest stdout", extra,
+                 "persistence true", f"persistence_location {folder}/", "max_queued_messages 100000",
+                 "set_tcp_nodelay true", f"message_size_limit {limit}" if limit else "",
+                 f"allow_anonymous {'false' if security else 'true'}"]
+        self._read = []
+        self._subscriber = paho.Client("reader", clean_session=False)
+        self._subscriber.on_message = lambda _client, _data, message: self._read.append(
+            {**json.loads(message.payload), "route": message.topic.split("/"), "qos": message.qos})
+        self._subscriber.username_pw_set(USER, PASSWORD)
+        if security:
+            subprocess.run(["mosquitto_passwd", "-c", "-b", folder / "passwords", USER, PASSWORD],
+                           check=True, capture_output=True)
+            lines += [f"certfile {security.server[0]}", f"keyfile {security.server[1]}",
+                      f"cafile {security.client[0]}", "require_certificate true",
+                      f"password_file {folder}/passwords"]
+            self._subscriber.tls_set_context(security.context())
+        (folder / "mosquitto.conf").write_text("\n".join(lines) + "\n")
+        self.command = ["mosquitto", "-c", folder / "mosquitto.conf"]
+        self.start()
+
+    def start(self):
+        super().start()
+        granted = []
+        self._subscriber.on_subscribe = lambda *_: granted.append(True)
+        self._subscriber.connect("127.0.0.1", self.port)
+        self._subscriber.subscribe("#", qos=1)
+        wait_until(lambda: self._subscriber.loop(0.01) == 0 and granted, "a subscription")
+
+    def leave(self):
+        """Ends the subscription, so that the broker keeps nothing."""
+        self._subscriber.unsubscribe("#")
+
+    def events(self):
+        for _ in range(200):
+            self._subscriber.loop(0)
+        return self._read
+
+
+class Webhook(WebServer):
+    """`judge(events)` gives the status for a batch. Stopped, it answers 503."""
+
+    def __init__(self, _folder=None, security=None, limit=None):
+        super().__init__(security and security.server)
+        if security:
+            self.socket.context.load_verify_locations(security.client[0])
+            self.socket.context.verify_mode = ssl.CERT_REQUIRED
+        self.sink = f'webhook = "{self.url}/hook?key=hush"'
+        self._login = security and "Basic " + base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
+        self._limit, self._read = limit, []
+        self.answer = self._answer
+        self.start()
+
+    def _answer(self, request):
+        events = json.loads(request.body)["events"]
+        if self._login and request.headers["Authorization"] != self._login:
+            status = 401
+        elif self._limit and any(len(json.dumps(event)) > self._limit for event in events):
+            status = 413
+        elif (status := self.judge(events)) < 300:
+            self._read += events
+        return status, [], b""
+
+    def start(self):
+        self.judge = lambda events: 200
+
+    def stop(self):
+        self.judge = lambda events: 503
+
+    def events(self):
+        return self._read
