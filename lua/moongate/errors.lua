@@ -78,7 +78,8 @@ function errors.hint(typed, names)
   return nearest and (' (did you mean "%s"?)'):format(nearest) or ""
 end
 
---- LuaJIT cuts a long path to its last bytes in messages; this is how to undo that.
+--- LuaJIT cuts a long path to its last bytes in messages; this is how to undo that. The keys are
+--- patterns without repetition, since a message may hold a device's text of any length.
 ---@type table<string, string>
 local full_paths = {}
 
@@ -86,7 +87,7 @@ local full_paths = {}
 function errors.note_path(path)
   local short = debug.getinfo(assert(load("", "@" .. path)), "S").short_src
   if short ~= path then
-    full_paths[short] = path
+    full_paths[short:gsub("%p", "%%%0") .. ":"] = path:gsub("%%", "%%%%") .. ":"
   end
 end
 
@@ -98,9 +99,10 @@ function errors.text(err)
   if not ok or type(text) ~= "string" then
     return "an error that has no text"
   end
-  return (text:gsub("(%.%.%.[^:\n]+):", function(short)
-    return full_paths[short] and full_paths[short] .. ":"
-  end))
+  for short, full in pairs(full_paths) do
+    text = text:gsub(short, full)
+  end
+  return text
 end
 
 ---@param frame debuginfo

@@ -78,7 +78,7 @@ def test_a_module_that_only_a_handler_requires_is_checked_too(gateway):
 
 
 def test_a_long_path_is_given_whole(new_gateway):
-    gateway = new_gateway("a folder with a long name " * 4).configure("error('here')")
+    gateway = new_gateway("a folder (100%) with a long name " * 4).configure("error('here')")
     assert_refused(gateway, "main.lua", 5, "here")
 
 

@@ -130,3 +130,12 @@ def test_past_max_input_the_request_fails_as_busy_and_no_report_is_lost(gateway)
     assert device.receive().body["code"] == "busy"
     assert device.receive().body == {"unmatched": PUSH, "body": "late"}
     assert device.call(OTHER, {"n": 1001}) == 1001
+
+
+def test_a_long_error_from_the_device_does_not_stall_the_worker(new_gateway):
+    gateway = new_gateway("long enough for LuaJIT to cut the path")
+    device = gateway.start("p.on[WORK] = function(conn) conn:request(PUSH) end").connect()
+    device.send(WORK)
+    device.reply(device.receive(), {"code": "jammed", "message": "." * 500_000}, flags=ERROR)
+    assert device.receive().code == "jammed"
+    assert gateway.log.wait("script error")["error"].startswith(f"{gateway.folder}/main.lua:")
