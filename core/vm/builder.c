@@ -3,10 +3,12 @@
 #include "vm/vm.h"
 
 enum { ARRAY_METATABLE = 1, MAP_METATABLE, LEAF };
+enum { NUMBER_KEYS_PER_CHECK = 512 };
 
 struct builder {
     lua_State *lua;
     const struct tape_item *first, *next;
+    unsigned number_keys;
 };
 
 static void push_value(struct builder *builder);
@@ -25,11 +27,20 @@ static void push_array(struct builder *builder, int size) {
     }
 }
 
+/* LuaJIT's hash of a number has no key, so a sender can make a map take quadratic time. */
+static void count_number_key(struct builder *builder) {
+    if (++builder->number_keys % NUMBER_KEYS_PER_CHECK == 0)
+        guard_enforce(&vm_of(builder->lua)->guard, builder->lua);
+}
+
 static void push_map(struct builder *builder, int size) {
     bool could_be_array = false;
     lua_createtable(builder->lua, 0, size);
     for (int i = 0; i < size; i++) {
-        could_be_array |= builder->next->kind == TAPE_NUMBER;
+        if (builder->next->kind == TAPE_NUMBER) {
+            could_be_array = true;
+            count_number_key(builder);
+        }
         push_value(builder);
         push_value(builder);
         lua_rawset(builder->lua, -3);

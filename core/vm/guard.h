@@ -3,7 +3,8 @@
  * A CPU timer's signal or the heap raises the alarm. Interpreted code meets it in a hook; compiled
  * code, where hooks never fire, in the checks that `instrument` put in every loop and function.
  * From then on the same error is raised at each step until the next stretch, so `pcall` cannot keep
- * the code going. The runtime's own Lua is never interrupted, so its state stays whole. */
+ * the code going. The runtime's own Lua is never interrupted, so its state stays whole; only
+ * building a value may raise there. */
 #pragma once
 
 #include <lua.h>

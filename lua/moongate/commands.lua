@@ -149,10 +149,11 @@ function commands.on_command()
   elseif under_way[conn] and under_way[conn].count >= C.script_max_commands(script, job.slot) then
     return refuse(command, calls.BUSY, "busy", "the device has max_commands under way")
   end
+  local task = scheduler.task()
+  task.conn, task.label, task.command = conn, "commands", command -- answered even if building fails
   local call = shapes.build()
   local id, name, args = call[1], tostring(call[2]), call[3]
-  local task = scheduler.task()
-  task.conn, task.label, task.command = conn, "commands." .. name, command
+  task.label = "commands." .. name
   local longest = scheduler.now() + scheduler.handler_timeout
   task.deadline = math.min(C.script_command_deadline(command), longest)
   if args == values.null then
@@ -204,6 +205,8 @@ function commands.give(id, name, args, options)
     error("gw.command: " .. presence.ID_RULE, 2)
   elseif type(name) ~= "string" then
     error("gw.command: a command's name is a string", 2)
+  elseif type(options or {}) ~= "table" then
+    error("gw.command: the options are a table, such as { timeout = 5 }", 2)
   elseif not values.is_seconds(timeout) then
     error("gw.command: " .. values.SECONDS_RULE, 2)
   end

@@ -96,8 +96,8 @@ function requests.deliver(conn)
   if not request or request.type ~= job.type then
     return false
   end
-  forget(conn, job.number)
   local outcome = read_reply()
+  forget(conn, job.number)
   trace.frame(conn, "reply", job.type, job.number, outcome.err or outcome.body)
   scheduler.wake(request.task, outcome)
   return true

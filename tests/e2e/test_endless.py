@@ -1,4 +1,8 @@
 """A script that never ends fails its own message, under default settings."""
+import itertools
+import platform
+import struct
+
 import pytest
 
 from harness.binary import SANITIZED
@@ -148,3 +152,25 @@ def test_a_runaway_timer_or_hook_leaves_waiting_handlers_alone(gateway):
     leaving.close()
     gateway.log.wait("script error", handler="on_close")
     assert device.receive().body == "unharmed"
+
+
+def colliding_floats():
+    """Packed floats that LuaJIT on x86-64 hashes to 0, found by undoing the hash's steps."""
+    def rotate(word, bits):
+        return (word << bits | word >> 32 - bits) & 0xffffffff
+
+    for last in itertools.count(1):
+        middle = rotate(rotate(last, 13) ^ last, 27)
+        high = rotate(middle, 18)
+        if not high & 1 and high >> 21 != 0x7ff:
+            yield struct.pack(">BII", 0xcb, high >> 1, (last + middle & 0xffffffff) ^ high)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the hash is another")
+def test_a_body_whose_keys_collide_is_stopped(gateway):
+    device = gateway.start(gateway="handler_cpu = 0.1").connect()
+    pairs = b"".join(key + b"\x01" for key in itertools.islice(colliding_floats(), 60_000))
+    assert device.ask(ECHO, raw=struct.pack(">BH", 0xde, 60_000) + pairs).code == "internal"
+    assert "handler_cpu" in gateway.log.wait("script error")["error"]
+    usual = {n + 0.5: n for n in range(2000)}
+    assert device.call(ECHO, usual) == usual
