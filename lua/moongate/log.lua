@@ -49,7 +49,8 @@ function log.write(level, message, fields, sampling_key)
   end
   table.sort(names)
   for i, name in ipairs(names) do
-    triples[3 * i - 2] = RESERVED[name] and name .. "_" or name
+    -- The C core would end a name at a NUL, and so make it another.
+    triples[3 * i - 2] = RESERVED[name] and name .. "_" or name:gsub("%z", "\u{fffd}")
     triples[3 * i - 1] = kind_of(name, fields[name])
     triples[3 * i] = text_of(fields[name])
   end
@@ -93,8 +94,9 @@ function log.for_scripts(context)
       local count, parts, fields = select("#", ...), { ... }, context()
       if count > 1 and is_fields(parts[count]) then
         for name, value in pairs(parts[count]) do
-          -- The table may be a device's own, which must not say who it is.
-          fields[fields[name] == nil and name or name .. "_"] = value
+          -- The table may be a device's own, which must not say who it is, even before a login.
+          local taken = fields[name] ~= nil or name == "device" and fields.peer
+          fields[taken and name .. "_" or name] = value
         end
         count = count - 1
       end

@@ -34,6 +34,7 @@ def test_an_error_is_logged_with_file_line_and_traceback(gateway):
     ("conn:send(0x0002)", "0x0100"),
     ("conn:after(1, 'missing')", '"missing"'),
     ("gw.sleep('long')", "seconds"),
+    ("gw.command('a', 'relay', {}, 5)", "the options are a table"),
     ("coroutine.yield()", "gw.sleep"),
     ("table.sort({ 1, 2 }, function() gw.sleep(0) end)", "can wait only"),
     ("coroutine.wrap(function() gw.sleep(0) end)()", "can wait only"),
@@ -203,6 +204,8 @@ def test_what_a_device_says_cannot_forge_a_log_line(gateway):
         p.on[WORK] = function(_, body) gw.log.debug("hidden") gw.log.warn(body.text, body) end
     """).connect()
     text = 'said "\n{"message":"forged"}'
-    device.call(WORK, {"text": text, "peer": "other", "level": "error", "message": "forged"})
-    assert gateway.log.wait("said", level="warn", peer=device.peer)["message"] == text
+    device.call(WORK, {"text": text, "peer": "other", "level": "error", "message": "forged",
+                       "peer\0": "other", "message\0": "forged", "device": "another"})
+    line = gateway.log.wait("said", level="warn", peer=device.peer)
+    assert (line["message"], line.get("device"), line["device_"]) == (text, None, "another")
     assert not gateway.log.find(("forged", "hidden")) and not gateway.log.find(raw=True)
