@@ -74,7 +74,7 @@ void groups_leave(struct connection *conn, struct slice name) {
     struct membership **place = &conn->groups;
     while (*place && (*place)->group != group)
         place = &(*place)->next;
-    if (*place)
+    if (group && *place)
         remove_membership(place);
 }
 
@@ -94,6 +94,12 @@ static void deliver(struct connection *conn, const struct message *broadcast) {
     struct slice bytes = slice_skip(message_payload(broadcast), broadcast->type);
     if (!listener_of(conn)->framing != !(broadcast->flags & MESSAGE_VENDOR_FRAME))
         return;
+    if (bytes.size > listener_of(conn)->max_output) { /* it would close the whole group */
+        LOG_SAMPLED("broadcast", LOG_WARN, "a broadcast was not sent",
+                    log_text("listener", listener_of(conn)->block.name),
+                    log_text("error", "the frame is larger than max_output"));
+        return;
+    }
     metric_add(METRIC_FRAMES_WRITTEN, 1);
     if (listener_of(conn)->framing)
         vendor_write(conn, (uint32_t)broadcast->number, bytes);

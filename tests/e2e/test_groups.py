@@ -66,3 +66,12 @@ def test_a_member_that_never_reads_is_closed_and_the_rest_go_on(gateway):
         sender.call(WORK, {"group": "a", "body": "x" * 100_000})
         assert len(reads.receive().body) == 100_000
     assert gateway.close_reason(stuck) == "output_limit"
+
+
+def test_a_broadcast_over_max_output_closes_nobody(gateway):
+    gateway.start(SCRIPT, listener="max_output = 5e5, send_buffer = 4096")
+    member, sender = join(gateway, "a", receive_buffer=4096), gateway.connect()
+    sender.call(WORK, {"group": "a", "body": "x" * 900_000})
+    sender.call(WORK, {"group": "a", "body": "next"})
+    assert member.receive().body == "next"
+    assert "max_output" in gateway.log.wait("a broadcast was not sent")["error"]
