@@ -55,8 +55,10 @@ static bool start_command(struct script *script, const struct message *message) 
 
 static bool start_outcome(struct script *script, const struct message *message) {
     script->message = message;
-    script->job = (struct job){
-        .kind = JOB_OUTCOME, .number = (uint32_t)message->number, .type = message->flags};
+    script->job = (struct job){.kind = JOB_OUTCOME,
+                               .number = (uint32_t)message->number,
+                               .size = message->size,
+                               .type = message->flags};
     return true;
 }
 

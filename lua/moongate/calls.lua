@@ -25,6 +25,9 @@ local calls = {
 local open = {}
 local last_ticket = 0
 
+--- An outcome with no payload, such as that of every `publish`.
+local NOTHING = {}
+
 --- A ticket for a call that `calls.await` follows with no wait in between.
 ---@return integer
 function calls.ticket()
@@ -56,10 +59,13 @@ end
 
 --- Handles a JOB_OUTCOME.
 function calls.on_outcome()
-  local call = open[job.number]
-  open[job.number] = nil
+  local ticket = job.number
+  local call = open[ticket]
+  open[ticket] = nil
   if not call then
     return
+  elseif call.task and job.size == 0 then
+    return scheduler.resume(call.task, NOTHING)
   end
   local fault, body, err = C.script_outcome(script), nil, nil
   if fault ~= nil then
@@ -71,7 +77,7 @@ function calls.on_outcome()
     err = errors.failure(tostring(cause.code), tostring(cause.message))
   end
   if call.task then
-    scheduler.wake(call.task, { body = body, err = err })
+    scheduler.resume(call.task, { body = body, err = err })
   elseif call.on_late and not err then
     call.on_late(body)
   end

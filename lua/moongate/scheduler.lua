@@ -7,13 +7,19 @@ local core = require "moongate.core"
 local errors = require "moongate.errors"
 local ffi = require "ffi"
 local native = require "moongate.native"
+local new_table = require "table.new"
 local sandbox = require "moongate.sandbox"
 
 local C, vm, script, job = native.C, native.vm, native.script, native.job
 local yield = coroutine.yield
 local is_yieldable = rawget(coroutine, "isyieldable") -- LuaJIT's takes no argument
 
-local POOL_LIMIT = 256
+--- Made once: outside compiled code, naming a C type parses it.
+local Job = ffi.typeof("struct job")
+local JOB_SIZE = ffi.sizeof(Job) --[[@as integer]]
+
+--- Enough for a thousand handlers that wait for one commit, and wake together.
+local POOL_LIMIT = 2048
 
 --- What a fiber tells the driver when it yields.
 local IDLE, WAITING, SWITCH, ABANDONED = 1, 2, 3, 4
@@ -59,7 +65,7 @@ local sleepers = {}
 --- The running job's task, made on first need.
 ---@return moongate.Task
 function scheduler.task()
-  current = current or {}
+  current = current or new_table(0, 8) -- what a wait sets, without growing
   return current
 end
 
@@ -169,8 +175,8 @@ end
 function scheduler.suspend(at)
   local task = scheduler.task()
   C.script_hold(script, task.shared or false)
-  task.job = task.job or ffi.new("struct job") --[[@as moongate.Job]]
-  ffi.copy(task.job, job, ffi.sizeof("struct job") --[[@as integer]])
+  task.job = task.job or Job() --[[@as moongate.Job]]
+  ffi.copy(task.job, job, JOB_SIZE)
   job.kind = C.JOB_NONE
   task.fiber, task.ring, task.woken, task.outcome = running, switch_to, false, nil
   scheduler.set_alarm(task, halted and 0 or at)
@@ -220,6 +226,17 @@ function scheduler.wake(task, outcome)
   end
 end
 
+--- Like `wake`, but the task goes on at once, in place of the current job, which must be done.
+---@param task moongate.Task
+---@param outcome any
+function scheduler.resume(task, outcome)
+  if task.fiber and not task.woken then
+    task.woken, task.outcome = true, outcome
+    scheduler.cancel_alarm(task)
+    switch_to(task)
+  end
+end
+
 --- Returns the function that the C core calls to have jobs done.
 ---@param perform fun(kind: integer) Does the current job.
 ---@param on_error fun(err: any, fiber: thread) Answers and logs for a job that raised.
@@ -260,7 +277,7 @@ function scheduler.driver(perform, on_error)
         current, running = nil, free_fiber()
       elseif signal == SWITCH then
         current, running = detail, detail.fiber
-        ffi.copy(job, detail.job, ffi.sizeof("struct job") --[[@as integer]])
+        ffi.copy(job, detail.job, JOB_SIZE)
       else
         running = nil
         return
