@@ -69,20 +69,24 @@ static struct slice status_of(const struct message *message) {
     return slice_skip(message_payload(message), sizeof *report + report->result_size);
 }
 
-/* Answers if it is none. That answer has no `sent`, since only the store could tell. */
-static bool is_report(struct request *request, const struct message *message) {
+/* Answers, and returns NULL, if it is none. That answer has no `sent`: only the store could tell.
+ */
+static const struct command_report *report_in(struct request *request,
+                                              const struct message *message) {
     if (!message)
-        return request_fail(request, MHD_HTTP_GATEWAY_TIMEOUT, "timeout",
-                            "the store did not answer");
-    return message->kind == MESSAGE_COMMAND_REPORT ||
-           request_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "busy", "%s",
-                        gate_explain(GATE_FAILING));
+        request_fail(request, MHD_HTTP_GATEWAY_TIMEOUT, "timeout", "the store did not answer");
+    else if (message->kind == MESSAGE_COMMAND_REPORT)
+        return (const struct command_report *)message->payload;
+    else
+        request_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "busy", "%s",
+                     gate_explain(GATE_FAILING));
+    return NULL;
 }
 
 static void conclude_stored(struct request *request, const struct message *message) {
-    if (!is_report(request, message))
+    const struct command_report *report = report_in(request, message);
+    if (!report)
         return;
-    const struct command_report *report = (const struct command_report *)message->payload;
     struct error error;
     if (report->verdict == REPORT_OFFLINE)
         fail(request, OUTCOME_OFFLINE, "offline", "the device is offline", false);
@@ -175,9 +179,9 @@ static void fail_not_found(struct request *request) {
 }
 
 static void conclude_inspection(struct request *request, const struct message *message) {
-    if (!is_report(request, message))
+    const struct command_report *report = report_in(request, message);
+    if (!report)
         return;
-    const struct command_report *report = (const struct command_report *)message->payload;
     if (report->verdict != REPORT_FOUND)
         fail_not_found(request);
     else if (cancels(request) && report->state != COMMAND_CANCELLED)

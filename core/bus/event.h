@@ -56,7 +56,7 @@ enum page_result {
     PAGE_FAILED,  /* the disk could not be read: try again later */
 };
 
-/* The payload of MESSAGE_EVENTS, whose `number` is the ticket. */
+/* The payload of MESSAGE_EVENTS, whose `number` is the ticket. Its events follow it. */
 struct event_page {
     enum page_result result;
     uint32_t count;
@@ -64,7 +64,6 @@ struct event_page {
     struct cursor next; /* where to read on; with PAGE_TRIMMED, just before the oldest event */
     uint64_t newest;    /* the number of the store's last event */
     uint64_t lag;       /* events that the query's sink has not confirmed */
-    uint8_t events[];
 };
 
 /* Walks a page: `for (struct slice rest = page_events(payload); page_take(&rest, &event);)`. The

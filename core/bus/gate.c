@@ -11,7 +11,7 @@ enum gate_verdict gate_admit(struct gate *gate, size_t size) {
     if (gate->failing)
         return GATE_FAILING;
     /* The store lowers `room` before `queued`, so in this order no byte is overlooked. */
-    uint64_t queued = gate->queued += span;
+    uint64_t queued = atomic_fetch_add(&gate->queued, span) + span;
     bool fits = queued <= gate->room;
     if (fits && queued <= max_queue)
         return GATE_OPEN;

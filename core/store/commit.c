@@ -76,6 +76,7 @@ static size_t write_backlog(struct store *store) {
 static bool do_chores(struct store *store) {
     claims_trim(store);
     bool more = commands_sweep(store);
+    more |= space_make_room(store, 0);
     return journal_trim(store, claims_least(store), store_horizon(store), UINT64_MAX) || more;
 }
 

@@ -26,8 +26,10 @@ void flights_init(struct store *store) {
 }
 
 void flights_free(struct store *store) {
-    for (struct list *link; (link = list_shift(&store->waiters));)
+    for (struct list *link = store->waiters.next, *next; link != &store->waiters; link = next) {
+        next = link->next;
         free(CONTAINER_OF(link, struct waiter, link));
+    }
     chain_clear(&store->retries);
     table_free(&store->flights);
 }

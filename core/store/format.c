@@ -14,7 +14,7 @@
 #include "store/commit.h"
 #include "store/journal.h"
 
-enum { APPLICATION_ID = 0x4d477374, FORMAT_VERSION = 1 };
+enum { APPLICATION_ID = 0x4d477374, FORMAT_VERSION = 1, LOCK_PATIENCE_MS = 100 };
 
 /* A larger file is checked only where it is read, so that start-up takes no longer for it. */
 enum { FULL_CHECK_LIMIT = 64 << 20 };
@@ -128,6 +128,8 @@ bool format_open(struct store *store, struct error *error) {
 
     struct db *db = &store->db;
     db_open(db, path);
+    /* Somebody's `sqlite3` shell may hold a lock for a moment. */
+    sqlite3_busy_timeout(db->handle, LOCK_PATIENCE_MS);
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true, NULL);
     if (!inspect(store, path, error))
         return false;

@@ -168,6 +168,8 @@ uint64_t readers_serve(struct store *store) {
 }
 
 void readers_free(struct store *store) {
-    for (struct list *link; (link = list_shift(&store->readers));)
+    for (struct list *link = store->readers.next, *next; link != &store->readers; link = next) {
+        next = link->next;
         free(CONTAINER_OF(link, struct reader, link));
+    }
 }

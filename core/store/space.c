@@ -53,16 +53,19 @@ static uint64_t last_spare(const struct store *store) {
     return store->config->sink_count ? claims_least(store) : 0;
 }
 
-void space_make_room(struct store *store, uint64_t bytes) {
+bool space_make_room(struct store *store, uint64_t bytes) {
     const struct space *space = &store->space;
     if (space->used + store->ledger.spent + bytes <= brim(space) || !store->config->sink_count)
-        return;
-    measure(store);
-    uint64_t needed = excess(space->used + bytes, brim(space));
-    if (needed) {
-        needed += least(space->capacity / SLACK_SHARE, SLACK_LIMIT);
-        journal_trim(store, last_spare(store), UINT64_MAX, needed);
+        return false;
+    uint64_t first = store->ledger.start.bytes,
+             slack = least(space->capacity / SLACK_SHARE, SLACK_LIMIT);
+    for (bool more = true;;) {
         measure(store);
+        uint64_t needed = excess(space->used + bytes, brim(space));
+        /* A limit that was lowered is reached in steps, with commits in between. */
+        if (!needed || !more || store->ledger.start.bytes - first > bytes)
+            return needed && more;
+        more = journal_trim(store, last_spare(store), UINT64_MAX, needed + slack);
     }
 }
 

@@ -4,8 +4,9 @@
 
 #include "store/state.h"
 
-/* In a transaction that is about to add `bytes`: trims confirmed events if they are in the way. */
-void space_make_room(struct store *store, uint64_t bytes);
+/* In a transaction that is about to add `bytes`: trims confirmed events if they are in the way.
+ * Returns whether more should go than one call takes. */
+bool space_make_room(struct store *store, uint64_t bytes);
 
 bool space_has_reserve(const struct store *store);
 

@@ -3,7 +3,7 @@ import time
 
 from harness.binary import wait_until
 from harness.gate import GATE, assert_nothing_came, open_gate
-from harness.gateway import LOGIN, OTHER, PUSH, WORK
+from harness.gateway import LOGIN, OTHER, WORK
 from harness.store import REPORTER, SMALL, data_of, log_in
 
 SCRIPT = GATE + REPORTER + """

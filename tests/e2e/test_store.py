@@ -124,6 +124,16 @@ def test_a_sink_that_keeps_up_never_sees_a_full_store(gateway):
     assert not gateway.log.find("the store is")
 
 
+def test_a_lowered_max_size_trims_confirmed_events_by_itself(gateway):
+    api, device = start(gateway, config=PULL), gateway.connect()
+    for number in range(20):
+        device.call(WORK, [number, "x" * 400_000])
+    api.get("/v1/events", sink="backend", after=api.get("/v1/events", last=0).value["next"])
+    gateway.reload(config=SMALL + PULL)
+    wait_until(lambda: api.metrics()["store_used_bytes"] < 2 ** 20)
+    assert numbers_of(api.events()) == [18, 19]
+
+
 def test_with_no_sink_only_retention_makes_room(gateway):
     api, device = start(gateway, config=SMALL), gateway.connect()
     acknowledged = fill(device, itertools.count())
@@ -263,6 +273,19 @@ def test_a_newer_or_damaged_file_is_refused_and_left_alone(gateway, spoil, cause
     assert result.returncode == 1
     assert f"store.db {cause}" in result.stderr and "left as it is" in result.stderr
     assert store_file(gateway).read_bytes() == before
+
+
+def test_a_batch_that_goes_bad_later_is_never_served(gateway):
+    api, device = start(gateway), gateway.connect()
+    for number in range(3):
+        device.call(WORK, number)
+    events = api.events()
+    edit("UPDATE batches SET records = zeroblob(14) WHERE last = 2")(gateway)
+    page = api.get("/v1/events").value
+    assert (page["events"], page["more"]) == (events[:1], True)
+    assert api.get("/v1/events", after=page["next"]).failure == (503, "busy")
+    assert "event 2" in gateway.log.wait("the store cannot read")["error"]
+    assert api.events(after=events[1]["id"]) == events[2:]
 
 
 def test_one_gateway_at_a_time_has_a_data_dir_and_check_makes_none(gateway):
