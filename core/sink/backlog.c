@@ -11,7 +11,8 @@ enum { TRIAL_EMPTY, TRIAL_DOUBTED, TRIAL_WITNESS, TRIAL_END = TRIAL_WITNESS + 16
  * events would fill the backlog and leave no room for one. */
 enum { PLAINLY_LARGE = 64 << 10 };
 
-#define EACH_PARCEL(parcel, backlog)                                                               \
+/* Names each `parcel` in turn, from the oldest. */
+#define EACH_PARCEL(backlog)                                                                       \
     for (struct parcel *parcel = backlog_oldest(backlog); parcel; parcel = after(backlog, parcel))
 
 static struct parcel *parcel_at(const struct backlog *backlog, struct list *link) {
