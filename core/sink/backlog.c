@@ -53,7 +53,7 @@ static void rate(struct backlog *backlog, struct parcel *parcel, enum standing s
 }
 
 static void rate_all(struct backlog *backlog, enum standing from, enum standing to) {
-    EACH_PARCEL(parcel, backlog)
+    EACH_PARCEL(backlog)
     if (parcel->standing == from)
         rate(backlog, parcel, to);
 }
@@ -87,7 +87,7 @@ bool backlog_is_full(const struct backlog *backlog) {
 /* The oldest of that standing, and one that is its device's oldest if there is any. */
 static struct parcel *choose(const struct backlog *backlog, enum standing standing) {
     struct parcel *out_of_turn = NULL;
-    EACH_PARCEL(parcel, backlog) {
+    EACH_PARCEL(backlog) {
         if (parcel->standing == standing && !parcel->earlier)
             return parcel;
         if (parcel->standing == standing && !out_of_turn)
@@ -111,7 +111,7 @@ void backlog_plan(struct backlog *backlog, struct round *round, size_t limit) {
         return;
     }
     size_t size = 0;
-    EACH_PARCEL(parcel, backlog) {
+    EACH_PARCEL(backlog) {
         if (parcel->earlier && !backlog->whole_rounds)
             continue;
         bool alone = backlog->whole_rounds && parcel->standing == PARCEL_CONDEMNED;
