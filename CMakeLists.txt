@@ -39,7 +39,8 @@ find_library(CSV csv REQUIRED)
 find_library(UNISTRING unistring REQUIRED)
 
 include(core/vm/embed.cmake)
-file(GLOB LUA_MODULES CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} lua/moongate/*.lua)
+file(GLOB_RECURSE LUA_MODULES CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} lua/moongate/*.lua
+     conf/template/*.lua conf/template/*.csv)
 file(GLOB FFI_HEADERS CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} core/*/*ffi.h)
 embed_files(${PROJECT_BINARY_DIR}/embedded.c ${LUA_MODULES} core/wire/tape_item.h ${FFI_HEADERS}
             core/admin/openapi.json)
@@ -75,7 +76,9 @@ target_link_libraries(moongate PRIVATE core)
 
 include(GNUInstallDirs)
 install(TARGETS moongate)
-install(DIRECTORY conf scripts DESTINATION ${CMAKE_INSTALL_DATADIR}/moongate PATTERN data EXCLUDE)
+# lua/ is built into the binary, and installed only for editors to read its annotations.
+install(DIRECTORY conf scripts lua DESTINATION ${CMAKE_INSTALL_DATADIR}/moongate
+        PATTERN data EXCLUDE PATTERN template EXCLUDE)
 install(FILES README.md LICENSE TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 

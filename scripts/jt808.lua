@@ -107,7 +107,10 @@ local function read_batch(r)
     local position = read_position(r:sub(r:u16be()))
     positions[#positions + 1], position.buffered = position, buffered
   end
-  return #positions == count and positions or gw.fail("bad_body", "the count is wrong")
+  if #positions ~= count then
+    gw.fail("bad_body", "the count is wrong")
+  end
+  return positions
 end
 
 ---@param message jt808.Message

@@ -1,7 +1,7 @@
 local check = require "spec.support.check"
 local core = require "moongate.core"
-local limited = require "spec.support.limited"
 local sandbox = require "moongate.sandbox"
+local test = require "moongate.test"
 
 local function compile(source)
   return assert(sandbox.compile(source, "=t", (sandbox.environment())))
@@ -79,10 +79,14 @@ describe("fuel is burnt by", function()
 end)
 
 describe("the limits stop", function()
-  local function stopped(seconds, bytes, source)
-    local ok, err = limited(seconds, bytes, compile("\n" .. source))
-    assert.is_false(ok)
-    return err
+  local EVALUATE = 0x0100
+
+  local function stopped(limits, source)
+    local gateway = test.load("spec/support/evaluate.lua", { gateway = limits })
+    local device = gateway:connect()
+    return gateway:expect_error("stopped", function()
+      device:request(EVALUATE, "\n" .. source)
+    end), device
   end
 
   for _, source in ipairs {
@@ -94,16 +98,16 @@ describe("the limits stop", function()
     unpack(LOOPS),
   } do
     it(source, function()
-      assert.matches("^t:2: stopped: .*%(handler_cpu%)$", stopped(0.02, 2 ^ 40, source))
+      local err = stopped({ handler_cpu = 0.02 }, source)
+      assert.matches("^t:2: stopped: .*%(handler_cpu%)$", err)
     end)
   end
 
   it("endless allocation, and the memory comes back", function()
-    collectgarbage()
-    local before = collectgarbage("count") * 1024
-    local err = stopped(600, before + 2 ^ 24, "local t = {} while true do t = { t } end")
+    local err, device = stopped({ handler_cpu = 60, worker_memory = 2 ^ 24 },
+      "local t = {} while true do t = { t } end")
     assert.matches("^t:2: stopped: .*%(worker_memory%)$", err)
-    collectgarbage()
-    assert.is_true(collectgarbage("count") * 1024 < before + 2 ^ 22)
+    local kilobytes = device:request(EVALUATE, 'collectgarbage() return collectgarbage("count")')
+    assert.is_true(kilobytes * 1024 < 2 ^ 22)
   end)
 end)

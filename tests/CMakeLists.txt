@@ -6,9 +6,7 @@ target_include_directories(unit-tests PRIVATE unit)
 target_link_libraries(unit-tests PRIVATE core PkgConfig::CMOCKA)
 add_test(NAME unit COMMAND unit-tests)
 
-add_executable(spec-runner spec_runner.c)
-target_link_libraries(spec-runner PRIVATE core)
-add_test(NAME spec COMMAND spec-runner WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+add_test(NAME spec COMMAND moongate test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
 add_executable(broadcast-bench EXCLUDE_FROM_ALL bench/broadcast.c)
 target_link_libraries(broadcast-bench PRIVATE core)

@@ -17,6 +17,10 @@ static const struct command {
     {"send", command_send, "ADDRESS ...", "Play one native device: JSON in, JSON out"},
     {"bench", command_bench, "ADDRESS ...", "Play a fleet, with progress and percentiles"},
     {"ctl", command_ctl, "VERB ...", "Call a running gateway: status, devices, commands, reload"},
+    {"new", command_new, "DIR", "Write a config, a script and a spec to start from"},
+    {"test", command_test, "[SPEC...]", "Run busted specs against scripts"},
+    {"replay", command_replay, "SCRIPT FILE",
+     "Feed captured bytes to a script, and show the result"},
     {"options", command_options, "", "List every key of the config file"},
 };
 

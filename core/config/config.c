@@ -82,19 +82,17 @@ static bool run_file(struct vm *vm, const char *path, struct error *error) {
     return vm_call(vm, 2, 2, error);
 }
 
-static bool read_file(struct config *config, struct vm *vm, struct error *error) {
-    const char *path = config->source.path;
-    if (!run_file(vm, path, error))
-        return false;
-    struct slice text = vm_check_slice(vm->lua, -2);
+/* Takes what `run_file` leaves. */
+static bool read_calls(struct config *config, lua_State *lua, struct error *error) {
+    struct slice text = vm_check_slice(lua, -2);
     config->source.text = slice_of(memory_copy(text.bytes, text.size), text.size);
 
-    int calls = lua_gettop(vm->lua), count = (int)lua_objlen(vm->lua, calls);
+    int calls = lua_gettop(lua), count = (int)lua_objlen(lua, calls);
     for (int i = 1; i <= count; i++) {
-        lua_rawgeti(vm->lua, calls, i);
-        if (!read_call(config, vm->lua, error))
+        lua_rawgeti(lua, calls, i);
+        if (!read_call(config, lua, error))
             return false;
-        lua_settop(vm->lua, calls);
+        lua_settop(lua, calls);
     }
     return true;
 }
@@ -109,16 +107,28 @@ static bool complete(struct config *config, struct error *error) {
     return true;
 }
 
-struct config *config_peek(const char *path, struct error *error) {
+static struct config *config_new(const char *path) {
     struct config *config = memory_new(1, sizeof *config);
     config->holders = 1;
     config->source.path = memory_copy(path, strlen(path));
     EACH_TABLE (table)
         if (!table->named)
             block_defaults(block_at(config, table, 0));
+    return config;
+}
 
+struct config *config_of_calls(const char *path, lua_State *lua, struct error *error) {
+    struct config *config = config_new(path);
+    if (read_calls(config, lua, error) && complete(config, error))
+        return config;
+    config_release(config);
+    return NULL;
+}
+
+struct config *config_peek(const char *path, struct error *error) {
+    struct config *config = config_new(path);
     struct vm *vm = vm_new();
-    bool loaded = read_file(config, vm, error);
+    bool loaded = run_file(vm, path, error) && read_calls(config, vm->lua, error);
     vm_free(vm);
     if (loaded)
         return config;

@@ -143,6 +143,10 @@ struct config *config_load(const char *path, struct error *error);
 /* Only reads the keys, and opens no other file: for a tool that needs a few of them. */
 struct config *config_peek(const char *path, struct error *error);
 
+/* As `config_load`, from a file's text and its calls (`moongate.ConfigCall`) on top of the stack.
+ */
+struct config *config_of_calls(const char *path, lua_State *lua, struct error *error);
+
 /* Takes the timeouts in the Lua table at `index` for those that the file does not set. */
 bool config_propose(struct listener_config *listener, lua_State *lua, int index,
                     struct error *error);

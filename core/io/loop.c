@@ -73,6 +73,14 @@ void loop_run(struct loop *loop) {
     metrics_leave();
 }
 
+uint64_t loop_step(struct loop *loop, uint64_t now) {
+    ev_check_stop(loop->ev, &loop->woke);
+    ev_prepare_stop(loop->ev, &loop->sleeping);
+    loop->now = now;
+    ev_run(loop->ev, EVRUN_NOWAIT);
+    return loop->turn(loop);
+}
+
 static void *run_thread(void *loop) {
     loop_run(loop);
     return NULL;

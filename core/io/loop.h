@@ -33,6 +33,10 @@ void loop_close(struct loop *loop);
 /* Runs on this thread until `loop_stop`. */
 void loop_run(struct loop *loop);
 
+/* Instead of running: the watchers that are ready and one turn, at a time of the caller's choosing.
+ * Returns what the turn does. */
+uint64_t loop_step(struct loop *loop, uint64_t now);
+
 /* Runs on a new thread. */
 void loop_start(struct loop *loop, const char *name);
 void loop_join(struct loop *loop);

@@ -164,7 +164,7 @@ static uint64_t turn(struct loop *loop) {
     return next < wheel_next(&reactor->wheel) ? next : wheel_next(&reactor->wheel);
 }
 
-struct reactor *reactor_start(struct bus *bus, const struct config *config, unsigned id) {
+struct reactor *reactor_new(struct bus *bus, const struct config *config, unsigned id) {
     struct reactor *reactor = memory_new(1, sizeof *reactor);
     reactor->bus = bus;
     reactor->config = config_hold(config);
@@ -179,7 +179,15 @@ struct reactor *reactor_start(struct bus *bus, const struct config *config, unsi
     list_init(&reactor->opening_line);
     loop_init(&reactor->loop, reactor->inbox.channel, turn);
     wheel_init(&reactor->wheel, reactor->loop.now);
+    return reactor;
+}
 
+struct loop *reactor_loop(struct reactor *reactor) {
+    return &reactor->loop;
+}
+
+struct reactor *reactor_start(struct bus *bus, const struct config *config, unsigned id) {
+    struct reactor *reactor = reactor_new(bus, config, id);
     char name[24];
     snprintf(name, sizeof name, "reactor-%u", id);
     loop_start(&reactor->loop, name);

@@ -9,6 +9,10 @@ struct reactor;
 
 struct reactor *reactor_start(struct bus *bus, const struct config *config, unsigned id);
 
+/* One with no thread, whose owner steps its loop. */
+struct reactor *reactor_new(struct bus *bus, const struct config *config, unsigned id);
+struct loop *reactor_loop(struct reactor *reactor);
+
 /* Waits for the thread, which must have been sent STOP. */
 void reactor_join(struct reactor *reactor);
 void reactor_free(struct reactor *reactor);

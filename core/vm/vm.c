@@ -26,6 +26,8 @@ static void preload(lua_State *lua) {
         char name[128];
         if (sscanf(file->path, "lua/moongate/%127[^.].lua", name) != 1)
             continue;
+        for (char *slash; (slash = strchr(name, '/'));)
+            *slash = '.';
         lua_pushfstring(lua, "moongate.%s", name);
         lua_pushlightuserdata(lua, (void *)file);
         lua_pushcclosure(lua, load_embedded, 1);

@@ -24,6 +24,9 @@ local values = require "moongate.values"
 
 ---@class moongate
 ---@field settings table The listener's `settings`.
+---@field null lightuserdata nil inside an array or a map. It is true in a condition.
+---@field gbk moongate.Charset The character set of Chinese devices.
+---@field log moongate.Log `gw.log(...)` and `print` are `gw.log.info`.
 local gw = {
   protocol = protocol.new,
   authenticate = devices.authenticate,
@@ -71,6 +74,7 @@ function gw.fail(code, message)
 end
 
 --- Waits. Other connections go on meanwhile, and this one's later frames keep their turn.
+---@async
 ---@param seconds number
 function gw.sleep(seconds)
   if type(seconds) ~= "number" or seconds < 0 or seconds ~= seconds then

@@ -42,6 +42,7 @@ end
 
 codec.msgpack = {}
 
+--- The value as msgpack. Raises `internal` for a function, a cycle or more than 32 levels.
 ---@param value any
 ---@return string
 function codec.msgpack.encode(value)
@@ -49,7 +50,7 @@ function codec.msgpack.encode(value)
   return ffi.string(results.packed, results.packed_size)
 end
 
---- Raises `bad_body` unless `bytes` is exactly one value. No bytes are nil.
+--- The value in msgpack. Raises `bad_body` unless `bytes` is exactly one value. No bytes are nil.
 ---@param bytes string|moongate.Bin
 ---@return any
 function codec.msgpack.decode(bytes)
@@ -64,6 +65,7 @@ end
 
 codec.json = {}
 
+--- The value as JSON, with every digit. Raises as `gw.msgpack.encode` does.
 ---@param value any
 ---@return string
 function codec.json.encode(value)
@@ -71,7 +73,7 @@ function codec.json.encode(value)
   return json or error(errors.failure("internal", "cannot encode JSON: " .. fault))
 end
 
---- Raises `bad_body` unless `text` is exactly one value.
+--- The value in JSON. Raises `bad_body` unless `text` is exactly one value.
 ---@param text string|moongate.Bin
 ---@return any
 function codec.json.decode(text)

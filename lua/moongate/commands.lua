@@ -193,6 +193,7 @@ end
 --- Runs a command of any online device's script, and waits for its result. Raises `offline`,
 --- `unknown_command`, `busy`, `timeout` or the command's own error, with `sent` saying whether
 --- anything was written to the device.
+---@async
 ---@param id string|integer
 ---@param name string
 ---@param args any

@@ -23,12 +23,13 @@ local REQUEST_TIMEOUT, FILE_CHUNK = 10, 4096
 local TENANT_LIMIT, REASON_LIMIT = 64, 63
 local is_seconds, SECONDS_RULE = values.is_seconds, values.SECONDS_RULE
 
+--- One connection. Its fields are read-only, but for `state`.
 ---@class moongate.Connection: moongate.Publisher
 ---@field id string? The device's id, once it has logged in.
 ---@field session number? Grows with each login of that id.
----@field tenant string?
+---@field tenant string? From the login.
 ---@field peer string "ip:port"
----@field state table Plain data that survives reloads.
+---@field state table For your data. It survives reloads, so keep functions out of it.
 local Connection = {}
 events.lend_to(Connection)
 
@@ -82,7 +83,7 @@ end
 
 --- Names the device and opens the connection to all frame types. The newest login of an id wins
 --- and closes the older connection. Repeating it does nothing, and another id raises.
----@param id string|integer An integer stands for its digits.
+---@param id string|integer 1 to 256 bytes of UTF-8 without control characters, or an integer.
 ---@param options { tenant: string? }?
 function Connection:login(id, options)
   local name = presence.id_of(id)
@@ -115,7 +116,7 @@ function Connection:login(id, options)
 end
 
 --- Puts a further device online behind this connection, such as a meter behind a bridge. Commands
---- for its id get it as their third argument. Repeating it returns the same device.
+--- for its id get it as their third argument. Repeating it returns the same device. Up to 4,096.
 ---@param id string|integer
 ---@return moongate.Device
 function Connection:attach(id)
@@ -163,6 +164,7 @@ end
 
 --- Asks the device, and waits for its reply. Raises `timeout`, `closed`, `busy`, `bad_body` or the
 --- device's own error. In a vendor protocol it takes bytes, and the key that marks their reply.
+---@async
 ---@param frame_type integer
 ---@param body any
 ---@param options { timeout: number? }? 10 seconds by default; in a command, its own time.
@@ -187,9 +189,10 @@ end
 --- Sends a file from the listener's `files` folder, as notifications `{ offset, size, data }`, and
 --- waits until the socket has taken them all. That wait does not count for `handler_timeout`.
 --- A vendor protocol leaves out the type: `conn:send` gets each chunk, or what `body` makes of it.
+---@async
 ---@param frame_type integer
 ---@param name string
----@param options { offset: integer?, chunk: integer?, body: moongate.ChunkBody? }?
+---@param options { offset: integer?, chunk: integer?, body: moongate.ChunkBody? }? Chunks of 4 KiB.
 ---@return integer size The whole file's.
 ---@overload fun(self: moongate.Connection, name: string, options: table?): integer
 function Connection:send_file(frame_type, name, options)
@@ -224,6 +227,7 @@ function Connection:join(group)
   groups.set(self, group, true)
 end
 
+--- Undoes `conn:join`.
 ---@param group string
 function Connection:leave(group)
   check(self, "leave", groups.is_name(group), groups.NAME_RULE)
@@ -275,7 +279,7 @@ function Connection:after(seconds, name)
 end
 
 --- Calls `timers[name]` every `seconds`, from a random point of the first period on. A run never
---- overlaps the one before. Replaces a timer of that name.
+--- overlaps the one before, and missed ones are skipped. Replaces a timer of that name.
 ---@param seconds number
 ---@param name string
 function Connection:every(seconds, name)
@@ -285,6 +289,7 @@ function Connection:every(seconds, name)
   end
 end
 
+--- Cancels a timer. Closing cancels them all.
 ---@param name string
 function Connection:cancel(name)
   check(self, "cancel", type(name) == "string", "a timer's name is a string")

@@ -12,6 +12,7 @@ local counters = {}
 local Counter = {}
 Counter.__index = Counter
 
+--- Adds to the counter.
 ---@param amount integer? 1 by default.
 function Counter:add(amount)
   if getmetatable(self) ~= Counter then

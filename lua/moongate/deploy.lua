@@ -28,24 +28,11 @@ local prepared = {}
 -- Unseeded, every worker and every gateway would draw the same numbers.
 math.randomseed(native.C.vm_random())
 
---- A setting such as "\xff" travelled as bin, and becomes the string that the config wrote.
----@param value any
----@return any
-local function as_written(value)
-  if getmetatable(value) == values.Bin then
-    return value.bytes
-  end
-  for key, item in pairs(type(value) == "table" and value or {}) do
-    value[key] = as_written(item)
-  end
-  return value
-end
-
 ---@param listener moongate.Listener
 ---@param sources moongate.Sources
 ---@return moongate.Running
 local function load_script(listener, sources)
-  local gw = { settings = as_written(codec.msgpack.decode(listener.settings)) }
+  local gw = { settings = values.as_written(codec.msgpack.decode(listener.settings)) }
   for name, value in pairs(api) do
     gw[name] = value
   end

@@ -135,6 +135,7 @@ end
 
 --- Checks what a device presented against the config's `devices` block. It takes any values, and
 --- logs why it refuses. With a `url` it waits, and raises `unavailable` if no verdict comes.
+---@async
 ---@param id any An integer stands for its digits.
 ---@param secret any
 ---@return table<string, any>? device Its `id` as a string, and its further columns.

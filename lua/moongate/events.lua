@@ -77,6 +77,7 @@ end
 
 --- Stores an event, and waits until it is synced to disk. Raises `busy` if the store is full, is
 --- too far behind or cannot write.
+---@async
 ---@param topic string
 ---@param value any
 function Publisher:publish(topic, value)
@@ -87,6 +88,7 @@ function Publisher:publish(topic, value)
 end
 
 --- Stores each item of a list as an event, all or none, with one wait. Raises as `publish` does.
+---@async
 ---@param topic string
 ---@param list any[]
 function Publisher:publish_all(topic, list)

@@ -40,6 +40,7 @@ end
 
 --- Sends a notification to every native connection in a group, on all listeners. Given bytes
 --- instead, it sends them to the group's vendor connections, as `conn:send` would. Does not wait.
+--- One over a listener's `max_output` is left out there, with a warning.
 ---@param name string
 ---@param frame_type integer
 ---@param body any

@@ -180,6 +180,7 @@ end
 
 --- Waits for the response, whatever its status. Raises `unreachable`, `timeout`, `too_large`,
 --- `busy` or `invalid`.
+---@async
 ---@param options moongate.HttpOptions
 ---@return moongate.HttpResponse
 function http.request(options)
@@ -189,6 +190,8 @@ function http.request(options)
   return (perform(options.url, options.method, options))
 end
 
+--- `gw.http.request` with the method GET.
+---@async
 ---@param url string
 ---@param options moongate.HttpOptions?
 ---@return moongate.HttpResponse
@@ -196,6 +199,8 @@ function http.get(url, options)
   return (perform(url, "GET", options or {}))
 end
 
+--- `gw.http.request` with the method POST.
+---@async
 ---@param url string
 ---@param options moongate.HttpOptions?
 ---@return moongate.HttpResponse

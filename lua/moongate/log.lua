@@ -73,6 +73,8 @@ end
 
 ---@alias moongate.Logger fun(...: any)
 
+--- Each logs its arguments. A last one that is a table of names gives the line's fields;
+--- a name that the gateway uses, such as `device`, gains a `_`.
 ---@class moongate.Log
 ---@field debug moongate.Logger
 ---@field info moongate.Logger

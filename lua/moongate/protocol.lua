@@ -17,7 +17,7 @@ local protocol = {
 ---| fun(conn: moongate.Connection, type: moongate.Type, body: any, next: moongate.Next): any
 
 ---@class moongate.ProtocolOptions
----@field login? moongate.Type|moongate.Type[] Until `conn:login`, only these types are handled.
+---@field login? moongate.Type|moongate.Type[] Up to 8 types, the only ones before `conn:login`.
 ---@field order_by? fun(type: moongate.Type, body: any): any Only frames with one key take turns.
 ---@field identity_only? boolean Its devices have no secret to present, so listed ids need none.
 ---@field frame? moongate.Rule|moongate.Rule[] Makes it a vendor protocol. Tried in order.
@@ -28,18 +28,28 @@ local protocol = {
 ---@field after_timeout? "close"|number What follows a request's timeout: a close, or quiet seconds.
 ---@field [string] any Defaults for the listener's timeouts, such as `idle_timeout`.
 
+---@alias moongate.Hook fun(conn: moongate.Connection)
+---@alias moongate.FrameHook fun(conn: moongate.Connection, type: moongate.Type, body: any): any
+---@alias moongate.CloseHook fun(conn: moongate.Connection, reason: string)
+---@alias moongate.IdleHook fun(conn: moongate.Connection, kind: "read"|"write"|"all"): boolean?
+---@alias moongate.CommandHandler
+---| fun(conn: moongate.Connection, args: any, device: moongate.Device?): any
+---@alias moongate.Decoder
+---| fun(r: moongate.Reader, conn: moongate.Connection, rule: string?): any, any, any
+
+--- What `gw.protocol` returns, for the script to fill. Native types are 0x0100 to 0xffff.
 ---@class moongate.Protocol
----@field on table<moongate.Type, moongate.Handler>
----@field timers table<string, fun(conn: moongate.Connection)>
----@field commands table<string, fun(conn: moongate.Connection, args: any): any>
----@field decode? fun(r: moongate.Reader, conn: moongate.Connection, rule: string?): any, any, any
----@field use fun(middleware: moongate.Middleware)
----@field on_unknown? fun(conn: moongate.Connection, type: moongate.Type, body: any): any
----@field on_unmatched? fun(conn: moongate.Connection, type: moongate.Type, body: any)
----@field on_connect? fun(conn: moongate.Connection)
----@field on_close? fun(conn: moongate.Connection, reason: string)
----@field on_idle? fun(conn: moongate.Connection, kind: "read"|"write"|"all"): boolean?
----@field on_reload? fun(conn: moongate.Connection)
+---@field on table<moongate.Type, moongate.Handler> For a request, the result is the response.
+---@field timers table<string, moongate.Hook> Called by `conn:every` and `conn:after`.
+---@field commands table<string, moongate.CommandHandler> Called by the HTTP API and `gw.command`.
+---@field decode? moongate.Decoder Gives a vendor frame's type and body, and a reply's key.
+---@field use fun(middleware: moongate.Middleware) Wraps the handlers, the first outermost.
+---@field on_unknown? moongate.FrameHook For a type with no handler.
+---@field on_unmatched? moongate.FrameHook For a reply that nobody awaits, such as a late one.
+---@field on_connect? moongate.Hook Before the first frame. If it raises, the close is `refused`.
+---@field on_close? moongate.CloseHook After the last frame's handler.
+---@field on_idle? moongate.IdleHook For read and all, the connection closes unless it returns true.
+---@field on_reload? moongate.Hook For each connection after a reload, ahead of its queued frames.
 
 ---@class moongate.Running
 ---@field listener string
@@ -108,6 +118,7 @@ local function read_options(running, options)
   end
 end
 
+--- Starts a protocol, which the script fills with handlers and returns.
 ---@param options moongate.ProtocolOptions?
 ---@return moongate.Protocol
 function protocol.new(options)

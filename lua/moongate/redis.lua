@@ -69,6 +69,7 @@ local targets = setmetatable({}, { __mode = "k" })
 
 --- Waits for a command's reply. Raises `rejected`, with Redis's own words in `detail`, or
 --- `unreachable`, `timeout`, `too_large`, `busy` or `invalid`.
+---@async
 ---@param ... string|number|moongate.Bin|ffi.cdata* The command and its arguments.
 ---@return any
 function Redis:call(...)

@@ -107,13 +107,14 @@ local function same(a, b)
   return getmetatable(a) == getmetatable(b)
 end
 
+--- Reads a value that all workers share.
 ---@param key string|number
 ---@return any # A copy of the value, or nil.
 function shared.get(key)
   return decode(read((check(key))))
 end
 
---- Raises `full` or `too_large`, and then changes nothing.
+--- Sets a key. Raises `full` or `too_large`, and then changes nothing.
 ---@param key string|number
 ---@param value any nil deletes.
 ---@param ttl number? Seconds. Without it, the entry does not expire.
@@ -135,6 +136,7 @@ function shared.add(key, value, ttl)
   return write(name, encode(value), ms, "")
 end
 
+--- Removes a key, if it is there.
 ---@param key string|number
 function shared.delete(key)
   write(check(key), "", 0)

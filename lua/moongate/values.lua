@@ -65,6 +65,7 @@ function values.map(entries)
   return setmetatable(entries or {}, Map)
 end
 
+--- Marks bytes as bin, even if they are UTF-8.
 ---@param bytes string
 ---@return moongate.Bin
 function values.bin(bytes)
@@ -85,6 +86,20 @@ function values.bytes(name, input)
   return input.bytes
 end
 
+--- A string such as "\xff" travels as bin. This makes each bin in `value` that string again.
+---@param value any
+---@return any
+function values.as_written(value)
+  if getmetatable(value) == Bin then
+    return value.bytes
+  end
+  for key, item in pairs(type(value) == "table" and value or {}) do
+    value[key] = values.as_written(item)
+  end
+  return value
+end
+
+--- A value of one of msgpack's extension types.
 ---@param ext_type integer From -128 to 127.
 ---@param bytes string
 ---@return moongate.Ext

@@ -1,0 +1,135 @@
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/memory.h"
+#include "cli/commands.h"
+#include "io/folder.h"
+#include "vm/embedded.h"
+#include "wire/json.h"
+#include "wire/pack.h"
+
+enum { FILE_LIMIT = 16 };
+
+static const char TEMPLATE[] = "conf/template/";
+
+static const char USAGE[] =
+    "Usage: moongate new DIR\n\n"
+    "Writes a config, a device list, a script, its spec and settings for lua-language-server.\n"
+    "If any of those files exists, it writes none.\n";
+
+static const char NEXT_STEPS[] =
+    "  moongate test\n"
+    "  moongate run\n\n"
+    "and in another terminal:\n\n"
+    "  moongate send 127.0.0.1:9000 0x0100 '{\"id\":\"sensor-1\",\"secret\":\"demo\"}' "
+    "0x0110 '{\"temp\":21.5}'\n";
+
+static char *join(const char *folder, const char *name) {
+    size_t size = strlen(folder) + strlen(name) + 2;
+    char *path = memory_new(size, 1);
+    snprintf(path, size, "%s/%s", folder, name);
+    return path;
+}
+
+static bool exists(const char *folder, const char *name) {
+    char *path = join(folder, name);
+    bool found = !lstat(path, &(struct stat){0});
+    free(path);
+    return found;
+}
+
+/* Above the binary: in its prefix once it is installed, and before that in its checkout. */
+static char *find_annotations(void) {
+    char *folder = realpath("/proc/self/exe", NULL), *found = NULL;
+    for (char *slash; folder && !found && (slash = strrchr(folder, '/'));) {
+        *slash = '\0';
+        if (exists(folder, "share/moongate/lua/types/moongate.lua"))
+            found = join(folder, "share/moongate/lua");
+        else if (exists(folder, "lua/types/moongate.lua"))
+            found = join(folder, "lua");
+    }
+    free(folder);
+    return found;
+}
+
+static void write_editor_settings(struct buffer **out, const char *annotations) {
+    struct buffer *library = NULL;
+    pack_array(&library, annotations != NULL);
+    if (annotations)
+        pack_text(&library, annotations);
+    buffer_printf(out, "{\n  \"runtime.version\": \"LuaJIT\",\n  \"workspace.library\": ");
+    json_from_msgpack(out, buffer_slice(library), &(struct error){0});
+    buffer_printf(
+        out, ",\n  \"workspace.checkThirdParty\": false,\n  \"diagnostics.globals\": [\n"
+             "    \"gateway\", \"admin\", \"devices\", \"listener\", \"store\", \"sink\", "
+             "\"cluster\",\n"
+             "    \"describe\", \"it\", \"pending\", \"before_each\", \"after_each\", \"setup\", "
+             "\"teardown\"\n  ]\n}\n");
+    buffer_append(out, slice_of("", 1));
+    buffer_release(&library);
+}
+
+static bool write_file(const char *folder, const struct embedded *file, struct error *error) {
+    char *path = join(folder, file->path), *slash = strrchr(path, '/');
+    *slash = '\0';
+    bool written = folder_make(path, error);
+    *slash = '/';
+    if (written) {
+        FILE *out = fopen(path, "wxe");
+        written = out && fputs(file->text, out) >= 0;
+        written = (out && !fclose(out) && written) ||
+                  error_set(error, "cannot write %s: %s", path, strerror(errno));
+    }
+    if (written)
+        printf("Wrote %s\n", path);
+    free(path);
+    return written;
+}
+
+static bool write_project(const char *folder, const char *editor_settings, struct error *error) {
+    struct embedded files[FILE_LIMIT] = {{".luarc.json", editor_settings}};
+    size_t count = 1;
+    for (const struct embedded *file = EMBEDDED; file->path && count < FILE_LIMIT; file++)
+        if (!strncmp(file->path, TEMPLATE, strlen(TEMPLATE)))
+            files[count++] = (struct embedded){file->path + strlen(TEMPLATE), file->text};
+    for (size_t i = 0; i < count; i++)
+        if (exists(folder, files[i].path))
+            return error_set(error, "%s/%s exists, so nothing was written", folder, files[i].path);
+    for (size_t i = 0; i < count; i++)
+        if (!write_file(folder, &files[i], error))
+            return false;
+    return true;
+}
+
+static void print_next_steps(const char *folder) {
+    printf("\nNext:\n\n  cd '");
+    for (; *folder; folder++)
+        printf(*folder == '\'' ? "'\\%c'" : "%c", *folder);
+    printf("'\n%s", NEXT_STEPS);
+}
+
+int command_new(int argc, char **argv) {
+    if (argc != 2 || !argv[1][0] || argv[1][0] == '-') {
+        bool asked = argc == 2 && (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"));
+        fputs(USAGE, asked ? stdout : stderr);
+        return asked ? EXIT_SUCCESS : EXIT_USAGE;
+    }
+    char *annotations = find_annotations();
+    struct buffer *settings = NULL;
+    write_editor_settings(&settings, annotations);
+    struct error error;
+    bool written = write_project(argv[1], (const char *)buffer_slice(settings).bytes, &error);
+    if (!written)
+        fprintf(stderr, "moongate new: %s\n", error.text);
+    else if (!annotations)
+        fputs("moongate new: the annotations are not installed with this binary; add the folder "
+              "share/moongate/lua to \"workspace.library\" in .luarc.json\n",
+              stderr);
+    if (written)
+        print_next_steps(argv[1]);
+    buffer_release(&settings);
+    free(annotations);
+    return written ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,240 @@
+#include "testkit/rig.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/metrics.h"
+#include "bus/outcome.h"
+#include "io/loop.h"
+#include "reactor/reactor.h"
+#include "script/state.h"
+#include "testkit/journal.h"
+#include "testkit/peers.h"
+
+/* The caller gets a turn after this many rounds, so that it can tell a script that never rests. */
+enum { ROUND_LIMIT = 64, REACTOR = BUS_FIRST_REACTOR };
+
+struct rig {
+    struct script_host host;
+    struct bus bus;
+    struct reactor *reactor;
+    struct script *script;
+    struct inbox inbox;
+    struct outbox output; /* to the reactor */
+    struct list peers;
+    size_t connections; /* that the reactor still has */
+    struct chain journal;
+    uint64_t origin, now, reactor_next;
+    bool moved; /* in this round */
+};
+
+static struct rig *rig_of(struct script_host *host) {
+    return CONTAINER_OF(host, struct rig, host);
+}
+
+static void take_mail(struct rig *rig, unsigned address) {
+    struct inbox inbox = {&rig->bus.channels[address]};
+    for (const struct message *message; (message = inbox_next(&inbox));) {
+        rig->connections -= message->kind == MESSAGE_RELEASED;
+        journal_message(&rig->journal, message);
+    }
+}
+
+/* Gives everything but the script a turn. */
+static void pump(struct rig *rig) {
+    uint64_t read = metrics_of_thread[METRIC_BYTES_READ];
+    take_mail(rig, BUS_STORE);
+    outbox_flush(&rig->output);
+    rig->moved |= rig->output.channel->pending.size > 0;
+    rig->reactor_next = loop_step(reactor_loop(rig->reactor), rig->now);
+    rig->moved |= metrics_of_thread[METRIC_BYTES_READ] != read;
+    rig->moved |= peers_exchange(&rig->peers, &rig->journal);
+    for (unsigned address = 0; address < REACTOR; address++)
+        take_mail(rig, address);
+}
+
+/* Journals what the script has done so far, ahead of what it does next. */
+static void catch_up(struct rig *rig) {
+    if (rig->output.staged.size)
+        pump(rig);
+    else
+        take_mail(rig, BUS_STORE);
+}
+
+static void host_send(struct script_host *host, unsigned address, const struct message *head,
+                      struct slice payload) {
+    struct rig *rig = rig_of(host);
+    if (address == REACTOR) {
+        outbox_post(&rig->output, head, payload);
+        return;
+    }
+    catch_up(rig);
+    bus_send(&rig->bus, address, head, payload);
+}
+
+static uint8_t *host_write(struct script_host *host, struct handle handle, size_t size,
+                           bool whole) {
+    return outbox_write(&rig_of(host)->output, handle, size, whole);
+}
+
+static void host_flush(struct script_host *host, unsigned address) {
+    (void)address;
+    catch_up(rig_of(host));
+}
+
+static uint64_t host_now(struct script_host *host) {
+    return rig_of(host)->now;
+}
+
+static const struct message *host_receive(struct script_host *host) {
+    struct rig *rig = rig_of(host);
+    for (const struct message *message; (message = inbox_next(&rig->inbox));) {
+        if (message->kind <= MESSAGE_END)
+            return message;
+        struct message credit = *message;
+        credit.kind = MESSAGE_CREDIT;
+        if (message->kind == MESSAGE_MARK)
+            outbox_post(&rig->output, &credit, (struct slice){0});
+        else
+            journal_message(&rig->journal, message);
+    }
+    return NULL;
+}
+
+/* Lua, in the script's state: note(record) */
+static int note(lua_State *lua) {
+    struct rig *rig = lua_touserdata(lua, lua_upvalueindex(1));
+    catch_up(rig);
+    journal_add(&rig->journal, vm_check_slice(lua, 1));
+    return 0;
+}
+
+static bool deploy(struct rig *rig, const struct config *config, struct error *error) {
+    if (!script_prepare(rig->script, config, error)) {
+        script_discard(rig->script);
+        return false;
+    }
+    script_commit(rig->script, config);
+    bus_send(&rig->bus, REACTOR, &(struct message){.kind = MESSAGE_COMMIT, .pointer = config},
+             (struct slice){0});
+    pump(rig);
+    return true;
+}
+
+struct rig *rig_new(struct config *config, struct error *error) {
+    if (!script_survey(config, error))
+        return NULL;
+    struct rig *rig = memory_new(1, sizeof *rig);
+    struct bus *bus = &rig->bus;
+    bus_init(bus, 1, 1, 0);
+    rig->host = (struct script_host){bus,        bus_worker(bus, 0), host_receive, host_send,
+                                     host_write, host_flush,         host_now};
+    rig->inbox.channel = &bus->channels[rig->host.address];
+    rig->output.channel = &bus->channels[REACTOR];
+    list_init(&rig->peers);
+    rig->reactor = reactor_new(bus, config, 0);
+    struct loop *loop = reactor_loop(rig->reactor);
+    rig->origin = rig->now = loop->now;
+    for (unsigned address = 0; address < bus->address_count; address++)
+        if (address != REACTOR)
+            channel_attach(&bus->channels[address], loop->ev);
+    registry_announce_to(bus->registry, &bus->channels[BUS_STORE], &bus->gate, 0);
+
+    rig->script = script_new(&rig->host, config);
+    struct vm *vm = rig->script->vm;
+    vm_push(vm, "test.inside", "attach");
+    lua_pushlightuserdata(vm->lua, rig);
+    lua_pushcclosure(vm->lua, note, 1);
+    if (vm_call(vm, 1, 0, error) && deploy(rig, config, error))
+        return rig;
+    rig_free(rig);
+    return NULL;
+}
+
+bool rig_reload(struct rig *rig, struct config *config, struct error *error) {
+    return script_survey(config, error) && config_succeed(config, rig->script->config, error) &&
+           deploy(rig, config, error);
+}
+
+void rig_free(struct rig *rig) {
+    peers_clear(&rig->peers);
+    script_halt(rig->script);
+    bus_send(&rig->bus, REACTOR, &(struct message){.kind = MESSAGE_HALT}, (struct slice){0});
+    uint64_t next = rig_settle(rig, rig->now - rig->origin);
+    while (next != CLOCK_NEVER && (rig->connections || !script_is_quiet(rig->script)))
+        next = rig_settle(rig, next);
+    script_free(rig->script);
+    reactor_free(rig->reactor);
+    chain_clear(&rig->inbox.backlog);
+    chain_clear(&rig->output.staged);
+    chain_clear(&rig->journal);
+    bus_close(&rig->bus);
+    free(rig);
+}
+
+const struct listener_config *rig_listener(const struct rig *rig) {
+    return rig->script->config->listeners;
+}
+
+int rig_connect(struct rig *rig, const struct address *peer, struct error *error) {
+    int accepted, socket = peers_add(&rig->peers, &accepted, error);
+    if (socket < 0)
+        return -1;
+    struct message head = {.kind = MESSAGE_ACCEPTED, .number = (unsigned)accepted};
+    bus_send(&rig->bus, REACTOR, &head, slice_of(peer, sizeof *peer));
+    rig->connections++;
+    return socket;
+}
+
+void rig_write(struct rig *rig, int socket, struct slice bytes) {
+    peers_write(&rig->peers, socket, bytes);
+}
+
+void rig_finish(struct rig *rig, int socket) {
+    peers_finish(&rig->peers, socket);
+}
+
+bool rig_call(struct rig *rig, const char *name, struct slice argument, struct error *error) {
+    struct vm *vm = rig->script->vm;
+    vm_push(vm, "test.inside", "call");
+    lua_pushstring(vm->lua, name);
+    vm_push_slice(vm->lua, argument);
+    return vm_call(vm, 2, 0, error);
+}
+
+void rig_answer(struct rig *rig, uint64_t ticket, bool ok, struct slice value) {
+    struct message head = outcome_head(ticket, ok ? OUTCOME_OK : OUTCOME_FAILED);
+    bus_send(&rig->bus, rig->host.address, &head, value);
+}
+
+void rig_break_store(struct rig *rig, bool broken) {
+    rig->bus.gate.failing = broken;
+}
+
+/* Returns when the next round is due. */
+static uint64_t play_round(struct rig *rig) {
+    uint64_t skipped = metrics_of_thread[METRIC_BYTES_SKIPPED];
+    rig->moved = false;
+    uint64_t next = script_run(rig->script);
+    pump(rig);
+    skipped = metrics_of_thread[METRIC_BYTES_SKIPPED] - skipped;
+    if (skipped)
+        journal_bytes(&rig->journal, "skipped", skipped, slice_text(""));
+    if (rig->moved || rig->inbox.channel->pending.size)
+        return LOOP_AGAIN;
+    return next < rig->reactor_next ? next : rig->reactor_next;
+}
+
+uint64_t rig_settle(struct rig *rig, uint64_t elapsed) {
+    rig->now = rig->origin + elapsed;
+    for (int round = 0; round < ROUND_LIMIT; round++) {
+        uint64_t next = play_round(rig);
+        if (next > rig->now)
+            return next == CLOCK_NEVER ? next : next - rig->origin;
+    }
+    return elapsed;
+}
+
+struct chain *rig_journal(struct rig *rig) {
+    return &rig->journal;
+}

@@ -1,0 +1,150 @@
+-- What `moongate replay` reads: hex, a saved trace, or stored `error` events.
+local codec = require "moongate.codec"
+local encodings = require "moongate.encodings"
+local paste = require "moongate.test.paste"
+
+local capture = {}
+
+---@class (private) moongate.test.Step Something that happened to a connection.
+---@field connection moongate.test.Recorded
+---@field line integer?
+---@field bytes string? What the device sent. Without them, it hung up.
+---@field time number?
+---@field gap boolean? Instead: the trace lost records here.
+
+---@class (private) moongate.test.Recorded
+---@field peer string?
+---@field device string? Its id, if the capture lacks its login.
+---@field has_start boolean?
+---@field has_bytes boolean?
+---@field is_over boolean?
+
+---@param line string
+---@return table?
+local function from_ctl(line)
+  local hour, minute, second, peer, kind, rest =
+    line:match("^[%d-]+T(%d%d):(%d%d):(%d%d)Z +(%S+) +(%l+)(.*)")
+  if not hour then
+    return line:find("^dropped ") and { count = 1 } or nil
+  end
+  local device = (rest .. " end="):match(" device=(.-) +%l+=")
+  return { time = hour * 3600 + minute * 60 + second, peer = peer, kind = kind, device = device,
+    hex = rest:match(" hex=(%S*)") }
+end
+
+--- The record on a line of server-sent events, of JSON lines, or of what `ctl trace` prints.
+---@param line string
+---@return any record Nil for a line that has none.
+local function record_on(line)
+  line = line:match("^%s*(.*%S)") or ""
+  if line == "" or line:find("^[:#]") or line:find("^event:") then
+    return nil
+  end
+  local json = line:match("^data:(.*)") or line:match("^{.*")
+  return json and codec.json.decode(json) or from_ctl(line)
+    or error("this is no record of a trace, and no event", 0)
+end
+
+---@param steps moongate.test.Step[]
+---@param event table
+---@param line integer?
+local function add_event(steps, event, line)
+  if event.topic == "error" then
+    local connection = { device = type(event.device) == "string" and event.device or nil }
+    local data = type(event.data) == "table" and event.data or {}
+    local bytes = encodings.base64.decode(data.bytes or error('the event has no "bytes"', 0))
+    steps[#steps + 1] = { connection = connection, line = line, bytes = bytes }
+    steps[#steps + 1] = { connection = connection }
+  end
+end
+
+---@param steps moongate.test.Step[]
+---@param by_peer table<string, moongate.test.Recorded>
+---@param record table
+---@param line integer
+local function add_traced(steps, by_peer, record, line)
+  local kind, peer = record.kind, tostring(record.peer)
+  local connection = by_peer[peer]
+  if not connection or connection.is_over and (kind == "open" or kind == "login") then
+    connection = { peer = record.peer }
+    by_peer[peer] = connection
+  end
+  if kind == "open" or kind == "login" and connection.has_bytes then
+    connection.has_start = true
+  elseif type(record.device) == "string" and not connection.has_start then
+    connection.device = record.device
+  end
+  if (kind == "read" or kind == "close") and not connection.is_over then
+    connection.has_bytes, connection.is_over = true, kind == "close"
+    steps[#steps + 1] = { connection = connection, line = line, time = tonumber(record.time),
+      bytes = kind == "read" and encodings.hex.decode(record.hex) or nil }
+  end
+end
+
+---@param steps moongate.test.Step[]
+---@param by_peer table<string, moongate.test.Recorded>
+---@param record any
+---@param line integer?
+local function add(steps, by_peer, record, line)
+  if type(record) ~= "table" then
+    error("this is no record of a trace, and no event", 0)
+  elseif record.topic then
+    add_event(steps, record, line)
+  elseif record.kind == "overflow" or record.count then
+    steps[#steps + 1] = { connection = {}, line = line, gap = true }
+  elseif record.kind then
+    add_traced(steps, by_peer, record, line or 1)
+  elseif record.code then
+    error(("this is the API's error %s, and no capture"):format(record.code), 0)
+  else
+    for _, item in ipairs(record.events or record) do
+      add(steps, by_peer, item, line)
+    end
+  end
+end
+
+---@param text string
+---@return moongate.test.Step[]?
+---@return string? cause
+---@return integer? line
+local function read_records(text)
+  local steps, by_peer, number = {}, {}, 0
+  local is_one_value, value = pcall(codec.json.decode, text)
+  local ok, cause = pcall(function()
+    if is_one_value then
+      return add(steps, by_peer, value)
+    end
+    for line in (text .. "\n"):gmatch("([^\n]*)\n") do
+      number = number + 1
+      local record = record_on(line)
+      if record then
+        add(steps, by_peer, record, number)
+      end
+    end
+  end)
+  if not ok then
+    return nil, tostring(cause):gsub("^moongate/%S+ ", ""), math.max(number, 1)
+  end
+  return steps
+end
+
+---@param text string
+---@return moongate.test.Step[]?
+---@return string? cause
+---@return integer? line
+function capture.read(text)
+  text = paste.plain(text)
+  local lined = "\n" .. text
+  if lined:find('\n[%s%[]-{%s*"[%a_]+"%s*:') or lined:find("\n *data: *{")
+    or lined:find("\n *[%d-]+T[%d:]+Z +%S+ +%l") then
+    return read_records(text)
+  end
+  local steps, cause, line = paste.read(text) ---@type any
+  local connection = {}
+  for _, step in ipairs(steps or {}) do
+    step.connection = connection
+  end
+  return steps, cause, line
+end
+
+return capture

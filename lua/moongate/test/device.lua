@@ -1,0 +1,146 @@
+-- A device that a spec plays.
+local encodings = require "moongate.encodings"
+local frames = require "moongate.test.frames"
+local paste = require "moongate.test.paste"
+local values = require "moongate.values"
+
+--- How long a device waits on the rig's clock: longer than any handler does by default.
+local PATIENCE_MS = 120000
+
+--- The device's end of one connection. Each call returns once the gateway has nothing left to do.
+---@class moongate.test.Device
+---@field peer string "ip:port"
+---@field id string? Once it has logged in.
+---@field closed string? The reason, once the connection has closed.
+---@field package world moongate.test.World
+---@field package line moongate.test.Line
+---@field package sequence integer
+local Device = {}
+Device.__index = Device
+
+--- Sends bytes, which the gateway reads together. Raises if the connection is closed.
+---@param bytes string
+---@return moongate.test.Device self
+function Device:send(bytes)
+  bytes = values.bytes("device:send", bytes)
+  if not self.line.socket then
+    error(("the connection is closed: %s"):format(self.closed), 2)
+  end
+  self.world.rig:write(self.line.socket, bytes)
+  self.world:run()
+  return self
+end
+
+--- The same, from hex as people paste it.
+---@param text string
+---@return moongate.test.Device self
+function Device:send_hex(text)
+  return self:send(paste.bytes(text))
+end
+
+--- Takes the bytes that the gateway has written since the last read.
+---@return string
+function Device:read()
+  local bytes = self.line.unread
+  self.line.unread = ""
+  return bytes
+end
+
+--- The same, as lower-case hex without spaces.
+---@return string
+function Device:read_hex()
+  return encodings.hex.encode(self:read())
+end
+
+--- The same, as native frames.
+---@return moongate.test.Frame[]
+function Device:frames()
+  local list, rest = frames.decode(self.line.unread)
+  self.line.unread = rest
+  return list
+end
+
+--- Sends a native notification.
+---@param frame_type integer
+---@param body any
+---@return moongate.test.Device self
+function Device:notify(frame_type, body)
+  return self:send(frames.encode { type = frame_type, body = body })
+end
+
+--- Sends a native request, and lets time pass until its response. Other frames stay unread.
+---@param frame_type integer
+---@param body any
+---@return any body
+---@return { code: string, message: string }? error
+function Device:request(frame_type, body)
+  local line, response = self.line, nil
+  local function take_response()
+    local list, rest = frames.decode(line.unread)
+    local others = {}
+    for _, frame in ipairs(list) do
+      if frame.kind == "response" and frame.sequence == self.sequence then
+        response = frame
+      else
+        others[#others + 1] = frames.encode(frame)
+      end
+    end
+    line.unread = table.concat(others) .. rest
+    return response or self.closed
+  end
+  self.sequence = self.sequence + 1
+  self:send(frames.encode { type = frame_type, sequence = self.sequence, body = body })
+  self.world:run(PATIENCE_MS, take_response)
+  if not response then
+    error("no response came" .. (self.closed and "; closed: " .. self.closed or ""), 2)
+  end
+  return response.body, response.error
+end
+
+--- Answers a native request from `device:frames`, with a body or else an error.
+---@param request moongate.test.Frame
+---@param body any
+---@param err { code: string, message: string? }?
+---@return moongate.test.Device self
+function Device:reply(request, body, err)
+  return self:send(frames.encode {
+    kind = "response", type = request.type, sequence = request.sequence, body = body, error = err,
+  })
+end
+
+--- A copy of the connection's `conn.state`. Raises if the connection is closed.
+---@return table
+function Device:state()
+  self.world:ask("state", self.peer)
+  return self.line.state
+end
+
+--- Hangs up, and lets time pass until the frames that were sent are handled.
+function Device:close()
+  if self.line.socket then
+    self.world.rig:finish(self.line.socket)
+  end
+  self.world:run(PATIENCE_MS, function() return self.closed end)
+end
+
+local device = {}
+
+---@param world moongate.test.World
+---@param address string
+---@return moongate.test.Device
+function device.connect(world, address)
+  if world.by_peer[address] then
+    error(address .. " is connected already", 0)
+  end
+  local socket, peer = world.rig:connect(address)
+  if not socket then
+    error(peer, 0)
+  end
+  local self = setmetatable({ world = world, peer = peer, sequence = 0 }, Device)
+  self.line = { device = self, socket = socket, unread = "" }
+  world.by_socket[socket], world.by_peer[peer] = self.line, self.line
+  world:run()
+  return self
+end
+
+return device

@@ -1,0 +1,162 @@
+-- What each record of a rig's journal does to the spec's gateway. This is where the store, the
+-- disk, HTTP and Redis are played.
+local codec = require "moongate.codec"
+local ffi = require "ffi"
+local sandbox = require "moongate.sandbox"
+local values = require "moongate.values"
+
+--- A call of `gw.http`, or of a `devices` block's `url`.
+---@class moongate.test.HttpRequest
+---@field method string
+---@field url string With its query.
+---@field headers table<string, string> By lower-case name.
+---@field body string
+---@field json any The body, if that is JSON.
+
+--- What the `http` option returns.
+---@class moongate.test.HttpAnswer
+---@field status? integer 200 by default.
+---@field headers? table<string, string>
+---@field body? string
+---@field json? any Sent as the body.
+---@field error? string Instead of an answer, the code to raise, such as `unreachable` or `timeout`.
+---@field delay? number Seconds that it takes.
+
+---@type table<string, fun(world: moongate.test.World, number: integer, ...: any)>
+local records = {}
+
+function records.written(world, socket, bytes)
+  local line = world.by_socket[socket]
+  line.unread = line.unread .. bytes
+  world.watch("written", bytes)
+end
+
+function records.hung_up(world, socket)
+  world.by_socket[socket].socket, world.by_socket[socket] = nil, nil
+end
+
+function records.login(world, _, peer, id)
+  world.by_peer[peer].device.id = id
+end
+
+function records.close(world, _, peer, reason)
+  world.by_peer[peer].device.closed, world.by_peer[peer] = reason, nil
+  world.watch("close", reason)
+end
+
+function records.state(world, _, peer, state)
+  world.by_peer[peer].state = codec.msgpack.decode(state)
+end
+
+function records.frame(world, _, kind, frame_type, body)
+  world.watch("frame", kind, frame_type, body)
+end
+
+function records.skipped(world, count)
+  world.watch("skipped", count)
+end
+
+function records.command(world, number, outcome)
+  local command = world.commands[number]
+  command.done, command.result, command.error = true, outcome.result, outcome.error
+end
+
+--- A command's own failure is its caller's to see, and a failing store is the spec's doing.
+---@param world moongate.test.World
+---@param line table<string, string>
+---@return boolean
+local function is_fault(world, line)
+  return line.message == "script error" and (line.code == "internal"
+    or not (line.handler:find("^commands%.") or world.store == "failing" and line.code == "busy"))
+end
+
+function records.log(world, _, line)
+  values.as_written(line)
+  table.insert(world.logs, line)
+  if is_fault(world, line) then
+    table.insert(world.faults, line)
+  end
+  world.watch("log", line)
+end
+
+---@param world moongate.test.World
+---@param event moongate.test.Event
+local function store(world, event)
+  table.insert(world.store == "stalled" and world.unsynced or world.events, event)
+  world.watch("event", event)
+end
+
+function records.event(world, _, id, topic, data)
+  data = codec.msgpack.decode(data)
+  store(world, { device = id ~= "" and id or nil, topic = topic, data = data })
+end
+
+function records.online(world, session, id)
+  store(world, { device = id, topic = "online", data = { session = session } })
+end
+
+function records.offline(world, session, id, reason)
+  store(world, { device = id, topic = "offline", data = { session = session, reason = reason } })
+end
+
+function records.sync(world, ticket)
+  if world.store == "stalled" then
+    table.insert(world.tickets, ticket)
+  else
+    world:answer(ticket, nil)
+  end
+end
+
+function records.file(world, ticket, path)
+  local bytes, cause = sandbox.read(path)
+  if not bytes then
+    return world:answer(ticket, nil, { code = "internal", message = "cannot send " .. cause })
+  end
+  local file = ffi.new("struct file", bytes, #bytes)
+  world.files[file] = bytes
+  world:answer(ticket, ffi.cast("uintptr_t", ffi.cast("void *", file)))
+end
+
+---@param world moongate.test.World
+---@param ticket integer
+---@param name string
+local function unreachable(world, ticket, name)
+  local cause = ('nothing answers gw.%s here; test.load takes an "%s" function'):format(name, name)
+  world:answer(ticket, nil, { code = "unreachable", message = cause })
+end
+
+---@param call any[] As in MESSAGE_HTTP.
+---@return moongate.test.HttpRequest
+local function http_request(call)
+  local headers, is_json, json = {}, pcall(codec.json.decode, call[4])
+  for i = 5, #call, 2 do
+    headers[call[i]:lower()] = call[i + 1]
+  end
+  return { url = call[1], method = call[3], body = call[4], headers = headers,
+    json = is_json and json or nil }
+end
+
+function records.http(world, ticket, call)
+  if not world.options.http then
+    return unreachable(world, ticket, "http")
+  end
+  local answer = world.options.http(http_request(values.as_written(codec.msgpack.decode(call))))
+  assert(type(answer) == "table", "the http function returns a table, such as { status = 204 }")
+  local body = answer.json ~= nil and codec.json.encode(answer.json) or answer.body or ""
+  local value = { answer.status or 200, body }
+  for name, text in pairs(answer.headers or {}) do
+    value[#value + 1], value[#value + 2] = name, tostring(text)
+  end
+  local err = answer.error and { code = answer.error, message = "as the spec chose" }
+  world:answer(ticket, value, err, answer.delay)
+end
+
+function records.redis(world, ticket, call)
+  if not world.options.redis then
+    return unreachable(world, ticket, "redis")
+  end
+  local words = values.as_written(codec.msgpack.decode(call))
+  world:answer(ticket, (world.options.redis(unpack(words, 3))))
+end
+
+return records

@@ -1,0 +1,150 @@
+-- Everything around a rig: its clock, its devices' lines, and what has come out of it.
+local codec = require "moongate.codec"
+local records = require "moongate.test.records"
+local values = require "moongate.values"
+
+--- Turns at one instant, after which a script counts as never coming to rest.
+local TURN_LIMIT = 50000
+
+---@class (private) moongate.test.Line One connection, from the device's end.
+---@field device moongate.test.Device
+---@field socket integer?
+---@field unread string
+---@field state table?
+
+---@class (private) moongate.test.World
+---@field rig moongate.Rig
+---@field options moongate.test.Options
+---@field start number Unix seconds.
+---@field now number Milliseconds since then.
+---@field store moongate.test.StoreState
+---@field events moongate.test.Event[]
+---@field unsynced moongate.test.Event[] With `tickets`: what a stalled store holds back.
+---@field tickets integer[]
+---@field logs table<string, string>[]
+---@field faults table<string, string>[] Script errors that nobody has taken yet.
+---@field tolerant boolean Whether those are left for somebody to take, instead of raised.
+---@field by_socket table<integer, moongate.test.Line>
+---@field by_peer table<string, moongate.test.Line>
+---@field commands moongate.test.Command[]
+---@field files table<ffi.cdata*, string> Kept alive for the script.
+---@field answers { at: number, ticket: integer, ok: boolean, value: string }[] Not yet given.
+---@field watch fun(kind: string, ...: any) Is told of each thing as it happens.
+local World = {}
+World.__index = World
+
+---@param rig moongate.Rig
+---@param options moongate.test.Options
+---@return moongate.test.World
+function World.new(rig, options)
+  local files = {}
+  debug.setfenv(rig, files) -- so that they outlast a rig that the collector closes
+  return setmetatable({
+    rig = rig, options = options, start = options.time or os.time(), now = 0,
+    store = "working", tolerant = false,
+    events = {}, unsynced = {}, tickets = {}, logs = {}, faults = {}, answers = {},
+    by_socket = {}, by_peer = {}, commands = {}, files = files, watch = function() end,
+  }, World)
+end
+
+---@return number # Unix seconds.
+function World:time()
+  return self.start + self.now / 1000
+end
+
+--- msgpack in which a string is a string whatever its bytes, as the gateway's services write it.
+---@param value any
+---@return string
+local function encode_raw(value)
+  local packed = codec.msgpack.encode(value)
+  if type(value) == "string" and packed:find("^[\xc4-\xc6]") then
+    return string.char(packed:byte() - 0xc4 + 0xd9) .. packed:sub(2) -- bin and str differ by this
+  elseif type(value) ~= "table" or value[1] == nil then
+    return packed
+  end
+  local nulls, items = {}, {}
+  for i, item in ipairs(value) do
+    nulls[i], items[i] = values.null, encode_raw(item)
+  end
+  return codec.msgpack.encode(nulls):sub(1, -#nulls - 1) .. table.concat(items)
+end
+
+---@param ticket integer
+---@param value any
+---@param err { code: string, message: string }?
+---@param delay number? Seconds.
+function World:answer(ticket, value, err, delay)
+  table.insert(self.answers, { at = self.now + math.ceil((delay or 0) * 1000), ticket = ticket,
+    ok = not err, value = encode_raw(err or value) })
+end
+
+--- Gives the answers that are due.
+---@param world moongate.test.World
+---@return number # When the rig next has one to act on.
+local function give_answers(world)
+  local later, soonest = {}, math.huge
+  for _, answer in ipairs(world.answers) do
+    soonest = math.min(soonest, answer.at)
+    if answer.at <= world.now then
+      world.rig:answer(answer.ticket, answer.ok, answer.value)
+    else
+      later[#later + 1] = answer
+    end
+  end
+  world.answers = later
+  return soonest
+end
+
+--- Does all that is due now.
+---@param world moongate.test.World
+---@return number # When there is more.
+local function settle(world)
+  for _ = 1, TURN_LIMIT do
+    local next, journal = world.rig:settle(world.now)
+    for _, packed in ipairs(journal) do
+      local record = codec.msgpack.decode(packed)
+      records[record[1]](world, unpack(record, 2))
+    end
+    next = math.min(next, give_answers(world))
+    if next > world.now then
+      return next
+    end
+  end
+  error("the script never comes to rest: does it loop over calls that are answered at once?", 0)
+end
+
+---@param faults table<string, string>[]
+function World.raise(faults)
+  error(("%s\n%s"):format(faults[1].error, faults[1].traceback), 0)
+end
+
+--- Works for that long on the rig's clock, or until `is_done`. Raises what the script did.
+---@param milliseconds number?
+---@param is_done (fun(): any)?
+function World:run(milliseconds, is_done)
+  local finish = self.now + (milliseconds or 0)
+  while true do
+    local next = settle(self)
+    if self.faults[1] and not self.tolerant then
+      local faults = self.faults
+      self.faults = {}
+      World.raise(faults)
+    elseif self.now == finish or is_done and is_done() then
+      return
+    end
+    self.now = math.min(next, finish)
+  end
+end
+
+--- Has `moongate.test.inside` do something.
+---@param name string
+---@param argument any
+function World:ask(name, argument)
+  local done, cause = self.rig:call(name, codec.msgpack.encode(argument))
+  if not done then
+    error(cause, 0)
+  end
+  self:run()
+end
+
+return World

@@ -1,0 +1,4 @@
+---@meta moongate
+-- What `require "moongate"` gives a script.
+
+return require "moongate.api"

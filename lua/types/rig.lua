@@ -1,0 +1,27 @@
+---@meta moongate.rig
+-- The module that core/testkit/bindings.c defines. A failure is nil and its cause.
+
+---@class moongate.Rig
+---@field answer fun(self: self, ticket: integer, ok: boolean, msgpack: string)
+---@field break_store fun(self: self, broken: boolean)
+---@field call fun(self: self, name: string, msgpack: string): true?, string?
+---@field close fun(self: self)
+---@field connect fun(self: self, peer: string): socket: integer?, peer: string
+---@field finish fun(self: self, socket: integer)
+---@field frame fun(self: self, content: string, rule: string?): string?, string?
+---@field is_native fun(self: self): boolean
+---@field reload fun(self: self, calls: moongate.ConfigCall[]): true?, string?
+---@field settle fun(self: self, elapsed: number): next: number, journal: string[]
+---@field write fun(self: self, socket: integer, bytes: string)
+
+--- The frame at an offset from 0, if it is whole: the next offset, flags, type, sequence and body.
+---@alias moongate.NativeRead
+---| fun(bytes: string, offset: integer): integer?, integer, integer, integer, string
+
+---@class moongate.rig
+---@field native_read moongate.NativeRead
+---@field open fun(calls: moongate.ConfigCall[]): moongate.Rig?, string?
+---@field native_write fun(flags: integer, type: integer, sequence: integer, body: string): string
+local rig = {}
+
+return rig

@@ -1,0 +1,64 @@
+local gw = require "moongate"
+local test = require "moongate.test"
+
+local BRIDGE = "860000000000001"
+local METER = { volts = { address = 0, scale = 0.1 }, watts = { address = 1, type = "i16" } }
+local SETTINGS = { heartbeat = "\xff", gap = 0, units = { METER, METER } }
+
+local function rtu(hex)
+  local data = test.hex(hex)
+  return data .. gw.pack("<I2", gw.crc("crc16/modbus", data))
+end
+
+describe("modbus_dtu.lua", function()
+  local gateway, bridge
+
+  before_each(function()
+    gateway = test.load("scripts/modbus_dtu.lua", { settings = SETTINGS })
+    bridge = gateway:connect():send(BRIDGE)
+    gateway:advance(0)
+    assert.equal(rtu "01 03 0000 0002", bridge:read())
+  end)
+
+  it("polls each unit in turn, and drops ff only between replies", function()
+    bridge:send("\xff" .. rtu "01 03 04 08fd ffff" .. "\xff")
+    gateway:advance(0)
+    assert.equal(rtu "02 03 0000 0002", bridge:read())
+    bridge:send(rtu "02 83 02")
+    local events = gateway:events()
+    assert.same({ device = BRIDGE .. "-1", topic = "reading",
+      data = { unit = 1, values = { volts = 230.1, watts = -1 } } }, events[1])
+    assert.equal("Modbus exception 2", events[2].data.errors.volts)
+    gateway:advance(60)
+    assert.equal(rtu "01 03 0000 0002", bridge:read())
+  end)
+
+  it("goes on after a dead unit, and keeps its late reply apart", function()
+    gateway:advance(3.5)
+    assert.equal("", bridge:send(rtu "01 03 04 0001 0001"):read())
+    gateway:advance(0.5)
+    assert.equal(rtu "02 03 0000 0002", bridge:read())
+    bridge:send(rtu "02 03 04 0014 0002")
+    assert.same({ { unit = 2, values = { volts = 2, watts = 2 } } }, gateway:events("reading"))
+    assert.equal(1, #gateway:events("raw"))
+  end)
+
+  it("writes a unit's register ahead of the next poll", function()
+    bridge:send(rtu "01 03 04 0000 0000")
+    gateway:advance(0)
+    bridge:read()
+    local command = gateway:command(BRIDGE .. "-1", "write", { address = 5, value = 7 })
+    bridge:send(rtu "02 03 04 0000 0000")
+    gateway:advance(0)
+    assert.equal(rtu "01 06 0005 0007", bridge:read())
+    bridge:send(rtu "01 06 0005 0007")
+    assert.same({ ok = true }, command.result)
+  end)
+
+  it("frames a registration, replies and heartbeats alike at every cut", function()
+    local outcome = gateway:every_cut("860000000000002" .. rtu "01 03 02 ffff" .. "\xff"
+      .. rtu "02 86 01")
+    assert.same({ "010302ffff", "028601" },
+      { outcome.events[1].data.hex, outcome.events[2].data.hex, outcome.events[3] })
+  end)
+end)
