@@ -53,9 +53,10 @@ static void rate(struct backlog *backlog, struct parcel *parcel, enum standing s
 }
 
 static void rate_all(struct backlog *backlog, enum standing from, enum standing to) {
-    EACH_PARCEL(backlog)
-    if (parcel->standing == from)
-        rate(backlog, parcel, to);
+    EACH_PARCEL(backlog) {
+        if (parcel->standing == from)
+            rate(backlog, parcel, to);
+    }
 }
 
 static void drop(struct backlog *backlog, struct parcel *parcel) {
