@@ -1,5 +1,8 @@
 /* Routes that tell about the gateway itself. */
+#include <stdio.h>
+
 #include "admin/routes.h"
+#include "base/metrics.h"
 #include "vm/embedded.h"
 #include "wire/pack.h"
 
@@ -10,7 +13,7 @@ static const char *const PHASE_NAMES[] = {
     [ADMIN_CLOSING] = "draining",
 };
 
-static void get_live(struct request *request) {
+static void answer_state(struct request *request) {
     struct buffer **out = request_pack(request);
     pack_map(out, 1);
     pack_text(out, "state");
@@ -18,10 +21,33 @@ static void get_live(struct request *request) {
     request_answer(request, MHD_HTTP_OK, buffer_slice(*out));
 }
 
+struct watch {
+    uint64_t awake_before;
+    char stuck[16];
+};
+
+static void note_stuck(void *context, const char *thread, const _Atomic uint64_t *values) {
+    struct watch *watch = context;
+    uint64_t since = values[METRIC_AWAKE_SINCE];
+    if (since && since < watch->awake_before)
+        snprintf(watch->stuck, sizeof watch->stuck, "%s", thread);
+}
+
+static void get_live(struct request *request) {
+    uint64_t now = request->admin->loop.now, patience = request->admin->config->admin.stuck_timeout;
+    struct watch watch = {.awake_before = now > patience ? now - patience : 0};
+    metrics_visit(note_stuck, &watch);
+    if (watch.stuck[0])
+        request_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "stuck", "the thread %s is stuck",
+                     watch.stuck);
+    else
+        answer_state(request);
+}
+
 static void get_ready(struct request *request) {
     const char *phase = PHASE_NAMES[request->admin->phase];
     if (request->admin->phase == ADMIN_READY)
-        get_live(request);
+        answer_state(request);
     else
         request_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, phase, "the gateway is %s", phase);
 }

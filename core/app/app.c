@@ -33,7 +33,7 @@ static void receive(struct app *app, const struct message *message) {
         files_open(app, message);
         break;
     case MESSAGE_CLOSE_FILE:
-        files_close(message);
+        files_close(app, message);
         break;
     default:
         app->reports_due--;

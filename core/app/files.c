@@ -11,13 +11,14 @@
 #include "bus/outcome.h"
 #include "wire/pack.h"
 
-enum { FILE_LIMIT = 256 << 20, TOTAL_LIMIT = 1 << 30 };
+enum { ADDRESS_LIMIT = 1024, FILE_LIMIT = 256 << 20, TOTAL_LIMIT = 1 << 30 };
 
 struct open_file {
     struct file file;
     struct list link;
     struct stat identity;
     size_t users;
+    uint32_t users_at[ADDRESS_LIMIT];
     uint8_t content[];
 };
 
@@ -78,6 +79,7 @@ void files_open(struct app *app, const struct message *call) {
     struct buffer *payload = NULL;
     if (found) {
         found->users++;
+        found->users_at[call->type]++;
         pack_uint64(&payload, (uintptr_t)&found->file);
     } else {
         error_set(&error, "cannot send %s: %s", path, error.text);
@@ -89,12 +91,19 @@ void files_open(struct app *app, const struct message *call) {
     free(path);
 }
 
-void files_close(const struct message *message) {
-    struct open_file *open = CONTAINER_OF(message->pointer, struct open_file, file);
-    if (--open->users)
-        return;
-    list_remove(&open->link);
-    free(open);
+void files_close(struct app *app, const struct message *message) {
+    for (struct list *link = app->files.next, *next; link != &app->files; link = next) {
+        next = link->next;
+        struct open_file *open = CONTAINER_OF(link, struct open_file, link);
+        uint32_t closed =
+            message->pointer ? message->pointer == &open->file : open->users_at[message->type];
+        open->users_at[message->type] -= closed;
+        open->users -= closed;
+        if (!open->users) {
+            list_remove(link);
+            free(open);
+        }
+    }
 }
 
 void files_clear(struct app *app) {

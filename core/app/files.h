@@ -7,7 +7,7 @@
  * way keep what they began with. */
 void files_open(struct app *app, const struct message *call);
 
-void files_close(const struct message *message);
+void files_close(struct app *app, const struct message *message);
 
 /* Frees what scripts that were cut off still held. */
 void files_clear(struct app *app);

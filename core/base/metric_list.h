@@ -41,6 +41,7 @@
     X(LUA_MEMORY, BY_THREAD, "lua_memory_bytes", "A worker's Lua heap", "worker") \
     X(LUA_COLLECTION, BY_THREAD, "lua_collection_seconds_total", "Time that a worker collected garbage between handlers", "worker") \
     X(LONG_HANDLERS, TOTAL, "long_handlers_total", "Times that one handler held its worker for 50 ms or more") \
+    X(WORKER_RESETS, TOTAL, "worker_resets_total", "Times that a worker's Lua state had to be replaced") \
     X(BUSY, BY_THREAD, "busy_seconds_total", "Time that a thread's loop was not asleep", "") \
     X(RELOADS, BY_LABEL, "reloads_total", "Reloads", "result", RESULT_NAMES) \
     X(LOG_DROPS, TOTAL, "log_lines_dropped_total", "Log lines lost to a slow standard error") \

@@ -30,7 +30,8 @@ enum {
     METRIC_##constant, METRIC_END_OF_##constant = METRIC_##constant + METRIC_WIDTH_##form - 1,
 
 enum metric {
-    METRICS(METRIC_CONSTANT) METRIC_SCRIPT,
+    METRICS(METRIC_CONSTANT) METRIC_AWAKE_SINCE, /* `clock_ms`, or 0 while its loop sleeps */
+    METRIC_SCRIPT,
     METRIC_COUNT = METRIC_SCRIPT + METRIC_SCRIPT_LIMIT
 };
 

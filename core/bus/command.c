@@ -34,7 +34,7 @@ struct command *command_begin(struct registry *registry, const struct command_ca
     uint64_t expires =
         call->expires && call->expires < call->deadline ? call->expires : call->deadline;
     *command = (struct command){
-        2, UNWRITTEN, call->deadline, expires, call->ticket, call->caller, size, held};
+        2, UNWRITTEN, call->deadline, expires, call->ticket, call->caller, size, .held = held};
     *held += HELD_OVERHEAD + size;
     memcpy(mempcpy(command->call, start.bytes, start.size), call->arguments.bytes,
            call->arguments.size);

@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 
+#include "base/list.h"
 #include "bus/bus.h"
 #include "bus/outcome.h"
 
@@ -13,8 +14,9 @@ struct command {
     uint64_t deadline, expires, ticket;
     unsigned caller;
     size_t size;
-    atomic_size_t *held; /* the bytes of all its worker's commands */
-    uint8_t call[];      /* msgpack: [id, name, arguments] */
+    struct list of_worker, of_caller; /* each for that thread's own list */
+    atomic_size_t *held;              /* the bytes of all its worker's commands */
+    uint8_t call[];                   /* msgpack: [id, name, arguments] */
 };
 
 struct command_call {

@@ -68,7 +68,7 @@ enum message_kind {
     MESSAGE_RELOAD,     /* a call. flags: 1 to force it */
     MESSAGE_SHUT_DOWN,  /* starts a drain, as SIGTERM does */
     MESSAGE_OPEN_FILE,  /* a call. Payload: a path. Its outcome is the address of a struct file */
-    MESSAGE_CLOSE_FILE, /* pointer: that file */
+    MESSAGE_CLOSE_FILE, /* type: the caller. pointer: that file, or NULL for all of its files */
 
     /* Main thread to admin, after each reload. Payload: why it failed, or nothing. */
     MESSAGE_RELOADED,

@@ -26,6 +26,7 @@
     X(REPLACED, "replaced")                                                                        \
     X(KICKED, "kicked")                                                                            \
     X(REVOKED, "revoked")                                                                          \
+    X(WORKER_RESET, "worker_reset")                                                                \
     X(SHUTDOWN, "shutdown")
 
 #define REASON_CONSTANT(constant, name) REASON_##constant,

@@ -139,6 +139,17 @@ void registry_logout(struct registry *registry, struct slice id, uint64_t sessio
     pthread_mutex_unlock(&registry->lock);
 }
 
+void registry_logout_worker(struct registry *registry, unsigned worker, const char *reason) {
+    pthread_mutex_lock(&registry->lock);
+    struct index_node *node = index_from(&registry->entries, slice_text(""));
+    for (struct index_node *next; node; node = next) {
+        next = index_next(node);
+        if (entry_of(node)->presence.handle.worker == worker)
+            remove_entry(registry, entry_of(node), reason);
+    }
+    pthread_mutex_unlock(&registry->lock);
+}
+
 bool registry_find(struct registry *registry, struct slice id, struct presence *found) {
     pthread_mutex_lock(&registry->lock);
     const struct entry *entry = entry_of(index_find(&registry->entries, id));

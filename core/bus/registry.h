@@ -58,6 +58,8 @@ void registry_ending(struct registry *registry, struct slice id, uint64_t sessio
 void registry_logout(struct registry *registry, struct slice id, uint64_t session,
                      const char *reason);
 
+void registry_logout_worker(struct registry *registry, unsigned worker, const char *reason);
+
 bool registry_find(struct registry *registry, struct slice id, struct presence *found);
 
 /* Returns whether to go on. It runs under the lock, so it is brief and calls nothing here. */

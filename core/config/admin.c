@@ -15,6 +15,8 @@ static const struct option ROWS[] = {
      MIB, KIB, 64 * MIB},
     {ROW(request_timeout, DURATION), "Time for a new connection's first headers, and for any request's body",
      10, 0.001, OPTION_LONGEST},
+    {ROW(stuck_timeout, DURATION), "`/live` fails once a thread has spent this long in one turn of its loop",
+     60, 0.01, OPTION_LONGEST},
     {ROW(idle_timeout, DURATION), "Time for a caller to read an answer, and to send its next headers",
      120, 0.001, OPTION_LONGEST},
 };

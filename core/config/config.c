@@ -71,7 +71,7 @@ static bool read_call(struct config *config, lua_State *lua, struct error *error
 
 /* Leaves the file's text and its calls on the stack. */
 static bool run_file(struct vm *vm, const char *path, struct error *error) {
-    guard_limit(&vm->guard, VM_LOAD_CPU_MS, LOAD_MEMORY);
+    guard_limit(&vm->guard, VM_LOAD_CPU_MS, VM_LOAD_STUCK_MS, LOAD_MEMORY);
     vm_push(vm, "config", "read");
     lua_pushstring(vm->lua, path);
     lua_newtable(vm->lua);
@@ -79,7 +79,8 @@ static bool run_file(struct vm *vm, const char *path, struct error *error) {
         lua_pushboolean(vm->lua, table->named);
         lua_setfield(vm->lua, -2, table->name);
     }
-    return vm_call(vm, 2, 2, error);
+    return vm_call(vm, 2, 2, error) ||
+           (vm->renewed && error_set(error, "%s:1: %s", path, error->text));
 }
 
 /* Takes what `run_file` leaves. */

@@ -29,7 +29,7 @@ struct gateway_config {
     uint32_t reactors, workers;
     bool pin_threads;
     char *data_dir;
-    uint32_t handler_cpu, handler_timeout;
+    uint32_t handler_cpu, handler_timeout, stuck_cpu, max_waiting;
     uint32_t drain_delay, drain_timeout, drain_rate;
     uint64_t worker_memory;
     uint32_t log_level, log_format;
@@ -52,6 +52,7 @@ struct listener_config {
 
     uint32_t backlog, keepalive, max_connections, max_commands;
     uint64_t receive_buffer, send_buffer;
+    bool allow_io, allow_os, allow_ffi;
     bool no_delay, reuse_port;
 
     uint64_t max_frame, deflate_above;
@@ -116,7 +117,7 @@ struct admin_config {
     char *token;
     uint32_t max_connections;
     uint64_t max_body;
-    uint32_t request_timeout, idle_timeout;
+    uint32_t request_timeout, idle_timeout, stuck_timeout;
 };
 
 struct config_source {

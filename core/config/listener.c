@@ -23,6 +23,9 @@ static const struct option ROWS[] = {
      .traits = OPTION_LIST},
     {ROW(handshake_timeout, DURATION), "Close unless the transport's handshakes end in this time",
      30, 0.001, OPTION_LONGEST},
+    {ROW(allow_io, FLAG), "Give the script `io`, whose calls block its worker"},
+    {ROW(allow_os, FLAG), "Give it all of `os`, with `execute` and `exit`"},
+    {ROW(allow_ffi, FLAG), "Let it require `ffi` and C modules, which no limit applies to"},
 
     {ROW(max_frame, SIZE), "The largest length in a frame from a device, and of a body once inflated",
      MIB, 16, 128 * MIB},

@@ -13,6 +13,7 @@ static void on_woke(struct ev_loop *ev, ev_check *watcher, int events) {
     struct loop *loop = CONTAINER_OF(watcher, struct loop, woke);
     loop->woke_us = clock_us();
     loop->now = loop->woke_us / 1000;
+    metric_set(METRIC_AWAKE_SINCE, loop->now);
     metric_observe(METRIC_LOOP_EVENTS, ev_pending_count(ev), 1);
 }
 
@@ -29,6 +30,7 @@ static void on_sleeping(struct ev_loop *ev, ev_prepare *watcher, int events) {
     struct loop *loop = CONTAINER_OF(watcher, struct loop, sleeping);
     uint64_t next = loop->turn(loop);
     uint64_t busy = clock_us() - loop->woke_us;
+    metric_set(METRIC_AWAKE_SINCE, 0);
     metric_add(METRIC_BUSY, busy);
     metric_observe(METRIC_LOOP_LAG, busy, 1);
     if (next <= loop->now) {

@@ -46,6 +46,7 @@ void script_open_file(struct script *script, uint32_t slot, const char *name, ui
 }
 
 void script_close_file(struct script *script, const void *file) {
-    struct message close = {.kind = MESSAGE_CLOSE_FILE, .pointer = file};
+    struct message close = {
+        .kind = MESSAGE_CLOSE_FILE, .type = (uint16_t)script->host->address, .pointer = file};
     script->host->send(script->host, BUS_MAIN, &close, (struct slice){0});
 }

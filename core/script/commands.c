@@ -9,11 +9,13 @@ static void answer(struct script *script, struct command *command, enum outcome 
     struct message head = outcome_head(command->ticket, outcome);
     script->host->send(script->host, command->caller, &head, payload);
     metric_add(METRIC_COMMANDS + outcome, 1);
+    list_remove(&command->of_worker);
     command_release(command);
 }
 
 struct command *script_take_command(struct script *script) {
     struct command *command = (struct command *)script->message->pointer;
+    list_append(&script->commands_taken, &command->of_worker);
     const char *fault = vm_unpack(script->vm, command->call, command->size);
     if (!fault)
         return command;
@@ -59,15 +61,22 @@ struct command *script_begin_command(struct script *script, const char *id, size
     struct message head;
     struct command *command = command_begin(host->bus->registry, &call, &head);
     *busy = !command && head.flags == OUTCOME_BUSY;
-    if (command)
+    if (command) {
+        list_append(&script->commands_given, &command->of_caller);
         host->send(host, bus_worker(host->bus, head.handle.worker), &head, (struct slice){0});
+    }
     return command;
 }
 
 bool script_end_command(struct command *command) {
+    list_remove(&command->of_caller);
     return command_end(command);
 }
 
 const char *script_outcome(struct script *script) {
     return vm_unpack(script->vm, script->message->payload, script->message->size);
+}
+
+uint32_t script_ticket(struct script *script) {
+    return ++script->last_ticket;
 }

@@ -40,6 +40,9 @@ struct command *script_begin_command(struct script *script, const char *id, size
 /* Returns whether it wrote to the device. */
 bool script_end_command(struct command *command);
 
+/* Counted here, so that a new Lua state never takes an outcome that was meant for the old. */
+uint32_t script_ticket(struct script *script);
+
 /* Reads the current JOB_OUTCOME's payload onto the tape. Returns NULL, or the fault. */
 const char *script_outcome(struct script *script);
 

@@ -5,24 +5,42 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "script/jobs.h"
+#include "script/reset.h"
 #include "script/rules.h"
 
 /* The scheduler's entry point stays at this place on the stack. */
 enum { RUN_FUNCTION = 1 };
 
-/* The runtime's own Lua catches what scripts raise, so a failure here is our mistake. */
-static void call_runtime(struct script *script, int arguments) {
-    struct error error;
-    if (vm_call(script->vm, arguments, 0, &error))
-        return;
-    LOG(LOG_ERROR, "the script runtime failed", log_text("error", error.text));
+static void recover(struct script *script, const char *cause);
+
+static _Noreturn void give_up(const char *message, const struct error *error) {
+    LOG(LOG_ERROR, message, log_text("error", error->text));
     log_stop();
     abort();
 }
 
+/* The runtime's own Lua catches what scripts raise, so any other failure here is our mistake. */
+static void call_runtime(struct script *script, int arguments) {
+    struct error error;
+    if (vm_call(script->vm, arguments, 0, &error))
+        return;
+    if (!script->vm->renewed)
+        give_up("the script runtime failed", &error);
+    recover(script, error.text);
+}
+
+static void start_runtime(struct script *script) {
+    script->vm->renewed = false;
+    vm_push(script->vm, "native", "attach");
+    lua_pushlightuserdata(script->vm->lua, script);
+    call_runtime(script, 1);
+    vm_push(script->vm, "dispatch", "run");
+}
+
 static void limit_for_handlers(struct script *script) {
     const struct gateway_config *gateway = &script->config->gateway;
-    guard_limit(&script->vm->guard, gateway->handler_cpu, gateway->worker_memory);
+    guard_limit(&script->vm->guard, gateway->handler_cpu, gateway->stuck_cpu,
+                gateway->worker_memory);
 }
 
 struct script *script_new(struct script_host *host, const struct config *config) {
@@ -32,15 +50,14 @@ struct script *script_new(struct script_host *host, const struct config *config)
     script->sessions.item_size = sizeof(struct session);
     pages_reach(&script->sessions, 0);
     list_init(&script->ready);
+    list_init(&script->commands_taken);
+    list_init(&script->commands_given);
     list_init(&script->streams);
     table_init(&script->alarms, sizeof(struct alarm));
     wheel_init(&script->wheel, host ? host->now(host) : 0);
 
     script->vm = vm_new();
-    vm_push(script->vm, "native", "attach");
-    lua_pushlightuserdata(script->vm->lua, script);
-    call_runtime(script, 1);
-    vm_push(script->vm, "dispatch", "run");
+    start_runtime(script);
     return script;
 }
 
@@ -59,12 +76,12 @@ static bool load_listener(struct script *script, const struct config *config, si
     uint32_t cpu = config->gateway.handler_cpu;
     lua_State *lua = script->vm->lua;
     guard_limit(&script->vm->guard, cpu > VM_LOAD_CPU_MS ? cpu : VM_LOAD_CPU_MS,
-                config->gateway.worker_memory);
+                config->gateway.stuck_cpu, config->gateway.worker_memory);
     struct error named_at = {0};
     config_blame(config, index, "script", &named_at);
 
     vm_push(script->vm, "deploy", name);
-    lua_createtable(lua, 0, 6);
+    lua_newtable(lua);
     lua_pushinteger(lua, (lua_Integer)index);
     lua_setfield(lua, -2, "index");
     lua_pushstring(lua, listener->block.name);
@@ -77,7 +94,15 @@ static bool load_listener(struct script *script, const struct config *config, si
     lua_setfield(lua, -2, "settings");
     vm_push_slice(lua, listener->sources);
     lua_setfield(lua, -2, "sources");
+    lua_pushboolean(lua, listener->allow_io);
+    lua_setfield(lua, -2, "allow_io");
+    lua_pushboolean(lua, listener->allow_os);
+    lua_setfield(lua, -2, "allow_os");
+    lua_pushboolean(lua, listener->allow_ffi);
+    lua_setfield(lua, -2, "allow_ffi");
     bool loaded = vm_call(script->vm, 1, results, error);
+    if (script->vm->renewed)
+        error_set(error, "%s:1: %s", listener->script, error->text);
 
     limit_for_handlers(script);
     vm_rest(script->vm);
@@ -125,23 +150,53 @@ bool script_survey(struct config *config, struct error *error) {
     return sound;
 }
 
-bool script_prepare(struct script *script, const struct config *config, struct error *error) {
+static bool load_listeners(struct script *script, const struct config *config,
+                           struct error *error) {
     for (size_t i = 0; i < config->listener_count; i++)
         if (!load_listener(script, config, i, "prepare", 0, error))
             return false;
     return true;
 }
 
+static void switch_over(struct script *script) {
+    limit_for_handlers(script);
+    vm_push(script->vm, "deploy", "commit");
+    lua_pushinteger(script->vm->lua, script->config->gateway.handler_timeout);
+    lua_pushinteger(script->vm->lua, script->config->gateway.max_waiting);
+    call_runtime(script, 2);
+}
+
+/* Brings a renewed state to where the old one was, less its connections. */
+static void recover(struct script *script, const char *cause) {
+    struct error error;
+    reset_abandon(script, cause);
+    start_runtime(script);
+    if (!load_listeners(script, script->config, &error))
+        give_up("a script that loaded before no longer does", &error);
+    switch_over(script);
+    reset_adopt(script);
+    if (script->prepared && !load_listeners(script, script->prepared, &error))
+        give_up("a script that loaded before no longer does", &error);
+    script->out_of_time = true;
+}
+
+bool script_prepare(struct script *script, const struct config *config, struct error *error) {
+    bool loaded = load_listeners(script, config, error);
+    if (script->vm->renewed)
+        recover(script, error->text);
+    script->prepared = loaded ? config : NULL;
+    return loaded;
+}
+
 void script_commit(struct script *script, const struct config *config) {
     config_release(script->config);
     script->config = config_hold(config);
-    limit_for_handlers(script);
-    vm_push(script->vm, "deploy", "commit");
-    lua_pushinteger(script->vm->lua, config->gateway.handler_timeout);
-    call_runtime(script, 1);
+    script->prepared = NULL;
+    switch_over(script);
 }
 
 void script_discard(struct script *script) {
+    script->prepared = NULL;
     vm_push(script->vm, "deploy", "discard");
     call_runtime(script, 0);
 }
@@ -155,6 +210,10 @@ uint64_t script_run(struct script *script) {
     jobs_begin(script);
     lua_pushvalue(script->vm->lua, RUN_FUNCTION);
     call_runtime(script, 0);
+    if (guard_is_exhausted(&script->vm->guard)) {
+        vm_renew(script->vm);
+        recover(script, "scripts kept more than worker_memory, so no handler could run");
+    }
     buffer_release(&script->scratch);
     buffer_release(&script->draft);
     buffer_release(&script->framed);

@@ -41,6 +41,8 @@ struct script {
     struct script_host *host;
     struct vm *vm;
     const struct config *config;
+    const struct config *prepared; /* until its commit or discard */
+    uint32_t last_ticket;
 
     struct job job;
     const struct message *message; /* the job's */
@@ -52,7 +54,8 @@ struct script {
 
     struct pages sessions; /* by slot */
     struct list ready;
-    struct list streams; /* those with bytes to frame */
+    struct list streams;                        /* those with bytes to frame */
+    struct list commands_taken, commands_given; /* Lua holds them */
     struct table alarms;
     struct wheel wheel;
 

@@ -40,6 +40,8 @@ void vm_hex(void *text, const uint8_t *bytes, size_t size);
 /* `crc` is from `core.crc`. */
 uint32_t vm_crc(const struct crc *crc, const uint8_t *bytes, size_t size);
 
+double vm_memory_limit(struct vm *vm);
+
 /* From the kernel. */
 uint32_t vm_random(void);
 

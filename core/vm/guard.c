@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <lauxlib.h>
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -11,10 +12,14 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "vm/escape.h"
 
 #define TICK_SIGNAL SIGRTMIN
 
 enum { COLLECTION_GAP_MS = 1000, USUAL_STEP_MULTIPLIER = 200 };
+
+/* One library call can ask for many times the limit before any hook runs, but not this many. */
+enum { MEMORY_OVERSHOOT = 8, FUTILE_LIMIT = 5 };
 
 static bool in_script(lua_State *lua, lua_Debug *frame) {
     lua_getinfo(lua, "Sl", frame);
@@ -37,12 +42,23 @@ static void arm_hook(struct guard *guard) {
     lua_sethook(guard->lua, on_instruction, LUA_MASKCOUNT, 1);
 }
 
+static void escape(struct guard *guard, const char *cause) {
+    sigjmp_buf *target = guard->escape;
+    if (!target)
+        return;
+    guard->lost = cause;
+    siglongjmp(*target, 1);
+}
+
 static void on_tick(int signal, siginfo_t *info, void *context) {
-    (void)signal, (void)context;
+    (void)signal;
     if (info->si_code != SI_TIMER)
         return;
     struct guard *guard = info->si_value.sival_ptr;
-    if (atomic_fetch_add_explicit(&guard->ticks, 1, memory_order_relaxed) >= GUARD_TICKS)
+    unsigned ticks = atomic_fetch_add_explicit(&guard->ticks, 1, memory_order_relaxed);
+    if (ticks >= guard->stuck_ticks && escape_is_safe(context))
+        escape(guard, "one library call ran past stuck_cpu, such as a pattern that backtracks");
+    if (ticks >= GUARD_TICKS && !guard->lost)
         arm_hook(guard);
 }
 
@@ -57,6 +73,8 @@ static void hurry_collector(struct guard *guard) {
 
 static void on_excess(struct heap *heap) {
     struct guard *guard = CONTAINER_OF(heap, struct guard, heap);
+    if (heap->used / MEMORY_OVERSHOOT > heap->limit)
+        escape(guard, "one library call asked for many times worker_memory");
     guard->over_memory = true;
     if (heap->used > guard->hurried_at + heap->limit / 8)
         hurry_collector(guard);
@@ -67,9 +85,10 @@ static void on_excess(struct heap *heap) {
  * the second frees; after that the data is there to stay, and collections are spaced out. */
 static bool make_room(struct guard *guard, lua_State *lua) {
     if (guard->futile_collections < 2 || clock_ms() - guard->collected_at >= COLLECTION_GAP_MS) {
-        unsigned ticks = guard->ticks;
+        unsigned ticks = guard->ticks, stuck_ticks = atomic_exchange(&guard->stuck_ticks, UINT_MAX);
         lua_gc(lua, LUA_GCCOLLECT, 0);
         guard->ticks = ticks;
+        guard->stuck_ticks = stuck_ticks;
         guard->collected_at = clock_ms();
         bool roomy = guard->heap.used <= guard->heap.limit / 8 * 7;
         guard->futile_collections = roomy ? 0 : guard->futile_collections + 1;
@@ -111,7 +130,10 @@ void guard_enforce(struct guard *guard, lua_State *lua) {
 }
 
 static void start_timer(struct guard *guard) {
-    struct sigaction action = {.sa_sigaction = on_tick, .sa_flags = SA_SIGINFO | SA_RESTART};
+    escape_prepare();
+    /* NODEFER, since a jump out of the handler would leave the signal blocked. */
+    struct sigaction action = {.sa_sigaction = on_tick,
+                               .sa_flags = SA_SIGINFO | SA_RESTART | SA_NODEFER};
     sigaction(TICK_SIGNAL, &action, NULL);
     sigset_t tick;
     sigemptyset(&tick);
@@ -139,15 +161,22 @@ void guard_open(struct guard *guard) {
 void guard_close(struct guard *guard) {
     timer_delete(guard->timer);
     guard->heap.limit = SIZE_MAX;
-    lua_close(guard->lua);
+    if (!guard->lost)
+        lua_close(guard->lua);
     heap_close(&guard->heap);
 }
 
-void guard_limit(struct guard *guard, uint32_t cpu_ms, size_t memory) {
+void guard_limit(struct guard *guard, uint32_t cpu_ms, uint32_t stuck_ms, size_t memory) {
+    guard->stuck_ticks =
+        GUARD_TICKS + (unsigned)((uint64_t)stuck_ms * GUARD_TICKS / (cpu_ms ? cpu_ms : 1)) + 1;
     guard->cpu_ms = cpu_ms;
     guard->heap.limit = memory;
     int64_t ns = (int64_t)cpu_ms * 1000000 / GUARD_TICKS;
     struct timespec period = {ns / 1000000000, ns % 1000000000};
     timer_settime(guard->timer, 0, &(struct itimerspec){period, period}, NULL);
     guard_begin(guard);
+}
+
+bool guard_is_exhausted(const struct guard *guard) {
+    return guard->futile_collections >= FUTILE_LIMIT;
 }

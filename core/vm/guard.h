@@ -8,6 +8,7 @@
 #pragma once
 
 #include <lua.h>
+#include <setjmp.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <time.h>
@@ -24,7 +25,10 @@ struct guard {
     lua_State *lua;
     timer_t timer;
     uint32_t cpu_ms;
-    atomic_uint ticks; /* of the timer, in this stretch; more than GUARD_TICKS is too many */
+    atomic_uint ticks;       /* of the timer, in this stretch; more than GUARD_TICKS is too many */
+    atomic_uint stuck_ticks; /* past this many, it escapes */
+    sigjmp_buf *_Atomic escape; /* where to, while Lua runs; see escape.h */
+    const char *_Atomic lost;   /* why the state can no longer be used, or NULL */
     bool over_memory;
     size_t hurried_at; /* the heap's size when the collector was last hurried or run */
     unsigned futile_collections;
@@ -36,7 +40,11 @@ struct guard {
 void guard_open(struct guard *guard);
 void guard_close(struct guard *guard);
 
-void guard_limit(struct guard *guard, uint32_t cpu_ms, size_t memory);
+/* Code that goes on for `stuck_ms` after it should have stopped costs the whole state. */
+void guard_limit(struct guard *guard, uint32_t cpu_ms, uint32_t stuck_ms, size_t memory);
+
+/* Whether scripts have held too much memory for so long that no handler can work. */
+bool guard_is_exhausted(const struct guard *guard);
 
 /* Raises the verdict in `lua` if there is one. */
 void guard_enforce(struct guard *guard, lua_State *lua);

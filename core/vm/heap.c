@@ -1,6 +1,5 @@
 #include "vm/heap.h"
 
-#include <assert.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +22,11 @@ static size_t class_of(size_t size) {
 
 static size_t block_size(size_t size_class) {
     return (size_class + 1) * HEAP_GRAIN;
+}
+
+static void move_page(struct page *page, struct list *to) {
+    list_remove(&page->link);
+    list_append(to, &page->link);
 }
 
 static __attribute__((noinline)) void open_page(struct heap *heap, size_t size_class) {
@@ -48,9 +52,23 @@ static __attribute__((noinline)) void retire_page(struct heap *heap, struct page
     heap->spare_count++;
 }
 
+/* Large blocks are the C library's, behind a link by which `heap_close` finds them. */
+static __attribute__((noinline)) void *resize_large(struct heap *heap, void *block, size_t size) {
+    struct list *link = block ? (struct list *)block - 1 : NULL;
+    if (link)
+        list_remove(link);
+    if (!size) {
+        free(link);
+        return NULL;
+    }
+    link = memory_resize(link, sizeof *link + size);
+    list_append(&heap->large, link);
+    return link + 1;
+}
+
 static inline void *take(struct heap *heap, size_t size) {
     if (size > HEAP_LARGEST_BLOCK)
-        return memory_resize(NULL, size);
+        return resize_large(heap, NULL, size);
     size_t size_class = class_of(size);
     if (list_empty(&heap->open[size_class]))
         open_page(heap, size_class);
@@ -63,20 +81,20 @@ static inline void *take(struct heap *heap, size_t size) {
         page->unused += block_size(size_class);
     }
     if (++page->taken == page->capacity)
-        list_remove(&page->link);
+        move_page(page, &heap->full);
     return block;
 }
 
 static inline void give_back(struct heap *heap, void *block, size_t size) {
     if (size > HEAP_LARGEST_BLOCK) {
-        free(block);
+        resize_large(heap, block, 0);
         return;
     }
     struct page *page = (struct page *)((uint8_t *)block - (uintptr_t)block % PAGE_SIZE);
     *(void **)block = page->freed;
     page->freed = block;
     if (page->taken-- == page->capacity)
-        list_append(&heap->open[class_of(size)], &page->link);
+        move_page(page, &heap->open[class_of(size)]);
     else if (page->taken == 0)
         retire_page(heap, page);
 }
@@ -84,7 +102,7 @@ static inline void give_back(struct heap *heap, void *block, size_t size) {
 static __attribute__((noinline)) void *resize(struct heap *heap, void *block, size_t old_size,
                                               size_t size) {
     if (old_size > HEAP_LARGEST_BLOCK && size > HEAP_LARGEST_BLOCK)
-        return memory_resize(block, size);
+        return resize_large(heap, block, size);
     void *moved = memcpy(take(heap, size), block, old_size < size ? old_size : size);
     give_back(heap, block, old_size);
     return moved;
@@ -105,15 +123,24 @@ void *heap_allocate(void *owner, void *block, size_t old_size, size_t size) {
 
 void heap_init(struct heap *heap) {
     *heap = (struct heap){.limit = SIZE_MAX};
+    list_init(&heap->full);
+    list_init(&heap->large);
     list_init(&heap->spare);
     for (size_t i = 0; i < HEAP_CLASSES; i++)
         list_init(&heap->open[i]);
 }
 
-void heap_close(struct heap *heap) {
-    assert(heap->used == 0);
-    for (struct list *page = heap->spare.next, *next; page != &heap->spare; page = next) {
-        next = page->next;
-        free(page);
+static void free_all(struct list *head) {
+    for (struct list *link = head->next, *next; link != head; link = next) {
+        next = link->next;
+        free(link);
     }
+}
+
+void heap_close(struct heap *heap) {
+    for (size_t i = 0; i < HEAP_CLASSES; i++)
+        free_all(&heap->open[i]);
+    free_all(&heap->full);
+    free_all(&heap->large);
+    free_all(&heap->spare);
 }

@@ -13,13 +13,14 @@ struct heap {
     /* Called for growth past `limit`, which is granted: compiled code can crash on a refusal. */
     void (*on_excess)(struct heap *heap);
     struct list open[HEAP_CLASSES]; /* pages with a free block */
+    struct list full, large;
     struct list spare;
     size_t spare_count;
 };
 
 void heap_init(struct heap *heap);
 
-/* Every block must have been freed. */
+/* Frees everything, also the blocks that are still in use. */
 void heap_close(struct heap *heap);
 
 /* A lua_Alloc whose first argument is the heap. */

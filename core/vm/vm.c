@@ -36,14 +36,26 @@ static void preload(lua_State *lua) {
     lua_pop(lua, 2);
 }
 
-struct vm *vm_new(void) {
-    struct vm *vm = memory_new(1, sizeof *vm);
+static void open_state(struct vm *vm) {
     guard_open(&vm->guard);
+    vm->collector = (struct collector){0};
     vm->lua = vm->guard.lua;
-    vm->results.shape = vm->shape;
     luaL_openlibs(vm->lua);
     preload(vm->lua);
+}
+
+struct vm *vm_new(void) {
+    struct vm *vm = memory_new(1, sizeof *vm);
+    vm->results.shape = vm->shape;
+    open_state(vm);
     return vm;
+}
+
+void vm_renew(struct vm *vm) {
+    vm->guard.lost = "renewed";
+    guard_close(&vm->guard);
+    open_state(vm);
+    vm->renewed = true;
 }
 
 void vm_free(struct vm *vm) {
@@ -63,7 +75,7 @@ void vm_push(struct vm *vm, const char *module, const char *name) {
     lua_remove(vm->lua, -2);
 }
 
-bool vm_call(struct vm *vm, int arguments, int results, struct error *error) {
+static bool protected_call(struct vm *vm, int arguments, int results, struct error *error) {
     guard_begin(&vm->guard);
     if (!lua_pcall(vm->lua, arguments, results, 0))
         return true;
@@ -71,6 +83,22 @@ bool vm_call(struct vm *vm, int arguments, int results, struct error *error) {
     error_set(error, "%s", cause ? cause : "an error that is no string");
     lua_pop(vm->lua, 1);
     return false;
+}
+
+bool vm_call(struct vm *vm, int arguments, int results, struct error *error) {
+    if (vm->guard.escape) /* the outermost call takes the jump */
+        return protected_call(vm, arguments, results, error);
+    sigjmp_buf target;
+    if (sigsetjmp(target, 0)) {
+        vm->guard.escape = NULL;
+        error_set(error, "%s", vm->guard.lost);
+        vm_renew(vm);
+        return false;
+    }
+    vm->guard.escape = &target;
+    bool returned = protected_call(vm, arguments, results, error);
+    vm->guard.escape = NULL;
+    return returned;
 }
 
 void vm_rest(struct vm *vm) {
@@ -119,6 +147,10 @@ bool vm_alarmed(struct vm *vm) {
 
 bool vm_stopped(struct vm *vm) {
     return vm->guard.verdict[0];
+}
+
+double vm_memory_limit(struct vm *vm) {
+    return (double)vm->guard.heap.limit;
 }
 
 uint32_t vm_random(void) {

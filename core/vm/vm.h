@@ -10,12 +10,13 @@
 #include "wire/shape.h"
 
 /* Loading a file may use this much CPU even where handlers get less. */
-enum { VM_LOAD_CPU_MS = 2000 };
+enum { VM_LOAD_CPU_MS = 2000, VM_LOAD_STUCK_MS = 3000 };
 
 struct vm {
     struct guard guard;
     struct collector collector;
     lua_State *lua;
+    bool renewed; /* `lua` is a new state, since the old one was lost; its owner clears this */
     struct vm_results results;
     struct tape tape;
     struct buffer *packed;
@@ -28,7 +29,11 @@ void vm_free(struct vm *vm);
 /* Pushes the field `name` of a `moongate.*` module. */
 void vm_push(struct vm *vm, const char *module, const char *name);
 
-/* Calls like `lua_pcall`. On failure nothing is left on the stack. */
+/* Throws the state away without running any of its code, and makes an empty one. */
+void vm_renew(struct vm *vm);
+
+/* Calls like `lua_pcall`. On failure nothing is left on the stack, and the state may be `renewed`.
+ */
 bool vm_call(struct vm *vm, int arguments, int results, struct error *error);
 
 /* To call when no Lua is running: gives back the codec's buffers. */

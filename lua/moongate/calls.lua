@@ -23,7 +23,6 @@ local calls = {
 
 ---@type table<integer, moongate.Call>
 local open = {}
-local last_ticket = 0
 
 --- An outcome with no payload, such as that of every `publish`.
 local NOTHING = {}
@@ -31,8 +30,7 @@ local NOTHING = {}
 --- A ticket for a call that `calls.await` follows with no wait in between.
 ---@return integer
 function calls.ticket()
-  last_ticket = (last_ticket + 1) % 2 ^ 32
-  return last_ticket
+  return C.script_ticket(script)
 end
 
 --- Waits for the ticket's outcome until `at`, and never raises: the caller has things to let go of.

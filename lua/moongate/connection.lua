@@ -307,6 +307,13 @@ function connection.open(slot, listener)
   return conn
 end
 
+--- Takes over a connection that is closing because the Lua state before this one was lost.
+---@param slot integer
+---@param listener integer
+function connection.adopt(slot, listener)
+  link.orphans[connection.open(slot, listener)] = true
+end
+
 --- Parts the current job's connection from its slot. Scripts may keep the object.
 ---@param conn moongate.Connection
 function connection.forget(conn)

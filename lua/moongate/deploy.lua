@@ -19,6 +19,9 @@ local deploy = {}
 ---@field name string
 ---@field path string The script's.
 ---@field named_at string The start of a message about the config's `script` key.
+---@field allow_io boolean
+---@field allow_os boolean
+---@field allow_ffi boolean
 ---@field settings string msgpack
 ---@field sources string msgpack of `moongate.Sources`, once surveyed.
 
@@ -36,7 +39,12 @@ local function load_script(listener, sources)
   for name, value in pairs(api) do
     gw[name] = value
   end
-  local script = modules.load(listener.path, sources, { print = api.log.info }, gw)
+  local globals = {
+    print = api.log.info,
+    io = listener.allow_io and io or nil,
+    os = listener.allow_os and os or nil,
+  }
+  local script = modules.load(listener.path, sources, globals, gw, listener.allow_ffi)
   return protocol.seal(script, listener.path, listener.name)
 end
 
@@ -72,8 +80,9 @@ function deploy.discard()
 end
 
 ---@param handler_timeout number Milliseconds.
-function deploy.commit(handler_timeout)
-  scheduler.handler_timeout = handler_timeout
+---@param max_waiting integer
+function deploy.commit(handler_timeout, max_waiting)
+  scheduler.handler_timeout, scheduler.max_waiting = handler_timeout, max_waiting
   for index, running in pairs(prepared) do
     protocol.of_listener[index] = running
     if running.script.on_reload then

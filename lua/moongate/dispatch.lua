@@ -107,7 +107,7 @@ end
 ---@return any
 local function call_hook(name, conn, ...)
   local hook = link.protocol(conn).script[name]
-  if hook then
+  if hook and not link.orphans[conn] then
     local task = scheduler.task()
     task.conn, task.label, task.fn = conn, name, hook
     local result = hook(conn, ...)

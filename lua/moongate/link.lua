@@ -18,6 +18,10 @@ local link = {
   ---@type table<integer, moongate.Connection>
   by_slot = {},
 
+  --- Connections from before a reset, which no script of this state has seen.
+  ---@type table<moongate.Connection, true>
+  orphans = setmetatable({}, { __mode = "k" }),
+
   --- Connections whose `conn:login` came from a handler that has not ended yet.
   ---@type table<moongate.Connection, true>
   logging_in = {},

@@ -21,8 +21,9 @@ local LOADING = {}
 ---@param sources moongate.Sources Gains each file that had to be read.
 ---@param globals table<string, any> Further globals.
 ---@param gw table What `require "moongate"` gives.
+---@param allow_ffi boolean?
 ---@return any # What the script returned.
-function modules.load(path, sources, globals, gw)
+function modules.load(path, sources, globals, gw, allow_ffi)
   local folder = path:match("^.*/") or "./"
   local environment, base = sandbox.environment()
   ---@type table<string, any>
@@ -63,7 +64,11 @@ function modules.load(path, sources, globals, gw)
       error(('module "%s" requires itself'):format(name), 2)
     elseif loaded[name] == nil then
       local chunk = type(name) == "string" and name ~= "" and compile(name)
-      if not chunk then
+      if not chunk and allow_ffi then
+        return require(name)
+      elseif not chunk and (name == "ffi" or name == "io") then
+        error(('module "%s" needs allow_%s = true on the listener'):format(name, name), 2)
+      elseif not chunk then
         error(('module "%s" not found: no Lua file in %s'):format(name, own_package.path), 2)
       end
       loaded[name] = LOADING
@@ -84,7 +89,7 @@ function modules.load(path, sources, globals, gw)
   for name, value in pairs(globals) do
     base[name] = value
   end
-  for _, name in ipairs { "bit", "coroutine", "math", "os", "string", "table" } do
+  for _, name in ipairs { "bit", "coroutine", "io", "math", "os", "string", "table" } do
     loaded[name] = base[name]
   end
   return sandbox.run(compile("") --[[@as function]], path)

@@ -18,6 +18,16 @@ local sandbox = {
 
 getmetatable("").__metatable = "string"
 
+--- One call could otherwise take gigabytes before any limit is looked at.
+local rep = string.rep
+rawset(string, "rep", function(text, count, separator)
+  local size = (#tostring(text) + #tostring(separator or "")) * (tonumber(count) or 0)
+  if size > C.vm_memory_limit(vm) then
+    error("string.rep: the result would be larger than worker_memory", 2)
+  end
+  return rep(text, size == 0 and tonumber(count) and 0 or count, separator)
+end)
+
 local function refuel()
   if C.vm_alarmed(vm) then
     core.enforce()
@@ -82,6 +92,18 @@ function sandbox.run(chunk, path)
   return result
 end
 
+--- LuaJIT's own is a loop that compiles without checks.
+local MOVE = [[
+return function(from, first, last, at, to)
+  to = to or from
+  local forwards = at > last or at <= first or to ~= from
+  for i = forwards and 0 or last - first, forwards and last - first or 0, forwards and 1 or -1 do
+    to[at + i] = from[first + i]
+  end
+  return to
+end]]
+local move = assert(sandbox.compile(MOVE, "=moongate/table.move", {}))()
+
 ---@param library table
 ---@param names string
 ---@return table
@@ -126,6 +148,7 @@ function sandbox.environment()
   end
   local environment = setmetatable({}, { __index = globals, __newindex = refuse_global })
   globals._G = environment
+  globals.table.move = move
   globals.tostring = values.text
   globals.os = pick(os, "clock date difftime getenv time")
   globals.debug = pick(debug, "traceback")

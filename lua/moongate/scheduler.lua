@@ -50,13 +50,14 @@ local IDLE, WAITING, SWITCH, ABANDONED = 1, 2, 3, 4
 local scheduler = {
   --- Milliseconds.
   handler_timeout = math.huge,
+  max_waiting = math.huge,
 }
 
 ---@type moongate.Task?
 local current
 ---@type thread?
 local running
-local halted = false
+local halted, waiting = false, 0
 ---@type thread[]
 local pool = {}
 ---@type table<integer, moongate.Sleeper>
@@ -165,6 +166,8 @@ function scheduler.check_can_wait(name)
   scheduler.check_not_stopped()
   if current and current.overdue then
     yield(ABANDONED, overdue())
+  elseif waiting >= scheduler.max_waiting then
+    error(errors.failure("busy", "max_waiting handlers are waiting on this worker"))
   end
 end
 
@@ -180,7 +183,9 @@ function scheduler.suspend(at)
   job.kind = C.JOB_NONE
   task.fiber, task.ring, task.woken, task.outcome = running, switch_to, false, nil
   scheduler.set_alarm(task, halted and 0 or at)
+  waiting = waiting + 1
   yield(WAITING)
+  waiting = waiting - 1
   task.fiber = nil
   return task.woken, task.outcome
 end
@@ -207,11 +212,11 @@ end
 --- Ends every wait, now and later, in a timeout.
 function scheduler.halt()
   halted = true
-  local waiting = {}
+  local tasks = {}
   for _, sleeper in pairs(sleepers) do
-    waiting[#waiting + 1] = sleeper.ring == switch_to and sleeper or nil
+    tasks[#tasks + 1] = sleeper.ring == switch_to and sleeper or nil
   end
-  for _, task in ipairs(waiting) do
+  for _, task in ipairs(tasks) do
     scheduler.set_alarm(task, 0)
   end
 end

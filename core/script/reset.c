@@ -1,0 +1,74 @@
+#include "script/reset.h"
+
+#include "base/log.h"
+#include "base/metrics.h"
+#include "bus/command.h"
+#include "bus/reason.h"
+#include "script/fleet_ffi.h"
+#include "script/queue.h"
+
+static void log_reset(struct script *script, const char *cause) {
+    const struct session *session = session_at(script, script->job.slot);
+    LOG(LOG_ERROR, "a worker's Lua state is replaced, and its connections are closed",
+        log_text("cause", cause),
+        log_text("listener", session->open ? session_listener(script, session)->block.name : NULL),
+        log_text("peer", session->open ? address_format(&session->peer).text : NULL),
+        script->job.kind == JOB_FRAME ? log_number("type", script->job.type)
+                                      : (struct log_field){0});
+    metric_add(METRIC_WORKER_RESETS, 1);
+}
+
+static void abandon_commands(struct script *script) {
+    buffer_clear(script->vm->packed);
+    outcome_pack_error(&script->vm->packed, "internal", "the device's worker was reset");
+    while (!list_empty(&script->commands_taken)) {
+        struct list *link = script->commands_taken.next;
+        script_answer_command(script, CONTAINER_OF(link, struct command, of_worker),
+                              OUTCOME_FAILED);
+    }
+    while (!list_empty(&script->commands_given))
+        script_end_command(CONTAINER_OF(script->commands_given.next, struct command, of_caller));
+}
+
+void reset_abandon(struct script *script, const char *cause) {
+    struct script_host *host = script->host;
+    log_reset(script, cause);
+    if (script->job.kind == JOB_CLOSE && script->lender)
+        script->lender = NULL; /* its END stays, for the new state to take */
+    script->job = (struct job){.kind = JOB_NONE};
+    queue_finish(script);
+
+    table_free(&script->alarms);
+    table_init(&script->alarms, sizeof(struct alarm));
+    wheel_init(&script->wheel, host->now(host));
+    abandon_commands(script);
+    script_close_file(script, NULL);
+    host->flush(host, BUS_STORE);
+    registry_logout_worker(host->bus->registry, host->address - bus_worker(host->bus, 0),
+                           REASON_NAMES[REASON_WORKER_RESET]);
+
+    for (uint32_t slot = 0; slot < script->sessions.capacity; slot++) {
+        struct session *session = session_at(script, slot);
+        if (!session->open)
+            continue;
+        session->holds = session->requests = 0;
+        session->held_bytes = session->logins = 0;
+        session->exclusive = session->reloaded = false;
+        script_close(script, slot, REASON_NAMES[REASON_WORKER_RESET], true);
+        queue_review(script, session);
+    }
+}
+
+void reset_adopt(struct script *script) {
+    struct vm *vm = script->vm;
+    for (uint32_t slot = 0; slot < script->sessions.capacity; slot++) {
+        struct session *session = session_at(script, slot);
+        if (!session->open)
+            continue;
+        session->reloaded = false;
+        vm_push(vm, "connection", "adopt");
+        lua_pushinteger(vm->lua, slot);
+        lua_pushinteger(vm->lua, session->listener);
+        vm_call(vm, 2, 0, &(struct error){0});
+    }
+}
