@@ -28,3 +28,9 @@ static inline uint64_t handle_bits(struct handle handle) {
     } both = {handle};
     return both.bits;
 }
+
+/* For logs: with the reactor, it tells a connection from every other that is open or was lately. It
+ * stays under 2^53, which every reader of JSON keeps. */
+static inline uint64_t handle_serial(struct handle handle) {
+    return ((uint64_t)handle.generation / 2 % 0x100000 << 24 | handle.index) << 8 | handle.worker;
+}

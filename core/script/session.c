@@ -75,6 +75,7 @@ void script_forget(struct script *script, const char *device, size_t device_size
                 log_slice("device", slice_of(device, device_size)),
                 log_text("peer", address_format(&session->peer).text),
                 log_text("listener", session_listener(script, session)->block.name),
+                log_number("connection", handle_serial(session->handle)),
                 log_number("reactor", session->handle.reactor),
                 log_number("unsent", ending->unsent),
                 log_number("lifetime_ms", ending->lifetime_ms));

@@ -1,4 +1,5 @@
 -- Commands: running those that backends and scripts give a device, and `gw.command`.
+local arguments = require "moongate.arguments"
 local calls = require "moongate.calls"
 local codec = require "moongate.codec"
 local errors = require "moongate.errors"
@@ -200,17 +201,15 @@ end
 ---@param options { timeout: number? }? 10 seconds by default.
 ---@return any
 function commands.give(id, name, args, options)
-  local timeout = type(options) == "table" and options.timeout or USUAL_TIMEOUT
-  local device = presence.id_of(id)
+  local device, fault = presence.id_of(id), arguments.check_options(options, { "timeout" })
   if not device then
     error("gw.command: " .. presence.ID_RULE, 2)
   elseif type(name) ~= "string" then
     error("gw.command: a command's name is a string", 2)
-  elseif type(options or {}) ~= "table" then
-    error("gw.command: the options are a table, such as { timeout = 5 }", 2)
-  elseif not values.is_seconds(timeout) then
-    error("gw.command: " .. values.SECONDS_RULE, 2)
+  elseif fault then
+    error("gw.command: " .. fault, 2)
   end
+  local timeout = options and options.timeout or USUAL_TIMEOUT
   scheduler.check_can_wait("gw.command")
   codec.pack(args == nil and {} or args)
   commands.before_write() -- what this one writes is also the work of a command that gives it

@@ -1,4 +1,5 @@
 -- The `conn` that handlers get.
+local arguments = require "moongate.arguments"
 local codec = require "moongate.codec"
 local commands = require "moongate.commands"
 local errors = require "moongate.errors"
@@ -20,6 +21,8 @@ local vendor = require "moongate.vendor"
 local C, script = native.C, native.script
 
 local REQUEST_TIMEOUT, FILE_CHUNK = 10, 4096
+local LOGIN_KEYS, REQUEST_KEYS = { "tenant" }, { "timeout", "rule" }
+local FILE_KEYS = { "offset", "chunk", "body", "rule" }
 local TENANT_LIMIT, REASON_LIMIT = 64, 63
 local is_seconds, SECONDS_RULE = values.is_seconds, values.SECONDS_RULE
 
@@ -88,7 +91,8 @@ end
 function Connection:login(id, options)
   local name = presence.id_of(id)
   check(self, "login", name, presence.ID_RULE)
-  check(self, "login", type(options or {}) == "table", "the options are a table")
+  local fault = arguments.check_options(options, LOGIN_KEYS)
+  check(self, "login", not fault, fault)
   local tenant = options and options.tenant
   local is_tenant = type(tenant) == "string" and #tenant <= TENANT_LIMIT
   check(self, "login", tenant == nil or is_tenant, "a tenant is a string of up to 64 bytes")
@@ -172,9 +176,9 @@ end
 ---@overload fun(self: moongate.Connection, bytes: string, key: any, options: table?): any
 function Connection:request(frame_type, body, options)
   check(self, "request", is_vendor(self) or protocol.is_type(frame_type), protocol.TYPE_RULE)
-  check(self, "request", type(options or {}) == "table", "the options are a table")
+  local fault = arguments.check_options(options, REQUEST_KEYS)
+  check(self, "request", not fault, fault)
   local timeout = options and options.timeout
-  check(self, "request", is_seconds(timeout or 0), SECONDS_RULE)
   scheduler.check_can_wait("conn:request")
   if is_vendor(self) then
     local bytes, key = values.bytes("conn:request", frame_type), body
@@ -203,7 +207,8 @@ function Connection:send_file(frame_type, name, options)
   options = options or {}
   check(self, "send_file", raw or protocol.is_type(frame_type), protocol.TYPE_RULE)
   check(self, "send_file", files.is_name(name), "a name is a path inside the `files` folder")
-  check(self, "send_file", type(options) == "table", "the options are a table")
+  local fault = arguments.check_options(options, FILE_KEYS)
+  check(self, "send_file", not fault, fault)
   local chunk, body = options.chunk or FILE_CHUNK, options.body or not raw and files.usual_body
   check(self, "send_file", values.is_integer(chunk, 1, 2 ^ 20), "a chunk is 1 byte to 1 MiB")
   scheduler.check_can_wait("conn:send_file")

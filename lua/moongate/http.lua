@@ -1,4 +1,5 @@
 -- `gw.http`: requests to HTTP services, which hold up only the handler that makes them.
+local arguments = require "moongate.arguments"
 local codec = require "moongate.codec"
 local errors = require "moongate.errors"
 local native = require "moongate.native"
@@ -153,7 +154,7 @@ local function check(url, method, options)
   elseif type(options.headers or {}) ~= "table" or type(options.query or {}) ~= "table" then
     return "headers and query are tables"
   end
-  return services.check_options(options, KEYS)
+  return arguments.check_options(options, KEYS)
 end
 
 ---@param url any

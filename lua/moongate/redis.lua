@@ -1,4 +1,5 @@
 -- `gw.redis`: commands over the one connection that a worker has to each URL.
+local arguments = require "moongate.arguments"
 local ffi = require "ffi"
 local native = require "moongate.native"
 local scheduler = require "moongate.scheduler"
@@ -113,7 +114,7 @@ function redis.new(url, options)
   end
   local bad_url = C.script_check_redis_url(script, url, #url)
   local fault = bad_url ~= nil and ffi.string(bad_url)
-    or services.check_options(options, { "timeout" })
+    or arguments.check_options(options, { "timeout" })
   if fault then
     error("gw.redis: " .. fault, 2)
   end

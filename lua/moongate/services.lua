@@ -40,24 +40,6 @@ function services.text(value)
   end
 end
 
----@param options table
----@param names string[]
----@return string? # What is wrong with the keys or with `timeout`, if anything.
-function services.check_options(options, names)
-  for key in pairs(options) do
-    local known = false
-    for _, name in ipairs(names) do
-      known = known or key == name
-    end
-    if not known then
-      return ('unknown key "%s"%s'):format(tostring(key), errors.hint(key, names))
-    end
-  end
-  if options.timeout ~= nil and not values.is_seconds(options.timeout) then
-    return "timeout: " .. values.SECONDS_RULE
-  end
-end
-
 ---@param timeout number?
 ---@return integer # 0 for the configured one.
 function services.milliseconds(timeout)

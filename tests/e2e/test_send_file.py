@@ -7,7 +7,7 @@ from harness.gateway import ECHO, PUSH, WORK
 
 SCRIPT = """
     p.on[WORK] = function(conn, it)
-      local ok, result = pcall(conn.send_file, conn, PUSH, it.name, it)
+      local ok, result = pcall(conn.send_file, conn, PUSH, it.name, { offset = it.offset, chunk = it.chunk })
       gw.log("transfer ended", { outcome = tostring(result) })
       return ok and result or error(result)
     end

@@ -1,10 +1,10 @@
 -- What `test.load` returns.
+local arguments = require "moongate.arguments"
 local World = require "moongate.test.world"
 local cuts = require "moongate.test.cuts"
 local device = require "moongate.test.device"
 local presence = require "moongate.presence"
 local rig = require "moongate.rig"
-local services = require "moongate.services"
 local setup = require "moongate.test.setup"
 local values = require "moongate.values"
 
@@ -48,7 +48,7 @@ Gateway.__index = Gateway
 ---@return moongate.test.Device
 function Gateway:connect(options)
   options = options or {}
-  local fault = services.check_options(options, { "as", "state", "peer" })
+  local fault = arguments.check_options(options, { "as", "state", "peer" })
   if fault or options.as ~= nil and not presence.id_of(options.as) then
     error("gateway:connect: " .. (fault or presence.ID_RULE), 2)
   end

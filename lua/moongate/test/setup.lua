@@ -1,5 +1,5 @@
 -- The options of `test.load`, as the calls of a config file.
-local services = require "moongate.services"
+local arguments = require "moongate.arguments"
 local values = require "moongate.values"
 
 local setup = {}
@@ -74,7 +74,7 @@ end
 ---@return T?
 ---@return string?
 function setup.apply(script, options, use)
-  local fault = services.check_options(options, KEYS)
+  local fault = arguments.check_options(options, KEYS)
   if fault then
     return nil, fault
   end
