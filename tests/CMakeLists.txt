@@ -10,3 +10,6 @@ add_test(NAME spec COMMAND moongate test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
 
 add_executable(broadcast-bench EXCLUDE_FROM_ALL bench/broadcast.c)
 target_link_libraries(broadcast-bench PRIVATE core)
+
+add_executable(tls-load EXCLUDE_FROM_ALL bench/tls_load.c)
+target_link_libraries(tls-load PRIVATE core)

@@ -13,6 +13,8 @@
     X(ACCEPTS, TOTAL, "accepts_total", "Connections accepted") \
     X(ACCEPTS_REFUSED, TOTAL, "accepts_refused_total", "Connections closed at once for max_connections") \
     X(ACCEPT_ERRORS, TOTAL, "accept_errors_total", "Times that accepting stopped for lack of descriptors or memory") \
+    X(TLS_HANDSHAKES, TOTAL, "tls_handshakes_total", "TLS handshakes that succeeded") \
+    X(TLS_RESUMPTIONS, TOTAL, "tls_resumptions_total", "Those of them that resumed a session") \
     X(CLOSES, BY_LABEL, "closes_total", "Connections closed", "reason", REASON_NAMES) \
     \
     X(BYTES_READ, TOTAL, "read_bytes_total", "Bytes read from devices") \

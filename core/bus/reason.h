@@ -5,6 +5,9 @@
     X(PEER_CLOSED, "peer_closed")                                                                  \
     X(RESET, "reset")                                                                              \
     X(HANDSHAKE_TIMEOUT, "handshake_timeout")                                                      \
+    X(TLS_HANDSHAKE, "tls_handshake")                                                              \
+    X(TLS_CERTIFICATE, "tls_certificate")                                                          \
+    X(TLS_ERROR, "tls_error")                                                                      \
     X(BAD_PROXY_HEADER, "bad_proxy_header")                                                        \
     X(BAD_MAGIC, "bad_magic")                                                                      \
     X(BAD_VERSION, "bad_version")                                                                  \

@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
+#include <openssl/ssl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -26,6 +27,12 @@ static const char HELP[] =
     "  --deflate          compress the bodies\n"
     "  --timeout SECONDS  how long to wait for the connection and each response (10)\n"
     "  --wait SECONDS     stay connected afterwards, and print what arrives\n"
+    "  --tls              speak TLS, as each of the next five also does\n"
+    "  --ca FILE          trust these certificates in place of the system's\n"
+    "  --server-name NAME the name in the gateway's certificate (the host of ADDRESS)\n"
+    "  --cert FILE        present this client certificate\n"
+    "  --key FILE         its private key, if that is in another file\n"
+    "  --psk ID:HEX       present this pre-shared key\n"
     "  --help             show this text\n"
     "\n"
     "Exits with 1 after an error response (later requests are still sent), a time-out or a\n"
@@ -41,7 +48,9 @@ struct plan {
     struct player_message *messages;
     size_t message_count;
     uint64_t wait_ms;
-    bool help;
+    struct secure_options secure;
+    char host[256];
+    bool tls, help;
 };
 
 struct session {
@@ -81,6 +90,31 @@ static bool parse_operand(struct plan *plan, const char *text, struct error *err
     return operand_type(&plan->messages[plan->message_count++].type, slice_text(text), error);
 }
 
+/* False if it is not an option for TLS. */
+static bool parse_tls_option(struct plan *plan, int option) {
+    struct secure_options *it = &plan->secure;
+    const char **field = option == 'A'   ? &it->ca
+                         : option == 'N' ? &it->server_name
+                         : option == 'C' ? &it->certificate
+                         : option == 'K' ? &it->key
+                         : option == 'P' ? &it->psk
+                                         : NULL;
+    if (field)
+        *field = optarg;
+    plan->tls |= field || option == 'T';
+    return field || option == 'T';
+}
+
+static bool prepare_tls(struct plan *plan, struct error *error) {
+    if (plan->secure.key && !plan->secure.certificate)
+        return error_set(error, "--key needs --cert");
+    sscanf(plan->address, plan->address[0] == '[' ? "[%255[^]]" : "%255[^:]", plan->host);
+    if (!plan->secure.server_name)
+        plan->secure.server_name = plan->host;
+    plan->options.tls = secure_context(&plan->secure, error);
+    return plan->options.tls;
+}
+
 static bool parse_next(struct plan *plan, int argc, char **argv, struct error *error) {
     static const struct option OPTIONS[] = {
         {"reply", required_argument, NULL, 'r'},
@@ -88,13 +122,20 @@ static bool parse_next(struct plan *plan, int argc, char **argv, struct error *e
         {"deflate", no_argument, NULL, 'd'},
         {"timeout", required_argument, NULL, 't'},
         {"wait", required_argument, NULL, 'w'},
+        {"tls", no_argument, NULL, 'T'},
+        {"ca", required_argument, NULL, 'A'},
+        {"server-name", required_argument, NULL, 'N'},
+        {"cert", required_argument, NULL, 'C'},
+        {"key", required_argument, NULL, 'K'},
+        {"psk", required_argument, NULL, 'P'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
     const char *word = argv[optind];
     if (word[0] != '-' || !word[1] || isdigit((unsigned char)word[1])) /* -5 is a body */
         return parse_operand(plan, argv[optind++], error);
-    switch (getopt_long(argc, argv, "+:h", OPTIONS, NULL)) {
+    int option = getopt_long(argc, argv, "+:h", OPTIONS, NULL);
+    switch (option) {
     case 'r':
         return parse_reply(&plan->options, optarg, error);
     case 'n':
@@ -116,7 +157,7 @@ static bool parse_next(struct plan *plan, int argc, char **argv, struct error *e
                 return false;
         return true;
     default:
-        return error_set(error, "unknown option %s", word);
+        return parse_tls_option(plan, option) || error_set(error, "unknown option %s", word);
     }
 }
 
@@ -128,7 +169,8 @@ static bool parse_arguments(struct plan *plan, int argc, char **argv, struct err
         return true;
     if (!plan->address)
         return error_set(error, "give the gateway's address, such as 127.0.0.1:9000");
-    return address_parse(&plan->options.address, plan->address, error);
+    return address_parse(&plan->options.address, plan->address, error) &&
+           (!plan->tls || prepare_tls(plan, error));
 }
 
 static bool play_message(struct session *session, struct player_message message,
@@ -257,6 +299,7 @@ int command_send(int argc, char **argv) {
     } else {
         status = play(&plan);
     }
+    SSL_CTX_free(plan.options.tls);
     free_messages(plan.messages, plan.message_count);
     free_messages(plan.options.replies, plan.options.reply_count);
     return status;

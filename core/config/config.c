@@ -1,5 +1,6 @@
 #include "config/config.h"
 
+#include <openssl/ssl.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -220,6 +221,7 @@ void config_release(const struct config *held) {
     for (size_t i = 0; i < config->listener_count; i++) {
         free((void *)config->listeners[i].sources.bytes);
         framing_release(config->listeners[i].framing);
+        SSL_CTX_free(config->listeners[i].tls.context);
     }
     EACH_TABLE (table) {
         for (size_t i = 0; i < block_count(config, table); i++)

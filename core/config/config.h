@@ -39,6 +39,16 @@ struct gateway_config {
     char *http_ca;
 };
 
+struct tls_config {
+    struct config_block block;
+    struct config_list certificate, key; /* char * */
+    char *client_ca, *ciphers;
+    bool client_optional, psk;
+    uint32_t min_version;
+
+    struct ssl_ctx_st *context; /* NULL without TLS */
+};
+
 enum listener_transport { TRANSPORT_TCP };
 
 struct listener_config {
@@ -48,6 +58,7 @@ struct listener_config {
     struct slice settings; /* msgpack */
 
     uint32_t transport, handshake_timeout;
+    struct tls_config tls;
     struct config_list proxy_protocol; /* struct network */
 
     uint32_t backlog, keepalive, max_connections, max_commands;

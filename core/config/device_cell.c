@@ -83,3 +83,10 @@ bool device_cell_check_secret(const char *secret, struct error *error) {
     const char *damage = damage_of(secret);
     return !damage || error_set(error, "the secret %s", damage);
 }
+
+bool device_cell_check_key(const char *key, struct error *error) {
+    if (!*key || secret_read_key(key, (uint8_t[SECRET_KEY_LIMIT]){0}))
+        return true;
+    const char *damage = damage_of(key);
+    return error_set(error, "the psk %s", damage ? damage : "must be " SECRET_KEY_RULE);
+}

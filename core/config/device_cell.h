@@ -9,3 +9,4 @@ bool device_cell_check_id(const char *id, struct error *error);
 
 /* The error never shows the secret. */
 bool device_cell_check_secret(const char *secret, struct error *error);
+bool device_cell_check_key(const char *key, struct error *error);

@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "config/device_cell.h"
 
-enum { ABSENT = SHEET_COLUMN_LIMIT };
+enum { ABSENT = SHEET_COLUMN_LIMIT, FIRST_FURTHER = 2 };
 
 struct entry {
     uint32_t offset, line;
@@ -17,6 +17,7 @@ struct device_list {
     char *text;            /* the names of the further columns, and then the rows */
     struct entry *entries; /* in the order of their ids */
     size_t count;
+    size_t key_cell; /* the place of `psk` among a row's cells, or 0 */
 };
 
 struct loader {
@@ -54,6 +55,8 @@ static bool take_header(struct loader *loader, const struct sheet_row *row, stru
         } else if (!strcasecmp(name, "secret")) {
             loader->secret = i;
         } else {
+            if (!strcasecmp(name, "psk"))
+                loader->list->key_cell = FIRST_FURTHER + loader->further_count;
             loader->further[loader->further_count++] = i;
             for (char *at = add_cell(loader, name); *at; at++)
                 *at = (char)tolower((unsigned char)*at);
@@ -86,6 +89,10 @@ static bool take_row(struct sheet *sheet, const struct sheet_row *row, struct er
     if (!strcasecmp(id, "id"))
         return true;
     if (!device_cell_check_id(id, error) || !device_cell_check_secret(secret, error))
+        return false;
+    size_t key_cell = loader->list->key_cell;
+    if (key_cell &&
+        !device_cell_check_key(row->cells[loader->further[key_cell - FIRST_FURTHER]], error))
         return false;
     if (loader->text_size > UINT32_MAX)
         return error_set(error, "the list is too large");
@@ -170,6 +177,16 @@ const char *device_list_find(const struct device_list *list, struct slice id) {
     const struct entry *entry =
         bsearch(&wanted, list->entries, list->count, sizeof *entry, compare_wanted);
     return entry ? list->text + entry->offset : NULL;
+}
+
+size_t device_list_key(const struct device_list *list, struct slice id,
+                       uint8_t key[SECRET_KEY_LIMIT]) {
+    const char *cell = device_list_find(list, id);
+    if (!cell || !list->key_cell)
+        return 0;
+    for (size_t i = 0; i < list->key_cell; i++)
+        cell = device_row_next(cell);
+    return secret_read_key(cell, key);
 }
 
 const char *device_list_columns(const struct device_list *list) {

@@ -2,6 +2,7 @@
  * NULL is a valid, empty list. */
 #pragma once
 
+#include "config/secret.h"
 #include "config/sheet.h"
 
 struct device_list;
@@ -20,6 +21,10 @@ const char *device_list_find(const struct device_list *list, struct slice id);
 static inline const char *device_row_next(const char *cell) {
     return cell + strlen(cell) + 1;
 }
+
+/* Decodes the id's cell in the further column `psk`, and returns its size, or 0 if it has none. */
+size_t device_list_key(const struct device_list *list, struct slice id,
+                       uint8_t key[SECRET_KEY_LIMIT]);
 
 /* The names of the further columns, as the cells of a row that ends with an empty one. */
 const char *device_list_columns(const struct device_list *list);

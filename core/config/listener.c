@@ -1,6 +1,7 @@
 /* The `listener` blocks. */
 #include "base/memory.h"
 #include "config/block.h"
+#include "config/tls.h"
 
 #define ROW(field, type) OPTION_FIELD(struct listener_config, field, type)
 
@@ -19,6 +20,8 @@ static const struct option ROWS[] = {
 
     {ROW(transport, CHOICE), "What carries the frames; see [Transports](transports.md)",
      .traits = OPTION_FIXED, .choices = TRANSPORTS},
+    {ROW(tls, TABLE), "Turns [TLS](transports.md#tls) on. A reload reads its files again",
+     .traits = OPTION_FIXED, .table = &TLS_OPTIONS},
     {ROW(proxy_protocol, NETWORK), "Networks whose connections begin with a PROXY header, such as `{ \"10.0.0.0/8\" }`",
      .traits = OPTION_LIST},
     {ROW(handshake_timeout, DURATION), "Close unless the transport's handshakes end in this time",
@@ -101,6 +104,12 @@ static bool check_listener(struct config *config, struct block block, struct err
             return block_blame(block, "listen", error);
         }
     }
+    if (it->tls.psk && !config->devices.file) {
+        error_set(error, "\"psk\" needs a device list: devices { file = ... }");
+        return block_blame(block_nested(&block, "tls"), "psk", error);
+    }
+    if (it->tls.block.line && !tls_complete(block_nested(&block, "tls"), error))
+        return false;
     return order_limits(block, "high_watermark", &it->high_watermark, "max_output", it->max_output,
                         error) &&
            order_limits(block, "low_watermark", &it->low_watermark, "high_watermark",

@@ -30,3 +30,10 @@ bool secret_matches(const char *stored, struct slice presented) {
     return known && SHA256(presented.bytes, presented.size, got) &&
            !CRYPTO_memcmp(expected, got, sizeof got) && presented.size;
 }
+
+size_t secret_read_key(const char *hex, uint8_t key[SECRET_KEY_LIMIT]) {
+    size_t digits = strspn(hex, "0123456789abcdefABCDEF"), size = digits / 2;
+    bool sound =
+        !hex[digits] && digits % 2 == 0 && size >= SECRET_KEY_LEAST && size <= SECRET_KEY_LIMIT;
+    return sound && OPENSSL_hexstr2buf_ex(key, size, NULL, hex, '\0') ? size : 0;
+}

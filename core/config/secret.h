@@ -8,3 +8,9 @@ bool secret_is_sound(const char *stored);
 
 /* The time that it takes says nothing of where the two differ. An empty secret matches nothing. */
 bool secret_matches(const char *stored, struct slice presented);
+
+enum { SECRET_KEY_LEAST = 16, SECRET_KEY_LIMIT = 48 };
+#define SECRET_KEY_RULE "16 to 48 bytes in hex"
+
+/* Decodes a pre-shared key, and returns its size, or 0 if it breaks the rule. */
+size_t secret_read_key(const char *hex, uint8_t key[SECRET_KEY_LIMIT]);

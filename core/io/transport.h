@@ -10,8 +10,8 @@
  * What it sends down queues under the owner's watermarks. It keeps only the unfinished end of its
  * input, so a pause strands nothing in it.
  *
- * Any call from a layer to its owner may come back into `write` or `finish`, but never into `read`
- * or `free`. */
+ * Any of a layer's calls but `layer_down` may come back into its `write` or `finish`. None comes
+ * back into `read` or `free`. */
 #pragma once
 
 #include "base/buffer.h"

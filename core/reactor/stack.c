@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "io/proxy.h"
+#include "io/tls.h"
 #include "reactor/connection.h"
 #include "reactor/egress.h"
 #include "reactor/ingress.h"
@@ -52,6 +53,8 @@ void stack_build(struct connection *conn, struct layer *carrier) {
         push(conn, carrier);
     if (proxy_is_trusted(listener, &conn->peer))
         push(conn, proxy_layer_new());
+    if (listener->tls.context)
+        push(conn, tls_layer_new());
 }
 
 void stack_read(struct connection *conn, struct slice bytes) {

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <openssl/ssl.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -58,6 +59,7 @@ bool client_connect(struct client *client, const struct address *address, uint64
 }
 
 void client_close(struct client *client) {
+    SSL_free(client->tls);
     close(client->fd);
     buffer_release(&client->input);
     buffer_release(&client->output);
@@ -82,6 +84,8 @@ void client_send(struct client *client, struct native_frame frame) {
 
 void client_half_close(struct client *client) {
     client->half_closed = true;
+    if (client->tls)
+        SSL_shutdown(client->tls);
     if (shutdown(client->fd, SHUT_WR) && !client->failure)
         client->failure = errno;
 }
@@ -100,7 +104,8 @@ void client_write(struct client *client) {
     if (!client->output)
         return;
     struct slice bytes = buffer_slice(client->output);
-    ssize_t written = send(client->fd, bytes.bytes, bytes.size, MSG_NOSIGNAL);
+    ssize_t written = client->tls ? secure_write(client->tls, bytes, &client->fault)
+                                  : send(client->fd, bytes.bytes, bytes.size, MSG_NOSIGNAL);
     if (written >= 0)
         client->output->start += (size_t)written;
     else if (errno != EAGAIN)
@@ -115,7 +120,9 @@ void client_read(struct client *client) {
     if (!buffer_size(client->input))
         buffer_clear(client->input);
     uint8_t *room = buffer_reserve(&client->input, READ_SIZE);
-    ssize_t size = recv(client->fd, room, buffer_room(client->input), 0);
+    size_t most = buffer_room(client->input); /* a whole record, so that none waits inside TLS */
+    ssize_t size = client->tls ? secure_read(client->tls, room, most, &client->fault)
+                               : recv(client->fd, room, most, 0);
     if (size > 0) {
         client->input->end += (size_t)size;
     } else if (size == 0) {

@@ -4,14 +4,17 @@
 
 #include "base/address.h"
 #include "base/buffer.h"
+#include "sim/secure.h"
 #include "wire/native.h"
 
 struct client {
     int fd;
-    bool deflate;     /* compress the bodies that we send */
-    bool half_closed; /* by us */
-    bool ended;       /* nothing more will arrive, though frames may still wait to be taken */
-    int failure;      /* the errno that broke the connection, or 0 */
+    SSL *tls;          /* from `secure_connect`, or NULL */
+    bool deflate;      /* compress the bodies that we send */
+    bool half_closed;  /* by us */
+    bool ended;        /* nothing more will arrive, though frames may still wait to be taken */
+    int failure;       /* the errno that broke the connection, or 0 */
+    const char *fault; /* the words for it, if TLS broke */
     struct buffer *input, *output, *inflated;
 };
 

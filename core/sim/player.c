@@ -70,7 +70,8 @@ static bool handle(struct player *player, const struct native_frame *frame, stru
 static bool report_end(const struct player *player, struct error *error) {
     const struct client *client = &player->client;
     if (client->failure)
-        error_set(error, "the connection was lost: %s", strerror(client->failure));
+        error_set(error, "the connection was lost: %s",
+                  client->fault ? client->fault : strerror(client->failure));
     else if (buffer_size(client->input))
         error_set(error, "the gateway closed the connection in the middle of a frame");
     else
@@ -135,7 +136,13 @@ bool player_connect(struct player *player, const struct player_options *options,
     *player = (struct player){.options = options, .answered_well = true};
     if (!client_connect(&player->client, &options->address, options->timeout_ms, error))
         return false;
-    player->client.deflate = options->deflate;
+    struct client *client = &player->client;
+    client->deflate = options->deflate;
+    if (options->tls &&
+        !(client->tls = secure_connect(options->tls, client->fd, options->timeout_ms, error))) {
+        client_close(client);
+        return false;
+    }
     return true;
 }
 

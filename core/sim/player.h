@@ -13,6 +13,7 @@ struct player_message {
 
 struct player_options {
     struct address address;
+    SSL_CTX *tls; /* or NULL */
     bool notify, deflate;
     uint64_t timeout_ms; /* for each step */
     /* Responses to the gateway's requests; the last one of a type counts. */

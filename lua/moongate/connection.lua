@@ -26,12 +26,23 @@ local FILE_KEYS = { "offset", "chunk", "body", "rule" }
 local TENANT_LIMIT, REASON_LIMIT = 64, 63
 local is_seconds, SECONDS_RULE = values.is_seconds, values.SECONDS_RULE
 
+---@class moongate.Tls
+---@field version "1.2"|"1.3"
+---@field cipher string
+---@field server_name string? The host that the device asked for.
+---@field resumed true?
+---@field id string? The client certificate's common name, or the pre-shared key's identity.
+---@field psk true?
+---@field subject string? The client certificate's, as in RFC 2253.
+---@field fingerprint string? Its SHA-256, in hex.
+
 --- One connection. Its fields are read-only, but for `state`.
 ---@class moongate.Connection: moongate.Publisher
 ---@field id string? The device's id, once it has logged in.
 ---@field session number? Grows with each login of that id.
 ---@field tenant string? From the login.
 ---@field peer string "ip:port"
+---@field tls moongate.Tls? What the [TLS handshake](transports.md#what-a-script-sees) showed.
 ---@field state table For your data. It survives reloads, so keep functions out of it.
 local Connection = {}
 events.lend_to(Connection)

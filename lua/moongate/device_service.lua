@@ -80,10 +80,11 @@ local function in_turn(queue_timeout, fn)
 end
 
 ---@param login moongate.Login
----@return table<string, string>
+---@return table<string, any>
 local function question(login)
   local conn, secret = login.conn, login.secret
   local body = { id = login.id, listener = link.protocol(conn).listener, peer = conn.peer }
+  body.proved_by_tls = link.proves(conn, login.id) or nil
   if secret and not core.is_utf8(secret) then
     body.secret_base64 = values.bin(secret) -- which JSON writes as base64
   else
@@ -121,7 +122,8 @@ end
 ---@return table<string, any>?
 ---@return moongate.LoginRefusal?
 function device_service.ask(login, is_barred)
-  if not login.secret and not link.protocol(login.conn).identity_only then
+  local conn = login.conn
+  if not (login.secret or link.protocol(conn).identity_only or link.proves(conn, login.id)) then
     return nil, "missing_secret"
   end
   local service = read_config()
@@ -137,7 +139,7 @@ function device_service.ask(login, is_barred)
   elseif not errors.kind(result) then
     error(result, 0)
   end
-  local fields = link.describe(login.conn)
+  local fields = link.describe(conn)
   fields.id, fields.error = login.id, result.detail or result.message
   log.write("error", "the device service gave no verdict", fields, "device service")
   C.script_count_authentication("unavailable")

@@ -19,7 +19,7 @@ local EXPLANATIONS = {
   unknown_id = "the id is not in the device list",
   missing_secret = "no secret was presented; one is a string of 1 to 8192 bytes",
   wrong_secret = "the secret is wrong",
-  no_secret_listed = "the id's row has no secret, and the protocol is not identity_only",
+  no_secret_listed = "the id's row has no secret, and neither TLS nor identity_only admits it",
   denied = "the device service said no",
   too_many_failures = "too many logins from this address have failed; the secret was not checked",
 }
@@ -81,13 +81,17 @@ local function look_up(login)
     return nil, "unknown_id"
   end
   local listed, further = read_cell(row + #login.id + 1)
+  local columns = read_columns(further)
+  -- A row with a key is not one that anybody who knows the id may use.
+  local is_open = link.protocol(login.conn).identity_only and not columns.psk
+  columns.psk = nil
   if listed ~= "" and not matches then
     return nil, login.secret and "wrong_secret" or "missing_secret"
-  elseif listed == "" and not link.protocol(login.conn).identity_only then
+  elseif listed == "" and not is_open and not link.proves(login.conn, login.id) then
     return nil, "no_secret_listed"
   end
   recheck_at_end(login)
-  return read_columns(further)
+  return columns
 end
 
 ---@param login moongate.Login

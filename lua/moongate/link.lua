@@ -13,7 +13,7 @@ local link = {
 
   --- The fields that a transport's opening phase may give a connection.
   ---@type table<string, true>
-  FACTS = {},
+  FACTS = { tls = true },
 
   ---@type table<integer, moongate.Connection>
   by_slot = {},
@@ -52,6 +52,15 @@ end
 function link.fact(conn, name)
   local packed = rawget(conn, FACTS_KEY)
   return packed and codec.msgpack.decode(packed)[name]
+end
+
+--- Whether the handshake proved this id, by a client certificate or a pre-shared key.
+---@param conn moongate.Connection
+---@param id string
+---@return boolean
+function link.proves(conn, id)
+  local tls = link.fact(conn, "tls")
+  return tls ~= nil and tls.id == id
 end
 
 --- Whether work from outside the connection's queue may run: any login it needs is over.

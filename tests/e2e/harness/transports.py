@@ -1,18 +1,21 @@
 """The ways in which a device connects. Each adapter in ADAPTERS runs the conformance suite."""
 from harness.device import Device
 from harness.proxy import TRUSTED, ProxiedDevice
+from harness.tls import SERVER, TLS, TlsDevice
 
 
 class Tcp:
     """Other adapters override what differs."""
 
     listener = ""  # keys of the listener, each with a comma after it
+    files = {}
     device = Device
     pauses = True  # False if it drops what a stream would hold back
     closes = True  # False if a device cannot see the end of its connection
     largest = 2**20  # bytes in one frame
 
     def start(self, gateway, script="", *, listener="", **parts):
+        gateway.configure(files=self.files)
         return gateway.start(script, listener=self.listener + listener, **parts)
 
     def connect(self, gateway, **options):
@@ -25,7 +28,22 @@ class Proxy(Tcp):
     device = ProxiedDevice
 
 
+class Tls(Tcp):
+    listener = TLS
+    files = SERVER.files("server")
+    device = TlsDevice
+
+
+class Tls12BehindProxy(Tls):
+    listener = TLS + TRUSTED
+
+    class device(TlsDevice, ProxiedDevice):
+        newest = "1.2"
+
+
 ADAPTERS = [
     Tcp,
     Proxy,
+    Tls,
+    Tls12BehindProxy,
 ]

@@ -1,0 +1,109 @@
+#include "config/tickets.h"
+
+#include <openssl/core_names.h>
+#include <openssl/rand.h>
+#include <openssl/ssl.h>
+#include <pthread.h>
+
+#include "base/buffer.h"
+#include "base/clock.h"
+
+enum { LIFETIME_S = 86400, NAME_SIZE = 16, KEY_SIZE = 32 };
+
+/* What OpenSSL wants from `apply_key`. */
+enum { KEY_FAILED = -1, KEY_UNKNOWN = 0, KEY_APPLIED = 1, KEY_APPLIED_RENEW = 2 };
+
+struct ticket_key {
+    uint8_t name[NAME_SIZE], cipher[KEY_SIZE], mac[KEY_SIZE];
+};
+
+/* A key seals for one lifetime and opens for one more. Then it is forgotten, and with it the means
+ * to read old sessions. */
+static struct {
+    pthread_mutex_t lock;
+    uint64_t period; /* 0 before the first */
+    struct ticket_key current, previous;
+} ring = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static bool renew(struct ticket_key *key) {
+    return RAND_priv_bytes((uint8_t *)key, sizeof *key) == 1;
+}
+
+static bool rotate(void) {
+    uint64_t period = clock_ms() / 1000 / LIFETIME_S + 2;
+    if (period == ring.period)
+        return true;
+    ring.previous = ring.current;
+    if (!renew(&ring.current) || (period > ring.period + 1 && !renew(&ring.previous)))
+        return false;
+    ring.period = period;
+    return true;
+}
+
+/* The key of that name, or for NULL the current one. */
+static bool find_key(const uint8_t *name, struct ticket_key *key) {
+    pthread_mutex_lock(&ring.lock);
+    bool ready = rotate();
+    *key = name && !memcmp(name, ring.previous.name, NAME_SIZE) ? ring.previous : ring.current;
+    pthread_mutex_unlock(&ring.lock);
+    return ready && (!name || !memcmp(name, key->name, NAME_SIZE));
+}
+
+static int apply_key(SSL *ssl, uint8_t *name, uint8_t *iv, EVP_CIPHER_CTX *cipher, EVP_MAC_CTX *mac,
+                     int sealing) {
+    (void)ssl;
+    struct ticket_key key;
+    if (!find_key(sealing ? NULL : name, &key))
+        return KEY_UNKNOWN;
+    if (sealing)
+        memcpy(name, key.name, NAME_SIZE);
+    OSSL_PARAM digest[] = {OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, "SHA256", 0),
+                           OSSL_PARAM_END};
+    bool applied = (!sealing || RAND_bytes(iv, EVP_MAX_IV_LENGTH) == 1) &&
+                   EVP_CipherInit_ex(cipher, EVP_aes_256_cbc(), NULL, key.cipher, iv, sealing) &&
+                   EVP_MAC_init(mac, key.mac, KEY_SIZE, digest);
+    OPENSSL_cleanse(&key, sizeof key);
+    return !applied ? KEY_FAILED : sealing ? KEY_APPLIED : KEY_APPLIED_RENEW;
+}
+
+/* Resuming verifies nothing, and one ticket leads to the next, so a certificate would never end. */
+static SSL_TICKET_RETURN review_ticket(SSL *ssl, SSL_SESSION *session, const uint8_t *name,
+                                       size_t name_size, SSL_TICKET_STATUS status, void *unused) {
+    (void)ssl, (void)name, (void)name_size, (void)unused;
+    if (status != SSL_TICKET_SUCCESS && status != SSL_TICKET_SUCCESS_RENEW)
+        return SSL_TICKET_RETURN_IGNORE_RENEW;
+    const X509 *certificate = SSL_SESSION_get0_peer(session);
+    bool expired = certificate && X509_cmp_current_time(X509_get0_notAfter(certificate)) <= 0;
+    return expired ? SSL_TICKET_RETURN_IGNORE_RENEW : SSL_TICKET_RETURN_USE_RENEW;
+}
+
+/* A pre-shared key is looked up each time, so that a reload can take it away. */
+static int forbids_ticket(SSL *ssl, int forward_secure) {
+    (void)forward_secure;
+    return SSL_CIPHER_get_auth_nid(SSL_get_pending_cipher(ssl)) == NID_auth_psk;
+}
+
+static void set_scope(SSL_CTX *context, const char *listener) {
+    struct buffer *scope = NULL;
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    buffer_printf(&scope, "%d %zu %s", SSL_CTX_get_verify_mode(context), strlen(listener),
+                  listener);
+    STACK_OF(X509) *trusted = X509_STORE_get1_all_certs(SSL_CTX_get_cert_store(context));
+    for (int i = 0; i < sk_X509_num(trusted); i++)
+        if (X509_digest(sk_X509_value(trusted, i), EVP_sha256(), digest, NULL))
+            buffer_append(&scope, slice_of(digest, sizeof digest));
+    sk_X509_pop_free(trusted, X509_free);
+    SHA256(scope->bytes, buffer_size(scope), digest);
+    SSL_CTX_set_session_id_context(context, digest, sizeof digest);
+    buffer_release(&scope);
+}
+
+void tickets_enable(SSL_CTX *context, const char *listener) {
+    set_scope(context, listener);
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_timeout(context, LIFETIME_S);
+    SSL_CTX_set_num_tickets(context, 1);
+    SSL_CTX_set_tlsext_ticket_key_evp_cb(context, apply_key);
+    SSL_CTX_set_session_ticket_cb(context, NULL, review_ticket, NULL);
+    SSL_CTX_set_not_resumable_session_callback(context, forbids_ticket);
+}

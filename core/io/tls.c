@@ -1,0 +1,193 @@
+#include "io/tls.h"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/metrics.h"
+#include "config/tls.h"
+#include "io/tls_peer.h"
+
+struct tls {
+    struct layer layer;
+    SSL *ssl;           /* from the first byte, so that a silent peer costs nothing */
+    struct slice input; /* during a read */
+    bool open;          /* from the handshake's end until a failure or our goodbye */
+};
+
+static struct tls *tls_of(struct layer *layer) {
+    return CONTAINER_OF(layer, struct tls, layer);
+}
+
+/* OpenSSL reads from and writes to the layer below through a BIO that holds nothing itself. */
+static BIO_METHOD *conduit;
+
+static int conduit_read(BIO *bio, char *into, size_t room, size_t *count) {
+    struct tls *tls = BIO_get_data(bio);
+    BIO_clear_retry_flags(bio);
+    *count = tls->input.size < room ? tls->input.size : room;
+    if (*count)
+        memcpy(into, slice_take(&tls->input, *count).bytes, *count);
+    else
+        BIO_set_retry_read(bio);
+    return *count > 0;
+}
+
+static int conduit_write(BIO *bio, const char *bytes, size_t size, size_t *count) {
+    layer_down(&((struct tls *)BIO_get_data(bio))->layer, slice_of(bytes, size));
+    *count = size;
+    return 1;
+}
+
+static long conduit_control(BIO *bio, int command, long number, void *pointer) {
+    (void)bio, (void)number, (void)pointer;
+    return command == BIO_CTRL_FLUSH;
+}
+
+static void make_conduit(void) {
+    conduit = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "layer");
+    BIO_meth_set_read_ex(conduit, conduit_read);
+    BIO_meth_set_write_ex(conduit, conduit_write);
+    BIO_meth_set_ctrl(conduit, conduit_control);
+}
+
+static bool begin(struct tls *tls) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_conduit);
+    const struct tls_config *config = &layer_listener(&tls->layer)->tls;
+    tls->ssl = SSL_new(config->context);
+    BIO *bio = tls->ssl ? BIO_new(conduit) : NULL;
+    if (!bio)
+        return false;
+    BIO_set_data(bio, tls);
+    SSL_set_bio(tls->ssl, bio, bio);
+    SSL_set_accept_state(tls->ssl);
+    if (config->psk)
+        tls_peer_accept_keys(tls->ssl, &tls->layer);
+    return true;
+}
+
+/* Words for the failures whose names in OpenSSL would mislead, or NULL. */
+static const char *explain(const struct tls *tls, int code) {
+    switch (code) {
+    case SSL_R_WRONG_VERSION_NUMBER:
+    case SSL_R_HTTP_REQUEST:
+    case SSL_R_UNKNOWN_PROTOCOL:
+        return "the device does not speak TLS";
+    case SSL_R_UNSUPPORTED_PROTOCOL:
+    case SSL_R_VERSION_TOO_LOW:
+        return "the device's version of TLS is below min_version";
+    case SSL_R_BINDER_DOES_NOT_VERIFY:
+        return "the pre-shared key is wrong";
+    case SSL_R_DECRYPTION_FAILED_OR_BAD_RECORD_MAC:
+        return SSL_get_psk_identity(tls->ssl) ? "the pre-shared key is wrong" : NULL;
+    case SSL_R_NO_SUITABLE_SIGNATURE_ALGORITHM:
+    case SSL_R_NO_SHARED_SIGNATURE_ALGORITHMS:
+        if (layer_listener(&tls->layer)->tls.certificate.count)
+            return "the device takes no certificate of this kind, RSA or ECDSA";
+        /* fall through */
+    case SSL_R_PSK_IDENTITY_NOT_FOUND:
+        return "the device list has no pre-shared key for the device's identity";
+    default:
+        return NULL;
+    }
+}
+
+static void fail(struct tls *tls) {
+    unsigned long first = ERR_peek_error();
+    int code = ERR_GET_LIB(first) == ERR_LIB_SSL ? ERR_GET_REASON(first) : 0;
+    long verdict = tls->ssl ? SSL_get_verify_result(tls->ssl) : X509_V_OK;
+    const char *reason = tls->open ? "tls_error" : "tls_handshake";
+    const char *plain = tls->open ? NULL : explain(tls, code), *text = tls_take_error();
+    struct error cause;
+    error_set(&cause, "%s", plain ? plain : text);
+    if (code > SSL_AD_REASON_OFFSET)
+        error_set(&cause, "the device sent the alert \"%s\"",
+                  SSL_alert_desc_string_long(code - SSL_AD_REASON_OFFSET));
+    if (verdict != X509_V_OK)
+        error_set(&cause, "%s", X509_verify_cert_error_string(verdict));
+    if (verdict != X509_V_OK || code == SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE)
+        reason = "tls_certificate";
+    tls->open = false;
+    layer_end(&tls->layer, reason, cause.text);
+}
+
+/* After a call that gave nothing. */
+static void review(struct tls *tls, int result) {
+    int problem = SSL_get_error(tls->ssl, result);
+    if (problem == SSL_ERROR_ZERO_RETURN)
+        layer_end(&tls->layer, "peer_closed", NULL);
+    else if (problem != SSL_ERROR_WANT_READ)
+        fail(tls);
+}
+
+static void shake_hands(struct tls *tls) {
+    if (!tls->ssl && !begin(tls)) {
+        fail(tls);
+        return;
+    }
+    int result = SSL_do_handshake(tls->ssl);
+    if (result != 1) {
+        review(tls, result);
+        return;
+    }
+    ERR_clear_error(); /* what was got over, such as a stale ticket, must not fail a later call */
+    SSL_free_buffers(tls->ssl);
+    tls->open = true;
+    bool resumed = tls_peer_describe(tls->ssl, layer_fact(&tls->layer, "tls"));
+    metric_add(METRIC_TLS_HANDSHAKES, 1);
+    metric_add(METRIC_TLS_RESUMPTIONS, resumed);
+    layer_opened(&tls->layer);
+}
+
+static void read_records(struct tls *tls) {
+    uint8_t plain[SSL3_RT_MAX_PLAIN_LENGTH];
+    /* OpenSSL does not read ahead and `plain` takes any record, so none is left inside it. */
+    while (tls->input.size && !tls->layer.transport->ended) {
+        int count = SSL_read(tls->ssl, plain, sizeof plain);
+        bool has_only_header = count <= 0 && !strcmp(SSL_rstate_string(tls->ssl), "RB");
+        tls->layer.unfinished = count <= 0 && (has_only_header || SSL_has_pending(tls->ssl));
+        if (count > 0)
+            layer_up(&tls->layer, slice_of(plain, (size_t)count));
+        else
+            review(tls, count);
+    }
+}
+
+static void tls_read(struct layer *layer, struct slice bytes) {
+    struct tls *tls = tls_of(layer);
+    tls->input = bytes;
+    if (!tls->open)
+        shake_hands(tls);
+    if (tls->open)
+        read_records(tls);
+    tls->input = (struct slice){0};
+}
+
+static void tls_write(struct layer *layer, struct slice bytes) {
+    struct tls *tls = tls_of(layer);
+    if (tls->open && bytes.size && SSL_write(tls->ssl, bytes.bytes, (int)bytes.size) <= 0)
+        fail(tls);
+}
+
+static void tls_finish(struct layer *layer, const char *reason) {
+    (void)reason;
+    struct tls *tls = tls_of(layer);
+    if (tls->open && SSL_shutdown(tls->ssl) < 0)
+        ERR_clear_error();
+    tls->open = false;
+}
+
+static void tls_free(struct layer *layer) {
+    SSL_free(tls_of(layer)->ssl);
+    free(tls_of(layer));
+}
+
+struct layer *tls_layer_new(void) {
+    static const struct layer_type TYPE = {tls_read, tls_write, tls_finish, tls_free};
+    struct tls *tls = memory_new(1, sizeof *tls);
+    tls->layer.type = &TYPE;
+    return &tls->layer;
+}

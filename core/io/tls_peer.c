@@ -1,0 +1,125 @@
+#include "io/tls_peer.h"
+
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+
+#include "config/device_list.h"
+#include "wire/hex.h"
+#include "wire/pack.h"
+
+static size_t find_key(SSL *ssl, struct slice id, uint8_t key[SECRET_KEY_LIMIT]) {
+    return device_list_key(layer_config(SSL_get_app_data(ssl))->devices.list, id, key);
+}
+
+static unsigned find_key_for_1_2(SSL *ssl, const char *id, uint8_t *key, unsigned room) {
+    bool usable = SSL_version(ssl) < TLS1_3_VERSION && id && room >= SECRET_KEY_LIMIT;
+    return usable ? (unsigned)find_key(ssl, slice_text(id), key) : 0;
+}
+
+/* In TLS 1.3 a client may name a key that it does not have, and then go on without it. So the id
+ * rides in the key's session, which the connection gets only if that key was proved. */
+static int find_key_for_1_3(SSL *ssl, const uint8_t *id, size_t id_size, SSL_SESSION **found) {
+    static const uint8_t AES_128_GCM_SHA256[] = {0x13, 0x01}; /* stands for its hash */
+    uint8_t key[SECRET_KEY_LIMIT];
+    size_t size = find_key(ssl, slice_of(id, id_size), key);
+    SSL_SESSION *session = size ? SSL_SESSION_new() : NULL;
+    bool made = session && SSL_SESSION_set1_master_key(session, key, size) &&
+                SSL_SESSION_set_cipher(session, SSL_CIPHER_find(ssl, AES_128_GCM_SHA256)) &&
+                SSL_SESSION_set_protocol_version(session, TLS1_3_VERSION) &&
+                SSL_SESSION_set1_ticket_appdata(session, id, id_size) &&
+                SSL_set_num_tickets(ssl, 0);
+    OPENSSL_cleanse(key, sizeof key);
+    *found = made ? session : NULL;
+    if (!made)
+        SSL_SESSION_free(session);
+    return made || !size;
+}
+
+void tls_peer_accept_keys(SSL *ssl, struct layer *layer) {
+    SSL_set_app_data(ssl, layer);
+    SSL_set_psk_server_callback(ssl, find_key_for_1_2);
+    SSL_set_psk_find_session_callback(ssl, find_key_for_1_3);
+}
+
+/* Empty unless the handshake proved a pre-shared key. */
+static struct slice key_id(SSL *ssl) {
+    if (SSL_get_psk_identity(ssl))
+        return slice_text(SSL_get_psk_identity(ssl));
+    void *id;
+    size_t size;
+    SSL_SESSION_get0_ticket_appdata(SSL_get_session(ssl), &id, &size);
+    return slice_of(id, size);
+}
+
+/* A map of at most 15 fields, which are counted as they come. */
+struct fields {
+    struct buffer **out;
+    size_t head;
+};
+
+static struct buffer **add_field(struct fields fields, const char *name) {
+    (*fields.out)->bytes[fields.head]++;
+    pack_text(fields.out, name);
+    return fields.out;
+}
+
+static void add_text(struct fields fields, const char *name, struct slice text) {
+    if (text.size)
+        pack_raw_string(add_field(fields, name), text);
+}
+
+/* Of two common names, neither is the device's id. */
+static void add_common_name(struct fields fields, const X509_NAME *subject) {
+    int at = X509_NAME_get_index_by_NID(subject, NID_commonName, -1);
+    if (at < 0 || X509_NAME_get_index_by_NID(subject, NID_commonName, at) >= 0)
+        return;
+    uint8_t *text = NULL;
+    int size =
+        ASN1_STRING_to_UTF8(&text, X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, at)));
+    if (size > 0)
+        add_text(fields, "id", slice_of(text, (size_t)size));
+    OPENSSL_free(text);
+}
+
+static void add_subject(struct fields fields, const X509_NAME *subject) {
+    BIO *memory = BIO_new(BIO_s_mem());
+    char *text;
+    if (memory && X509_NAME_print_ex(memory, subject, 0, XN_FLAG_RFC2253) > 0) {
+        size_t size = (size_t)BIO_get_mem_data(memory, &text);
+        add_text(fields, "subject", slice_of(text, size));
+    }
+    BIO_free(memory);
+}
+
+static void add_fingerprint(struct fields fields, const X509 *certificate) {
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    char hex[2 * sizeof digest];
+    if (!X509_digest(certificate, EVP_sha256(), digest, NULL))
+        return;
+    hex_encode(hex, slice_of(digest, sizeof digest));
+    add_text(fields, "fingerprint", slice_of(hex, sizeof hex));
+}
+
+bool tls_peer_describe(SSL *ssl, struct buffer **out) {
+    struct fields fields = {out, (*out)->end};
+    pack_map(out, 0);
+    struct slice id = key_id(ssl);
+    bool resumed = SSL_session_reused(ssl) && !id.size;
+    const char *server_name = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
+    add_text(fields, "version", slice_text(SSL_version(ssl) == TLS1_2_VERSION ? "1.2" : "1.3"));
+    add_text(fields, "cipher", slice_text(SSL_get_cipher_name(ssl)));
+    add_text(fields, "server_name", slice_text(server_name ? server_name : ""));
+    if (resumed)
+        pack_true(add_field(fields, "resumed"));
+
+    const X509 *certificate = SSL_get0_peer_certificate(ssl);
+    if (id.size) {
+        add_text(fields, "id", id);
+        pack_true(add_field(fields, "psk"));
+    } else if (certificate) {
+        add_common_name(fields, X509_get_subject_name(certificate));
+        add_subject(fields, X509_get_subject_name(certificate));
+        add_fingerprint(fields, certificate);
+    }
+    return resumed;
+}

@@ -1,0 +1,26 @@
+/* A device's end of TLS, over a non-blocking socket. */
+#pragma once
+
+#include <openssl/types.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/slice.h"
+
+/* All but the first may be NULL. */
+struct secure_options {
+    const char *server_name; /* what the gateway's certificate must be for: a name or an IP */
+    const char *ca;          /* else the system's authorities */
+    const char *certificate, *key;
+    const char *psk; /* ID:HEX */
+};
+
+/* The options must outlive it. NULL on failure. */
+SSL_CTX *secure_context(const struct secure_options *options, struct error *error);
+
+/* Waits for the handshake. NULL on failure. */
+SSL *secure_connect(SSL_CTX *context, int fd, uint64_t timeout_ms, struct error *error);
+
+/* As `send` and `recv`. With EPROTO, `*fault` says what went wrong. */
+ssize_t secure_write(SSL *ssl, struct slice bytes, const char **fault);
+ssize_t secure_read(SSL *ssl, uint8_t *into, size_t room, const char **fault);
