@@ -62,6 +62,9 @@ def test_nothing_acknowledged_is_lost_to_kill_9(gateway):
             received += page["events"]
             api.send("GET", "/v1/events", sink="backend", after=page["next"])
         devices = {id: log_in(gateway, id) for id in "abcd"}
+        for id, device in devices.items():  # however slow the machine, each run has something to lose
+            acknowledged[id].append(next(numbers))
+            device.call(WORK, acknowledged[id][-1:])
         killer = threading.Timer(chance.uniform(0, 0.01), gateway.process.kill)
         killer.start()
         report_until_killed(devices, numbers, acknowledged)
@@ -77,7 +80,7 @@ def test_nothing_acknowledged_is_lost_to_kill_9(gateway):
         events = [it for it in unique.values() if it["device"] == id]
         stored = numbers_of(events)
         assert stored == sorted(set(stored))
-        assert acknowledged[id] and set(acknowledged[id]) <= set(stored)
+        assert set(acknowledged[id]) <= set(stored)
         changes = [it["data"] for it in events if it["topic"] != "report"]
         sessions = [it["session"] for it in changes[::2]]
         assert sessions == sorted(set(sessions))
