@@ -3,6 +3,7 @@ project(moongate VERSION 0.1.0 LANGUAGES C)
 
 option(MOONGATE_TESTS "Build the test programs" OFF)
 option(MOONGATE_LTO "Optimise across files, which makes linking slow" ON)
+option(MOONGATE_WEBSOCKET "The WebSocket transport, which needs wslay and http-parser" ON)
 set(MOONGATE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -47,6 +48,14 @@ embed_files(${PROJECT_BINARY_DIR}/embedded.c ${LUA_MODULES} core/wire/tape_item.
 
 file(GLOB CORE_SOURCES CONFIGURE_DEPENDS core/*/*.c)
 list(FILTER CORE_SOURCES EXCLUDE REGEX "/core/(cli/[^/]*|sink/(nats|mqtt).c)$")
+if(MOONGATE_WEBSOCKET)
+  find_library(WSLAY wslay REQUIRED)
+  find_library(HTTP_PARSER http_parser REQUIRED)
+  link_libraries(${WSLAY} ${HTTP_PARSER})
+else()
+  list(FILTER CORE_SOURCES EXCLUDE REGEX "/websocket[^/]*$")
+endif()
+add_compile_definitions(MOONGATE_WEBSOCKET=$<BOOL:${MOONGATE_WEBSOCKET}>)
 add_library(core OBJECT ${CORE_SOURCES} ${PROJECT_BINARY_DIR}/embedded.c)
 target_include_directories(core PUBLIC core)
 target_include_directories(core SYSTEM PUBLIC ${MSGPACK_INCLUDE_DIRS})

@@ -1,6 +1,9 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 file(GLOB_RECURSE UNIT_SOURCES CONFIGURE_DEPENDS unit/*.c)
+if(NOT MOONGATE_WEBSOCKET)
+  list(FILTER UNIT_SOURCES EXCLUDE REGEX "/websocket[^/]*$")
+endif()
 add_executable(unit-tests ${UNIT_SOURCES})
 target_include_directories(unit-tests PRIVATE unit)
 target_link_libraries(unit-tests PRIVATE core PkgConfig::CMOCKA)

@@ -7,7 +7,8 @@ void framed_restore(const struct message *frame, const struct listener_config *l
                     struct buffer **out) {
     const struct framing *framing = listener->framing;
     size_t index = frame->type & FRAMED_INDEX;
-    if (index >= framing->count || framing->rules[index].name != (uint32_t)frame->number ||
+    if (framing->is_whole || index >= framing->count ||
+        framing->rules[index].name != (uint32_t)frame->number ||
         rule_write(&framing->rules[index], message_payload(frame), out))
         buffer_append(out, message_payload(frame));
 }

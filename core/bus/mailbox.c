@@ -1,6 +1,7 @@
 #include "bus/mailbox.h"
 
-uint8_t *outbox_write(struct outbox *outbox, struct handle handle, size_t size, bool whole) {
+uint8_t *outbox_write(struct outbox *outbox, struct handle handle, size_t size,
+                      enum write_form form) {
     struct message *last = outbox->last_write;
     if (last && handle_bits(last->handle) == handle_bits(handle)) {
         size_t growth = message_span(last->size + size) - message_span(last->size);
@@ -10,9 +11,9 @@ uint8_t *outbox_write(struct outbox *outbox, struct handle handle, size_t size, 
             return last->payload + last->size - size;
         }
     }
-    struct message head = {.kind = MESSAGE_WRITE, .handle = handle};
+    struct message head = {.kind = MESSAGE_WRITE, .flags = (uint8_t)form, .handle = handle};
     struct message *write = message_add(&outbox->staged, &head, size);
-    outbox->last_write = whole ? NULL : write;
+    outbox->last_write = form == WRITE_STREAM ? write : NULL;
     return write->payload;
 }
 

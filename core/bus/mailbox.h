@@ -33,9 +33,10 @@ static inline void outbox_post(struct outbox *outbox, const struct message *head
     outbox->last_write = NULL;
 }
 
-/* Room for `size` bytes of a connection's output. Writes in a row make one message, unless they
- * are `whole`. */
-uint8_t *outbox_write(struct outbox *outbox, struct handle handle, size_t size, bool whole);
+/* Room for `size` bytes of a connection's output. Writes in a row make one message, if they
+ * are a stream's. */
+uint8_t *outbox_write(struct outbox *outbox, struct handle handle, size_t size,
+                      enum write_form form);
 
 void outbox_flush(struct outbox *outbox);
 

@@ -28,7 +28,8 @@ enum message_kind {
     MESSAGE_END,     /* type: enum reason. Payload: struct ending */
 
     /* Worker to reactor. */
-    MESSAGE_WRITE,      /* payload: bytes for the socket */
+    MESSAGE_WRITE,      /* payload: bytes for the socket. flags: enum write_form */
+    MESSAGE_DECIDE,     /* answers an upgrade. type: the HTTP status. Payload: header lines */
     MESSAGE_PROBE,      /* asks for DRAINED */
     MESSAGE_FLUSH,      /* asks for FLUSHED */
     MESSAGE_JOIN,       /* payload: a group's name. flags: 1 to join, 0 to leave */
@@ -105,6 +106,9 @@ enum {
     MESSAGE_UNMATCHED = 0x40,
     MESSAGE_LOGIN_FRAME = 0x80
 };
+
+/* Only the bytes of a stream may be joined to those of the next write. */
+enum write_form { WRITE_STREAM, WRITE_BINARY, WRITE_TEXT };
 
 enum idle_kind { IDLE_READ, IDLE_WRITE, IDLE_ALL };
 

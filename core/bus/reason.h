@@ -9,6 +9,8 @@
     X(TLS_CERTIFICATE, "tls_certificate")                                                          \
     X(TLS_ERROR, "tls_error")                                                                      \
     X(BAD_PROXY_HEADER, "bad_proxy_header")                                                        \
+    X(BAD_UPGRADE, "bad_upgrade")                                                                  \
+    X(BAD_WEBSOCKET, "bad_websocket")                                                              \
     X(BAD_MAGIC, "bad_magic")                                                                      \
     X(BAD_VERSION, "bad_version")                                                                  \
     X(BAD_FLAGS, "bad_flags")                                                                      \

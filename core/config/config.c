@@ -205,6 +205,11 @@ bool config_succeed(struct config *fresh, const struct config *old, struct error
                       "changing between the native protocol and \"frame\" rules needs a restart");
             return config_blame(fresh, i, "script", error);
         }
+        if (framing_is_whole(fresh->listeners[i].framing) !=
+            framing_is_whole(old->listeners[i].framing)) {
+            error_set(error, "changing between whole messages and \"frame\" rules needs a restart");
+            return config_blame(fresh, i, "script", error);
+        }
     }
     return true;
 }

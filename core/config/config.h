@@ -49,7 +49,7 @@ struct tls_config {
     struct ssl_ctx_st *context; /* NULL without TLS */
 };
 
-enum listener_transport { TRANSPORT_TCP };
+enum listener_transport { TRANSPORT_TCP, TRANSPORT_WEBSOCKET };
 
 struct listener_config {
     struct config_block block;

@@ -5,7 +5,7 @@
 
 #define ROW(field, type) OPTION_FIELD(struct listener_config, field, type)
 
-static const char *const TRANSPORTS[] = {"tcp", NULL};
+static const char *const TRANSPORTS[] = {"tcp", "websocket", NULL};
 
 // clang-format off
 static const struct option ROWS[] = {
@@ -98,6 +98,10 @@ static bool order_limits(struct block block, const char *lower_key, uint64_t *lo
 
 static bool check_listener(struct config *config, struct block block, struct error *error) {
     struct listener_config *it = CONTAINER_OF(block.values, struct listener_config, block);
+    if (it->transport == TRANSPORT_WEBSOCKET && !MOONGATE_WEBSOCKET) {
+        error_set(error, "this moongate was built without WebSocket (MOONGATE_WEBSOCKET)");
+        return block_blame(block, "transport", error);
+    }
     for (const struct listener_config *other = config->listeners; other < it; other++) {
         if (it->listen.port && !memcmp(&other->listen, &it->listen, sizeof it->listen)) {
             error_set(error, "listener \"%s\" has the same address", other->block.name);

@@ -32,6 +32,11 @@ struct layer_type {
     void (*finish)(struct layer *layer, const char *reason);
 
     void (*free)(struct layer *layer);
+
+    /* Only a top layer has these, and may not. One with `decide` opens before it has let the peer
+     * in, and then gets the script's verdict as an HTTP status and header lines. */
+    void (*decide)(struct layer *layer, uint16_t status, struct slice headers);
+    void (*ping)(struct layer *layer);
 };
 
 /* The start of each layer's own struct. */
@@ -59,6 +64,8 @@ struct transport {
     uint8_t listener;
 
     bool ended;
+    bool reads_text,
+        writes_text; /* of the message now passing between the top layer and the owner */
     uint8_t fact_count;
     struct buffer *facts;
     struct layer *bottom, *top;

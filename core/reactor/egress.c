@@ -77,7 +77,7 @@ static bool takes_output(const struct connection *conn) {
     return connection_has_socket(conn) && conn->stage < STAGE_LINGERING;
 }
 
-void egress_write(struct connection *conn, struct slice bytes) {
+void egress_write_as(struct connection *conn, struct slice bytes, bool is_text) {
     if (!takes_output(conn))
         return;
     watch_bytes(conn, "written", bytes);
@@ -85,6 +85,7 @@ void egress_write(struct connection *conn, struct slice bytes) {
         egress_queue(conn, bytes);
         return;
     }
+    conn->stack->transport.writes_text = is_text;
     transport_write(&conn->stack->transport, bytes);
     if (conn->io.fd == FD_CARRIED)
         timeouts_written(conn);

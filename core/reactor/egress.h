@@ -5,7 +5,11 @@
 #include "wire/native.h"
 
 /* Sends bytes through the connection's layers, if it has any. */
-void egress_write(struct connection *conn, struct slice bytes);
+void egress_write_as(struct connection *conn, struct slice bytes, bool is_text);
+
+static inline void egress_write(struct connection *conn, struct slice bytes) {
+    egress_write_as(conn, bytes, false);
+}
 
 /* Takes bytes for the socket itself. A connection's first of a turn go out at once; further small
  * ones are gathered. Past `max_output` the connection is dropped. */

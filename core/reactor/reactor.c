@@ -42,7 +42,10 @@ static void commit(struct reactor *reactor, const struct config *config) {
 static void obey_worker(struct connection *conn, const struct message *message) {
     switch (message->kind) {
     case MESSAGE_WRITE:
-        egress_write(conn, message_payload(message));
+        egress_write_as(conn, message_payload(message), message->flags == WRITE_TEXT);
+        break;
+    case MESSAGE_DECIDE:
+        stack_decide(conn, message->type, message_payload(message));
         break;
     case MESSAGE_PROBE:
         egress_probe(conn);

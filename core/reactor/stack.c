@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "io/proxy.h"
 #include "io/tls.h"
+#include "io/websocket.h"
 #include "reactor/connection.h"
 #include "reactor/egress.h"
 #include "reactor/ingress.h"
@@ -17,6 +18,7 @@ static struct connection *connection_of(struct transport *transport) {
 }
 
 static void on_opened(struct transport *transport, struct slice facts) {
+    connection_of(transport)->deciding = transport->top->type->decide != NULL;
     connection_announce(connection_of(transport), facts);
 }
 
@@ -55,6 +57,23 @@ void stack_build(struct connection *conn, struct layer *carrier) {
         push(conn, proxy_layer_new());
     if (listener->tls.context)
         push(conn, tls_layer_new());
+#if MOONGATE_WEBSOCKET
+    if (listener->transport == TRANSPORT_WEBSOCKET)
+        push(conn, websocket_layer_new());
+#endif
+}
+
+void stack_decide(struct connection *conn, uint16_t status, struct slice headers) {
+    struct layer *top = conn->stack->transport.top;
+    conn->deciding = false;
+    timeouts_open(conn);
+    top->type->decide(top, status, headers);
+}
+
+void stack_ping(struct connection *conn) {
+    struct layer *top = conn->stack ? conn->stack->transport.top : NULL;
+    if (top && top->type->ping)
+        top->type->ping(top);
 }
 
 void stack_read(struct connection *conn, struct slice bytes) {

@@ -7,6 +7,12 @@
  * be NULL. */
 void stack_build(struct connection *conn, struct layer *carrier);
 
+/* Takes the script's answer to an upgrade request. */
+void stack_decide(struct connection *conn, uint16_t status, struct slice headers);
+
+/* Sends the transport's own ping, if it has one. */
+void stack_ping(struct connection *conn);
+
 /* Takes bytes that arrived for a connection with a stack. */
 void stack_read(struct connection *conn, struct slice bytes);
 

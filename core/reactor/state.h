@@ -131,6 +131,7 @@ struct connection {
     uint8_t listener, stage, pauses, reason;
     bool blocked : 1;  /* the socket took only part of the output */
     bool accepted : 1; /* the acceptor counts it */
+    bool deciding : 1; /* the device waits for the script's answer to its upgrade */
     bool probed : 1;
     bool flush_asked : 1;
     bool sent_away : 1;

@@ -4,6 +4,7 @@
 #include "reactor/connection.h"
 #include "reactor/egress.h"
 #include "reactor/lane.h"
+#include "reactor/stack.h"
 #include "reactor/vendor.h"
 
 enum { LINGER_MS = 1000, HALT_MS = 500, EXPIRIES_PER_TURN = 1024 };
@@ -24,7 +25,7 @@ static bool awaits_rest(const struct connection *conn) {
 /* The clock's limit, or 0 if it is not running. */
 static uint32_t limit_of(const struct connection *conn, enum timeout timeout) {
     const struct listener_config *it = listener_of(conn);
-    bool open = conn->stage == STAGE_OPEN;
+    bool open = conn->stage == STAGE_OPEN && !conn->deciding;
     /* When we stopped reading, the silence is ours and not the device's. */
     bool reading = open && !conn->pauses;
     switch (timeout) {
@@ -155,6 +156,8 @@ static void expire(struct connection *conn, enum timeout timeout) {
     case TIMEOUT_PING:
         if (conn->pinged)
             connection_close(conn, REASON_PING_TIMEOUT, unnamed);
+        else if (listener_of(conn)->framing)
+            stack_ping(conn);
         else
             egress_frame(conn, &(struct native_frame){NATIVE_REQUEST, NATIVE_PING});
         conn->pinged = true;

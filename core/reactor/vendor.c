@@ -22,13 +22,13 @@ static void hand_over(struct connection *conn) {
 }
 
 static void deliver(struct connection *conn, const struct listener_config *listener,
-                    const struct rule_frame *frame) {
+                    const struct framer *framer, const struct rule_frame *frame) {
     metric_add(METRIC_FRAMES_READ, 1);
     timeouts_frame_read(conn);
     if (frame->rule->drop)
         return;
     struct message head;
-    framed_head(&head, conn->framer, listener, conn->logged_in);
+    framed_head(&head, framer, listener, conn->logged_in);
     head.number |= watch_frame(reactor_of(conn));
     if (head.flags & MESSAGE_LOGIN_FRAME)
         timeouts_login_pending(conn, +1);
@@ -56,7 +56,7 @@ static void take_frames(struct connection *conn) {
             watch_bytes(conn, "skipped", slice_of(from, (size_t)(to - from)));
         }
         if (result == FRAMER_FRAME)
-            deliver(conn, listener, &frame);
+            deliver(conn, listener, framer, &frame);
     }
     framed_count(framer, listener);
     conn->unfinished = framer->input.size;
@@ -86,8 +86,18 @@ static void frame_message(struct connection *conn, struct slice bytes) {
         vendor_stall(conn);
 }
 
+static void deliver_whole(struct connection *conn, struct slice bytes) {
+    const struct listener_config *listener = listener_of(conn);
+    const struct framing *framing = listener->framing;
+    uint8_t rule = framing_writes_text(framing, 0) != conn->stack->transport.reads_text;
+    deliver(conn, listener, &(struct framer){.framing = framing, .rule = rule},
+            &(struct rule_frame){&framing->rules[rule], bytes, bytes});
+}
+
 void vendor_read_message(struct connection *conn, struct slice bytes) {
-    if (conn->pauses & PAUSE_LOGIN)
+    if (listener_of(conn)->framing->is_whole)
+        deliver_whole(conn, bytes);
+    else if (conn->pauses & PAUSE_LOGIN)
         message_push(&conn->stack->held, &(struct message){.kind = MESSAGE_CHUNK}, bytes);
     else
         frame_message(conn, bytes);
@@ -140,7 +150,7 @@ void vendor_write(struct connection *conn, uint32_t rule, struct slice content) 
         LOG_SAMPLED("broadcast", LOG_WARN, "a broadcast was not sent",
                     log_text("listener", listener->block.name), log_text("error", fault));
     else
-        egress_write(conn, buffer_slice(frame));
+        egress_write_as(conn, buffer_slice(frame), framing_writes_text(listener->framing, rule));
     buffer_release(&frame);
 }
 

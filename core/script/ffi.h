@@ -89,6 +89,10 @@ const char *script_peer(struct script *script, uint32_t slot);
 /* What the transport learned of the current JOB_CONNECT's peer: a msgpack map of the job's size. */
 const char *script_facts(struct script *script);
 
+/* Answers a WebSocket's upgrade request. `headers` is lines, each with its CRLF. */
+void script_decide(struct script *script, uint32_t slot, uint16_t status, const char *headers,
+                   size_t size);
+
 void script_logged_in(struct script *script, uint32_t slot);
 void script_set_idle(struct script *script, uint32_t slot, uint32_t ms);
 

@@ -14,9 +14,9 @@ struct script_host {
     void (*send)(struct script_host *host, unsigned address, const struct message *head,
                  struct slice payload);
 
-    /* Room for `size` bytes of output, to fill before any other call. A `whole` one is a message,
-     * and is never joined to the next. */
-    uint8_t *(*write)(struct script_host *host, struct handle handle, size_t size, bool whole);
+    /* Room for `size` bytes of output, to fill before any other call. */
+    uint8_t *(*write)(struct script_host *host, struct handle handle, size_t size,
+                      enum write_form form);
 
     /* What was sent to `address` leaves now, ahead of anything that takes another way there. */
     void (*flush)(struct script_host *host, unsigned address);

@@ -3,6 +3,7 @@
 #include "base/metrics.h"
 #include "script/queue.h"
 #include "wire/deflate.h"
+#include "wire/framer.h"
 
 /* Output between two probes. Three of these and one frame may come to wait above the low
  * watermark, and that must not reach `max_output`. */
@@ -35,16 +36,22 @@ void output_drained(struct script *script, struct session *session) {
     queue_review(script, session);
 }
 
-static uint8_t *room_for(struct script *script, const struct session *session, size_t size) {
+static uint8_t *room_for(struct script *script, const struct session *session, size_t size,
+                         bool is_text) {
+    bool is_message = listener_keeps_messages(session_listener(script, session));
     return script->host->write(script->host, session->handle, size,
-                               listener_keeps_messages(session_listener(script, session)));
+                               is_text      ? WRITE_TEXT
+                               : is_message ? WRITE_BINARY
+                                            : WRITE_STREAM);
 }
 
-const char *output_bytes(struct script *script, struct session *session, struct slice bytes) {
-    if (bytes.size > session_listener(script, session)->max_output)
+const char *output_bytes(struct script *script, struct session *session, struct slice bytes,
+                         bool is_text) {
+    const struct listener_config *listener = session_listener(script, session);
+    if (bytes.size > listener->max_output)
         return TOO_LARGE;
-    if (bytes.size)
-        memcpy(room_for(script, session, bytes.size), bytes.bytes, bytes.size);
+    if (bytes.size || framing_is_whole(listener->framing))
+        memcpy(room_for(script, session, bytes.size, is_text), bytes.bytes, bytes.size);
     metric_add(METRIC_FRAMES_WRITTEN, 1);
     count_output(script, session, bytes.size);
     return NULL;
@@ -70,7 +77,7 @@ static const char *send_frame(struct script *script, uint32_t slot, struct nativ
     if (size > listener->max_output)
         return TOO_LARGE;
 
-    uint8_t *out = room_for(script, session, size);
+    uint8_t *out = room_for(script, session, size, false);
     native_put_head(out, &frame);
     memcpy(out + head, frame.body.bytes, frame.body.size);
     metric_add(METRIC_FRAMES_WRITTEN, 1);

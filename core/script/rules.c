@@ -257,7 +257,7 @@ static bool check_rule(struct reading *it) {
     return true;
 }
 
-static bool read_rule(struct reading *it, size_t max_frame) {
+static bool read_rule(struct reading *it, size_t max_frame, bool is_whole) {
     static const char *const KEYS[] = {"name",   "start", "stop", "preamble", "size", "length",
                                        "escape", "check", "max",  "drop",     NULL};
     struct rule *rule = it->rule;
@@ -272,7 +272,7 @@ static bool read_rule(struct reading *it, size_t max_frame) {
         !read_flag(it, it->key = "drop", &rule->drop))
         return false;
     rule->max = rule->max < max_frame ? rule->max : (uint32_t)max_frame;
-    return check_rule(it);
+    return is_whole || check_rule(it);
 }
 
 /* Puts the place of a rule's key before the error. `number` counts from 1. */
@@ -288,17 +288,19 @@ static void blame(struct reading *it, int vendor, const char *list, int number) 
 }
 
 struct framing *rules_read(lua_State *lua, int index, size_t max_frame, struct error *error) {
+    lua_getfield(lua, index, "is_whole");
     lua_getfield(lua, index, "skips_garbage");
     lua_getfield(lua, index, "login_count");
     lua_getfield(lua, index, "rules");
     int count = (int)lua_objlen(lua, -1), login_count = (int)lua_tointeger(lua, -2);
     struct framing *framing = framing_new((size_t)count);
+    framing->is_whole = lua_toboolean(lua, -4);
     framing->skips_garbage = lua_toboolean(lua, -3);
     framing->login_count = (uint8_t)login_count;
     for (int i = 0; i < count; i++) {
         struct reading reading = {lua, error, &framing->rules[i]};
         lua_rawgeti(lua, -1, i + 1);
-        if (!read_rule(&reading, max_frame)) {
+        if (!read_rule(&reading, max_frame, framing->is_whole)) {
             blame(&reading, index, i < login_count ? "login_frame" : "frame",
                   (i < login_count ? i : i - login_count) + 1);
             framing_release(framing);
@@ -306,6 +308,6 @@ struct framing *rules_read(lua_State *lua, int index, size_t max_frame, struct e
         }
         lua_pop(lua, 1);
     }
-    lua_pop(lua, 3);
+    lua_pop(lua, 4);
     return framing;
 }

@@ -90,6 +90,10 @@ static bool load_listener(struct script *script, const struct config *config, si
     lua_setfield(lua, -2, "path");
     lua_pushstring(lua, named_at.text);
     lua_setfield(lua, -2, "named_at");
+    lua_pushboolean(lua, listener_keeps_messages(listener));
+    lua_setfield(lua, -2, "keeps_messages");
+    lua_pushboolean(lua, listener->transport == TRANSPORT_WEBSOCKET);
+    lua_setfield(lua, -2, "upgrades");
     vm_push_slice(lua, listener->settings);
     lua_setfield(lua, -2, "settings");
     vm_push_slice(lua, listener->sources);
@@ -132,6 +136,7 @@ static bool take_survey(struct listener_config *listener, lua_State *lua, struct
     if (!config_propose(listener, lua, TIMEOUTS, error))
         return error_set(error, "%s: gw.protocol: %s", lua_tostring(lua, PLACE), error->text);
     return !listener->framing || !listener->ping_interval ||
+           listener->transport == TRANSPORT_WEBSOCKET ||
            error_set(error,
                      "%s: gw.protocol: a protocol with \"frame\" rules has no ping for "
                      "\"ping_interval\"; use conn:every",

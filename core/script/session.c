@@ -34,6 +34,12 @@ const char *script_facts(struct script *script) {
     return (const char *)script->message->payload + sizeof(struct address);
 }
 
+void script_decide(struct script *script, uint32_t slot, uint16_t status, const char *headers,
+                   size_t size) {
+    session_send(script, session_at(script, slot),
+                 (struct message){.kind = MESSAGE_DECIDE, .type = status}, slice_of(headers, size));
+}
+
 void script_logged_in(struct script *script, uint32_t slot) {
     struct session *session = session_at(script, slot);
     session->logged_in = true;

@@ -22,14 +22,16 @@ bool script_admit(struct script *script, bool is_reply) {
 }
 
 const char *script_write(struct script *script, uint32_t slot, const char *bytes, size_t size) {
-    return output_bytes(script, session_at(script, slot), slice_of(bytes, size));
+    return output_bytes(script, session_at(script, slot), slice_of(bytes, size), false);
 }
 
 const char *script_write_frame(struct script *script, uint32_t slot, uint32_t rule,
                                const char *bytes, size_t size) {
     struct session *session = session_at(script, slot);
+    const struct framing *framing = session_listener(script, session)->framing;
     buffer_clear(script->scratch);
-    const char *fault = framing_write(session_listener(script, session)->framing, rule,
-                                      slice_of(bytes, size), &script->scratch);
-    return fault ? fault : output_bytes(script, session, buffer_slice(script->scratch));
+    const char *fault = framing_write(framing, rule, slice_of(bytes, size), &script->scratch);
+    return fault ? fault
+                 : output_bytes(script, session, buffer_slice(script->scratch),
+                                framing_writes_text(framing, rule));
 }

@@ -73,8 +73,8 @@ static void host_send(struct script_host *host, unsigned address, const struct m
 }
 
 static uint8_t *host_write(struct script_host *host, struct handle handle, size_t size,
-                           bool whole) {
-    return outbox_write(&rig_of(host)->output, handle, size, whole);
+                           enum write_form form) {
+    return outbox_write(&rig_of(host)->output, handle, size, form);
 }
 
 static void host_flush(struct script_host *host, unsigned address) {

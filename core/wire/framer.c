@@ -1,6 +1,7 @@
 #include "wire/framer.h"
 
 #include <stdlib.h>
+#include <unistr.h>
 
 #include "base/memory.h"
 
@@ -21,13 +22,20 @@ void framing_release(const struct framing *held) {
         free(framing);
 }
 
+bool framing_writes_text(const struct framing *framing, uint32_t name) {
+    return framing->is_whole &&
+           (name ? name : framing->rules[0].name) == rule_name(slice_text("text"));
+}
+
 const char *framing_write(const struct framing *framing, uint32_t name, struct slice content,
                           struct buffer **out) {
+    if (framing_writes_text(framing, name) && u8_check(content.bytes, content.size))
+        return "a text message must be UTF-8; send other bytes with { rule = \"binary\" }";
     for (size_t i = 0; i < framing->count; i++) {
         const struct rule *rule = &framing->rules[(framing->login_count + i) % framing->count];
         if (name ? rule->name == name : !rule->drop) {
-            buffer_append(out, marker_slice(&rule->preamble));
-            return rule_write(rule, content, out);
+            buffer_append(out, framing->is_whole ? content : marker_slice(&rule->preamble));
+            return framing->is_whole ? NULL : rule_write(rule, content, out);
         }
     }
     return "the protocol has no such rule";

@@ -11,6 +11,7 @@ enum { FRAMING_RULE_LIMIT = 16 };
 /* A protocol's rules. They never change once they are shared. */
 struct framing {
     atomic_uint holders;
+    bool is_whole; /* each message is a frame, and the two rules only name it "text" or "binary" */
     bool skips_garbage;
     uint8_t login_count, count; /* the first `login_count` rules are for before the login */
     struct rule rules[];
@@ -24,6 +25,14 @@ void framing_release(const struct framing *held);
  * that is neither dropped nor for the login. */
 const char *framing_write(const struct framing *framing, uint32_t name, struct slice content,
                           struct buffer **out);
+
+/* Whether `framing_write` by that name makes a text message. */
+bool framing_writes_text(const struct framing *framing, uint32_t name);
+
+/* `framing` is NULL for the native protocol. */
+static inline bool framing_is_whole(const struct framing *framing) {
+    return framing && framing->is_whole;
+}
 
 enum framer_result {
     FRAMER_FRAME,

@@ -43,6 +43,7 @@ local is_seconds, SECONDS_RULE = values.is_seconds, values.SECONDS_RULE
 ---@field tenant string? From the login.
 ---@field peer string "ip:port"
 ---@field tls moongate.Tls? What the [TLS handshake](transports.md#what-a-script-sees) showed.
+---@field subprotocol string? The one agreed for a WebSocket.
 ---@field state table For your data. It survives reloads, so keep functions out of it.
 local Connection = {}
 events.lend_to(Connection)

@@ -22,6 +22,8 @@ local deploy = {}
 ---@field allow_io boolean
 ---@field allow_os boolean
 ---@field allow_ffi boolean
+---@field keeps_messages boolean? Its transport carries whole messages.
+---@field upgrades boolean? Its connections are WebSockets.
 ---@field settings string msgpack
 ---@field sources string msgpack of `moongate.Sources`, once surveyed.
 
@@ -45,7 +47,7 @@ local function load_script(listener, sources)
     os = listener.allow_os and os or nil,
   }
   local script = modules.load(listener.path, sources, globals, gw, listener.allow_ffi)
-  return protocol.seal(script, listener.path, listener.name)
+  return protocol.seal(script, listener.path, listener.name, listener)
 end
 
 --- Loads a script from disk, only to check it and to learn what it declares.

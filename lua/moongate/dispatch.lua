@@ -17,6 +17,7 @@ local shapes = require "moongate.shapes"
 local timers = require "moongate.timers"
 local trace = require "moongate.trace"
 local turns = require "moongate.turns"
+local upgrade = require "moongate.upgrade"
 local vendor = require "moongate.vendor"
 
 local C, script, job = native.C, native.script, native.job
@@ -105,14 +106,15 @@ end
 ---@param name string
 ---@param conn moongate.Connection
 ---@return any
+---@return any
 local function call_hook(name, conn, ...)
   local hook = link.protocol(conn).script[name]
   if hook and not link.orphans[conn] then
     local task = scheduler.task()
     task.conn, task.label, task.fn = conn, name, hook
-    local result = hook(conn, ...)
+    local result, detail = hook(conn, ...)
     scheduler.check_not_stopped()
-    return result
+    return result, detail
   end
 end
 
@@ -122,6 +124,9 @@ local function on_connect()
     link.keep_facts(conn, ffi.string(C.script_facts(script), job.size))
   end
   trace.frame(conn, "open")
+  if link.protocol(conn).upgrades and not upgrade.decide(conn, call_hook) then
+    return
+  end
   if link.protocol(conn).script.on_connect then
     local accepted = false
     scheduler.finally(function()

@@ -6,6 +6,12 @@ local C = native.C
 
 local RULE_LIMIT, INFLIGHT_LIMIT = 16, 1024
 
+--- The rules for whole messages, by the form that is sent unless the other is named.
+local WHOLE = {
+  text = { { name = "text" }, { name = "binary" } },
+  binary = { { name = "binary" }, { name = "text" } },
+}
+
 --- One form of frame. Offsets count from 0, at the start marker.
 ---@class moongate.Rule
 ---@field name? string For `decode`, and for `conn:send` to choose by.
@@ -22,6 +28,7 @@ local RULE_LIMIT, INFLIGHT_LIMIT = 16, 1024
 ---@class moongate.Vendor
 ---@field rules moongate.Rule[] Those of `login_frame`, and then those of `frame`.
 ---@field login_count integer
+---@field is_whole boolean Each message is a frame, and the rules only name its two forms.
 ---@field skips_garbage boolean
 ---@field rule_numbers table<string, integer> By name.
 ---@field inflight integer
@@ -93,9 +100,11 @@ end
 
 --- Nil for a native protocol.
 ---@param options moongate.ProtocolOptions
+---@param implied string? For a `frame` that is left out.
 ---@return moongate.Vendor?
-function framing.read(options)
-  if options.frame == nil then
+function framing.read(options, implied)
+  local frame = options.frame == nil and implied or options.frame
+  if frame == nil then
     for _, key in ipairs(framing.OPTIONS) do
       demand(options[key] == nil, key .. ' is for a protocol with "frame" rules')
     end
@@ -107,6 +116,7 @@ function framing.read(options)
     rules = {},
     login_count = 0,
     rule_numbers = {},
+    is_whole = WHOLE[frame] ~= nil,
     skips_garbage = garbage == "skip",
     inflight = options.inflight or 1,
     gap = options.gap or 0,
@@ -117,10 +127,11 @@ function framing.read(options)
   demand(values.is_seconds(vendor.gap), "gap: " .. values.SECONDS_RULE)
   demand(values.is_seconds(vendor.quiet or 0), 'after_timeout must be "close" or seconds')
   if options.login_frame ~= nil then
+    demand(not vendor.is_whole, "login_frame is not for whole messages")
     add_rules(vendor, "login_frame", options.login_frame)
     vendor.login_count = #vendor.rules
   end
-  add_rules(vendor, "frame", options.frame)
+  add_rules(vendor, "frame", WHOLE[frame] or frame)
   return vendor
 end
 

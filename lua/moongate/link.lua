@@ -13,7 +13,7 @@ local link = {
 
   --- The fields that a transport's opening phase may give a connection.
   ---@type table<string, true>
-  FACTS = { tls = true },
+  FACTS = { tls = true, subprotocol = true },
 
   ---@type table<integer, moongate.Connection>
   by_slot = {},
@@ -61,6 +61,15 @@ end
 function link.proves(conn, id)
   local tls = link.fact(conn, "tls")
   return tls ~= nil and tls.id == id
+end
+
+---@param conn moongate.Connection
+---@param name string
+---@param value any
+function link.set_fact(conn, name, value)
+  local facts = codec.msgpack.decode(rawget(conn, FACTS_KEY))
+  facts[name] = value
+  link.keep_facts(conn, codec.msgpack.encode(facts))
 end
 
 --- Whether work from outside the connection's queue may run: any login it needs is over.

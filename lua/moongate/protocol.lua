@@ -20,7 +20,8 @@ local protocol = {
 ---@field login? moongate.Type|moongate.Type[] Up to 8 types, the only ones before `conn:login`.
 ---@field order_by? fun(type: moongate.Type, body: any): any Only frames with one key take turns.
 ---@field identity_only? boolean Its devices have no secret to present, so listed ids need none.
----@field frame? moongate.Rule|moongate.Rule[] Makes it a vendor protocol. Tried in order.
+---@field subprotocols? string[] For a WebSocket, the preferred one first.
+---@field frame? moongate.Rule|moongate.Rule[]|string Makes it a vendor protocol. Tried in order.
 ---@field login_frame? moongate.Rule|moongate.Rule[] In place of `frame` until `conn:login`.
 ---@field garbage? "close"|"skip" What to do with bytes that are no frame.
 ---@field inflight? integer Requests that may await their replies at once; 1 by default.
@@ -30,6 +31,7 @@ local protocol = {
 
 ---@alias moongate.Hook fun(conn: moongate.Connection)
 ---@alias moongate.FrameHook fun(conn: moongate.Connection, type: moongate.Type, body: any): any
+---@alias moongate.UpgradeHook fun(conn: moongate.Connection, request: moongate.Upgrade): any, any
 ---@alias moongate.CloseHook fun(conn: moongate.Connection, reason: string)
 ---@alias moongate.IdleHook fun(conn: moongate.Connection, kind: "read"|"write"|"all"): boolean?
 ---@alias moongate.CommandHandler
@@ -46,6 +48,7 @@ local protocol = {
 ---@field use fun(middleware: moongate.Middleware) Wraps the handlers, the first outermost.
 ---@field on_unknown? moongate.FrameHook For a type with no handler.
 ---@field on_unmatched? moongate.FrameHook For a reply that nobody awaits, such as a late one.
+---@field on_upgrade? moongate.UpgradeHook Returns true to let a WebSocket in, or an HTTP status.
 ---@field on_connect? moongate.Hook Before the first frame. If it raises, the close is `refused`.
 ---@field on_close? moongate.CloseHook After the last frame's handler.
 ---@field on_idle? moongate.IdleHook For read and all, the connection closes unless it returns true.
@@ -62,12 +65,16 @@ local protocol = {
 ---@field is_type fun(value: any): boolean
 ---@field type_rule string
 ---@field identity_only boolean?
+---@field options moongate.ProtocolOptions
+---@field subprotocols string[]
+---@field upgrades boolean?
 ---@field timeouts table<string, any>
 ---@field middleware moongate.Middleware[]
 ---@field around moongate.Next The handlers inside their middleware.
 
-local HOOKS = { "on_unknown", "on_unmatched", "on_connect", "on_close", "on_idle", "on_reload" }
-local OPTIONS = { "login", "order_by", "identity_only", unpack(framing.OPTIONS) }
+local HOOKS = { "on_unknown", "on_unmatched", "on_connect", "on_close", "on_idle", "on_reload",
+  "on_upgrade" }
+local OPTIONS = { "login", "order_by", "identity_only", "subprotocols", unpack(framing.OPTIONS) }
 
 ---@param value any
 ---@return boolean
@@ -87,21 +94,41 @@ function protocol.name_type(frame_type)
   return type(frame_type) == "string" and ("%q"):format(frame_type) or values.text(frame_type)
 end
 
+--- Settles whether it is a vendor's protocol, and so what its types are.
+---@param running moongate.Running
+---@param implied string? For a `frame` that is left out.
+local function read_kind(running, implied)
+  running.vendor = framing.read(running.options, implied) or false
+  local types = running.vendor and framing or protocol
+  running.is_type, running.type_rule = types.is_type, types.TYPE_RULE
+  for i = 1, running.logins and math.max(#running.login_types, 1) or 0 do
+    if not running.is_type(running.login_types[i]) then
+      error("gw.protocol: login: " .. running.type_rule, 0)
+    end
+    running.logins[running.login_types[i]] = true
+  end
+end
+
+---@param value any
+---@return string[]
+local function read_subprotocols(value)
+  local names = type(value) == "table" and value or { value }
+  for i = 1, math.max(#names, 1) do
+    if not values.is_token(names[i]) then
+      error('gw.protocol: subprotocols is a list of names such as "ocpp1.6"', 0)
+    end
+  end
+  return names
+end
+
 ---@param running moongate.Running
 ---@param options moongate.ProtocolOptions
 local function read_options(running, options)
-  running.vendor = framing.read(options) or false
-  local types = running.vendor and framing or protocol
-  running.is_type, running.type_rule = types.is_type, types.TYPE_RULE
   for key, value in pairs(options) do
     if key == "login" then
       running.login_types, running.logins = type(value) == "table" and value or { value }, {}
-      for i = 1, math.max(#running.login_types, 1) do
-        if not running.is_type(running.login_types[i]) then
-          error("gw.protocol: login: " .. running.type_rule, 3)
-        end
-        running.logins[running.login_types[i]] = true
-      end
+    elseif key == "subprotocols" then
+      running.subprotocols = read_subprotocols(value)
     elseif key == "order_by" then
       running.order_by = type(value) == "function" and value
         or error("gw.protocol: order_by must be a function", 3)
@@ -132,10 +159,15 @@ function protocol.new(options)
     logins = false,
     login_types = {},
     order_by = false,
+    options = options or {},
+    subprotocols = {},
     timeouts = {},
     middleware = {},
   }
-  read_options(running, options or {})
+  read_options(running, running.options)
+  if running.options.frame ~= nil then
+    read_kind(running)
+  end
 
   function script.use(first, second)
     local middleware = first == script and second or first -- with a dot or a colon
@@ -197,7 +229,7 @@ end
 local function check_decode(running)
   local script = running.script
   if not running.vendor then
-    return script.decode and reject(running, script.decode, 'decode needs "frame" rules')
+    return
   elseif script.decode ~= nil and type(script.decode) ~= "function" then
     reject(running, nil, "decode must be a function")
   end
@@ -207,6 +239,26 @@ local function check_decode(running)
     end
   end
   framing.number_types(script.on)
+end
+
+--- With no `frame`, it takes the whole script and its listener to tell the kind of protocol.
+---@param running moongate.Running
+---@param transport { keeps_messages: boolean?, upgrades: boolean? }
+local function fit_transport(running, transport)
+  local script = running.script
+  if running.options.frame == nil then
+    local implied = transport.upgrades and "text" or "binary"
+    local ok, err = pcall(read_kind, running, script.decode and implied or nil)
+    if not ok then
+      reject(running, nil, tostring(err))
+    end
+  end
+  running.upgrades = transport.upgrades
+  if script.on_upgrade and not transport.upgrades then -- its checks would never run
+    reject(running, script.on_upgrade, 'on_upgrade needs a listener with transport = "websocket"')
+  elseif running.vendor and running.vendor.is_whole and not transport.keeps_messages then
+    reject(running, script.decode, 'decode needs "frame" rules on a transport with no messages')
+  end
 end
 
 ---@param middleware moongate.Middleware
@@ -233,13 +285,15 @@ end
 ---@param script any
 ---@param path string
 ---@param listener string
+---@param transport { keeps_messages: boolean?, upgrades: boolean? }?
 ---@return moongate.Running
-function protocol.seal(script, path, listener)
+function protocol.seal(script, path, listener, transport)
   local running = type(script) == "table" and (getmetatable(script) or {}).running
   if not running then
     error(path .. ":1: the script must end by returning its gw.protocol", 0)
   end
   running.listener, running.place = listener, running.place or path .. ":1"
+  fit_transport(running, transport or {})
   check_functions(running, "on", running.is_type, running.type_rule)
   check_functions(running, "timers", is_name, "a timer's name is a string")
   check_functions(running, "commands", is_name, "a command's name is a string")

@@ -127,6 +127,13 @@ function values.is_seconds(value)
   return type(value) == "number" and value >= 0 and value <= 20 * 86400
 end
 
+--- Whether HTTP takes it for one word, such as a header's name.
+---@param value any
+---@return boolean
+function values.is_token(value)
+  return type(value) == "string" and value:find("^[%w!#$%%&'*+.^_`|~-]+$") ~= nil
+end
+
 --- Whether this is a 64-bit integer that a Lua number could not hold.
 ---@param value any
 ---@return boolean

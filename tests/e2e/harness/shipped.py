@@ -17,19 +17,19 @@ def vectors(name):
 
 
 class Shipped:
-    """`devices` is the text of devices.csv; `settings` is Lua text."""
+    """`devices` is the text of devices.csv; `settings` and `listener` are Lua text."""
 
-    def __init__(self, gateway, script, devices, settings=""):
-        self.gateway = gateway.start(**self.parts(script, devices, settings))
+    def __init__(self, gateway, script, devices, settings="", listener=""):
+        self.gateway = gateway.start(**self.parts(script, devices, settings, listener))
         self.api = gateway.api()
         self.events = []
         self._cursor = {}
 
     @staticmethod
-    def parts(script, devices, settings=""):
+    def parts(script, devices, settings="", listener=""):
         return {
             "files": {"main.lua": (ROOT / "scripts" / script).read_bytes(), "devices.csv": devices},
-            "listener": f"settings = {{ {settings} }}",
+            "listener": f"{listener} settings = {{ {settings} }}",
             "admin": "",
             "config": 'devices { file = "devices.csv" }',
         }

@@ -2,6 +2,7 @@
 from harness.device import Device
 from harness.proxy import TRUSTED, ProxiedDevice
 from harness.tls import SERVER, TLS, TlsDevice
+from harness.websocket import WEBSOCKET, WebSocketDevice
 
 
 class Tcp:
@@ -41,9 +42,23 @@ class Tls12BehindProxy(Tls):
         newest = "1.2"
 
 
+class WebSocket(Tcp):
+    listener = WEBSOCKET
+    device = WebSocketDevice
+
+
+class WebSocketOverTls(Tls):
+    listener = TLS + WEBSOCKET
+
+    class device(WebSocketDevice, TlsDevice):
+        pass
+
+
 ADAPTERS = [
     Tcp,
     Proxy,
     Tls,
     Tls12BehindProxy,
+    WebSocket,
+    WebSocketOverTls,
 ]

@@ -23,7 +23,7 @@ static void post_close(struct post *post) {
 }
 
 static void write_bytes(struct post *post, struct handle handle, struct slice bytes) {
-    memcpy(outbox_write(&post->outbox, handle, bytes.size, false), bytes.bytes, bytes.size);
+    memcpy(outbox_write(&post->outbox, handle, bytes.size, WRITE_STREAM), bytes.bytes, bytes.size);
 }
 
 static void expect(struct post *post, enum message_kind kind, const char *payload) {

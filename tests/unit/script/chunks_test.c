@@ -35,8 +35,8 @@ static void fake_send(struct script_host *host, unsigned address, const struct m
 }
 
 static uint8_t *fake_write(struct script_host *host, struct handle handle, size_t size,
-                           bool whole) {
-    (void)whole;
+                           enum write_form form) {
+    (void)form;
     (void)handle;
     struct fake_host *fake = CONTAINER_OF(host, struct fake_host, host);
     uint8_t *room = buffer_reserve(&fake->output, size);

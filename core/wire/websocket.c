@@ -1,0 +1,162 @@
+#include "wire/websocket.h"
+
+#include <stdlib.h>
+#include <unistr.h>
+
+static wslay_frame_context_ptr context_new(struct wslay_frame_callbacks callbacks, void *user) {
+    wslay_frame_context_ptr context;
+    if (wslay_frame_context_init(&context, &callbacks, user) != 0)
+        abort(); /* out of memory */
+    return context;
+}
+
+static ssize_t give_input(uint8_t *to, size_t room, int flags, void *user) {
+    (void)flags;
+    struct websocket_reader *reader = user;
+    size_t size = reader->input.size < room ? reader->input.size : room;
+    if (!size)
+        return -1;
+    memcpy(to, slice_take(&reader->input, size).bytes, size);
+    reader->pending += size;
+    return (ssize_t)size;
+}
+
+static enum websocket_result fail(struct websocket_item *item, uint16_t code, const char *fault) {
+    *item = (struct websocket_item){.code = code, .fault = fault};
+    return WEBSOCKET_FAULT;
+}
+
+static const char *header_fault(const struct websocket_reader *reader,
+                                const struct wslay_frame_iocb *frame) {
+    if (!frame->mask)
+        return "a frame is not masked";
+    if (frame->rsv)
+        return "a reserved bit is set, and no extension was agreed";
+    switch (frame->opcode) {
+    case WSLAY_CONTINUATION_FRAME:
+        return reader->opcode ? NULL : "a fragment continues no message";
+    case WSLAY_TEXT_FRAME:
+    case WSLAY_BINARY_FRAME:
+        return reader->opcode ? "a message began inside another" : NULL;
+    case WSLAY_CONNECTION_CLOSE:
+    case WSLAY_PING:
+    case WSLAY_PONG:
+        return NULL;
+    default:
+        return "a frame has an unknown opcode";
+    }
+}
+
+/* wslay takes only the shortest form of a length, so the payload's size gives the header's. */
+static uint64_t masked_size(uint64_t payload) {
+    return payload + (payload < 126 ? 6 : payload <= UINT16_MAX ? 8 : 14);
+}
+
+static bool may_be_sent(uint16_t code) {
+    return (code >= 1000 && code <= 1003) || (code >= 1007 && code <= 1014) ||
+           (code >= 3000 && code <= 4999);
+}
+
+static enum websocket_result check_content(struct websocket_item *item) {
+    bool is_close = item->opcode == WSLAY_CONNECTION_CLOSE;
+    if (is_close && item->bytes.size) {
+        if (item->bytes.size > 1)
+            item->code = (uint16_t)(item->bytes.bytes[0] << 8 | item->bytes.bytes[1]);
+        if (!may_be_sent(item->code))
+            return fail(item, WSLAY_CODE_PROTOCOL_ERROR, "a close frame has no valid code");
+        item->bytes = slice_skip(item->bytes, 2);
+    }
+    if ((is_close || item->opcode == WSLAY_TEXT_FRAME) &&
+        u8_check(item->bytes.bytes, item->bytes.size))
+        return fail(item, WSLAY_CODE_INVALID_FRAME_PAYLOAD_DATA, "a text is not UTF-8");
+    return WEBSOCKET_WHOLE;
+}
+
+/* wslay gives a frame's payload in pieces, each with the frame's header. */
+static enum websocket_result take_piece(struct websocket_reader *reader,
+                                        const struct wslay_frame_iocb *frame, size_t limit,
+                                        struct websocket_item *item) {
+    bool is_control = wslay_is_ctrl_frame(frame->opcode);
+    struct buffer **held = is_control ? &reader->control : &reader->message;
+    if (!reader->payload_read) {
+        const char *fault = header_fault(reader, frame);
+        if (fault)
+            return fail(item, WSLAY_CODE_PROTOCOL_ERROR, fault);
+        if (!is_control && buffer_size(*held) + frame->payload_length > limit)
+            return fail(item, WSLAY_CODE_MESSAGE_TOO_BIG, "a message is larger than max_frame");
+        if (!is_control && !reader->opcode)
+            reader->opcode = frame->opcode;
+    }
+    struct slice bytes = slice_of(frame->data, frame->data_length);
+    reader->payload_read += bytes.size;
+    bool ends_frame = reader->payload_read == frame->payload_length;
+    if (ends_frame) {
+        reader->payload_read = 0;
+        reader->pending -= masked_size(frame->payload_length);
+    }
+    if (*held || !ends_frame || !frame->fin) {
+        buffer_append(held, bytes);
+        bytes = buffer_slice(*held);
+    }
+    if (!ends_frame || !frame->fin)
+        return WEBSOCKET_WAIT;
+
+    *item = (struct websocket_item){is_control ? frame->opcode : reader->opcode, bytes};
+    reader->given = *held;
+    *held = NULL;
+    if (!is_control)
+        reader->opcode = 0;
+    return check_content(item);
+}
+
+enum websocket_result websocket_next(struct websocket_reader *reader, size_t limit,
+                                     struct websocket_item *item) {
+    buffer_release(&reader->given);
+    if (!reader->parser)
+        reader->parser =
+            context_new((struct wslay_frame_callbacks){.recv_callback = give_input}, reader);
+    enum websocket_result result = WEBSOCKET_WAIT;
+    while (result == WEBSOCKET_WAIT) {
+        struct wslay_frame_iocb frame;
+        ssize_t count = wslay_frame_recv(reader->parser, &frame);
+        if (count >= 0)
+            result = take_piece(reader, &frame, limit, item);
+        else if (count != WSLAY_ERR_WANT_READ)
+            result = fail(item, WSLAY_CODE_PROTOCOL_ERROR,
+                          "a length is malformed, or a control frame is fragmented or too long");
+        else if (!reader->input.size)
+            break;
+    }
+    if (result == WEBSOCKET_WAIT && !reader->pending) {
+        wslay_frame_context_free(reader->parser);
+        reader->parser = NULL;
+    }
+    return result;
+}
+
+void websocket_reader_close(struct websocket_reader *reader) {
+    if (reader->parser)
+        wslay_frame_context_free(reader->parser);
+    buffer_release(&reader->message);
+    buffer_release(&reader->control);
+    buffer_release(&reader->given);
+    *reader = (struct websocket_reader){0};
+}
+
+static ssize_t take_output(const uint8_t *bytes, size_t size, int flags, void *out) {
+    (void)flags;
+    buffer_append(out, slice_of(bytes, size));
+    return (ssize_t)size;
+}
+
+void websocket_append(struct buffer **out, enum wslay_opcode opcode, struct slice bytes) {
+    struct wslay_frame_iocb frame = {.fin = 1,
+                                     .opcode = (uint8_t)opcode,
+                                     .payload_length = bytes.size,
+                                     .data = bytes.bytes,
+                                     .data_length = bytes.size};
+    wslay_frame_context_ptr writer =
+        context_new((struct wslay_frame_callbacks){.send_callback = take_output}, (void *)out);
+    wslay_frame_send(writer, &frame);
+    wslay_frame_context_free(writer);
+}

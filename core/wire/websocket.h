@@ -1,0 +1,43 @@
+/* A server's side of WebSocket framing (RFC 6455), with no extensions. It uses wslay's frame level:
+ * the event level keeps its buffers for life, and allocates the length that a frame claims. */
+#pragma once
+
+#include <wslay/wslay.h>
+
+#include "base/buffer.h"
+
+/* Zeroed, it is ready. Between messages it holds no memory. */
+struct websocket_reader {
+    wslay_frame_context_ptr parser;
+    struct slice input;               /* the caller's, until `websocket_next` gives WAIT */
+    struct buffer *message, *control; /* a control frame may come between two fragments */
+    struct buffer *given;             /* what the last item points into */
+    uint64_t pending;                 /* bytes that the parser has of frames that are not whole */
+    uint64_t payload_read;            /* of the current frame */
+    uint8_t opcode;                   /* of the unfinished message, or 0 */
+};
+
+enum websocket_result { WEBSOCKET_WHOLE, WEBSOCKET_WAIT, WEBSOCKET_FAULT };
+
+/* A whole message or control frame, or a fault. */
+struct websocket_item {
+    enum wslay_opcode opcode;
+    struct slice bytes;
+    uint16_t code; /* a close frame's, 0 if it has none; or the one that answers the fault */
+    const char *fault;
+};
+
+/* Takes the next item out of `reader->input`. It is valid until the next call. A message is at most
+ * `limit` bytes, over all its fragments. Nothing can be read after a fault. */
+enum websocket_result websocket_next(struct websocket_reader *reader, size_t limit,
+                                     struct websocket_item *item);
+
+/* Leaves it zeroed. */
+void websocket_reader_close(struct websocket_reader *reader);
+
+/* Appends one unfragmented frame. A control frame has at most 125 bytes. */
+void websocket_append(struct buffer **out, enum wslay_opcode opcode, struct slice bytes);
+
+static inline bool websocket_is_unfinished(const struct websocket_reader *reader) {
+    return reader->pending || reader->opcode;
+}

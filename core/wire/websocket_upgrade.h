@@ -1,0 +1,37 @@
+/* The HTTP request that opens a WebSocket, and its response. */
+#pragma once
+
+#include <http_parser.h>
+
+#include "base/buffer.h"
+
+enum { UPGRADE_SIZE_LIMIT = 8 << 10, UPGRADE_HEADER_LIMIT = 64, UPGRADE_KEY_SIZE = 24 };
+
+/* Zeroed, it is ready. */
+struct upgrade_reader {
+    http_parser parser;
+    struct buffer *held;
+};
+
+struct upgrade_header {
+    struct slice name, value;
+};
+
+/* It points into its reader. */
+struct upgrade_request {
+    struct slice path, query, key;
+    struct upgrade_header headers[UPGRADE_HEADER_LIMIT];
+    size_t header_count;
+
+    enum http_status status; /* with `fault`, if it must be refused */
+    const char *fault;
+};
+
+/* Takes more bytes. True once they are a whole request, or cannot become a good one. */
+bool upgrade_read(struct upgrade_reader *reader, struct slice bytes,
+                  struct upgrade_request *request);
+
+/* These append a response. `headers` is further lines, each with its CRLF. */
+void upgrade_accept(struct buffer **out, const uint8_t key[UPGRADE_KEY_SIZE], struct slice headers);
+void upgrade_refuse(struct buffer **out, enum http_status status, struct slice headers,
+                    const char *text);
