@@ -147,9 +147,12 @@ static bool serve(struct store *store, struct reader *reader) {
 uint64_t readers_serve(struct store *store) {
     uint64_t next = CLOCK_NEVER, stop = clock_ns() + TURN_NS;
     /* Those that were looked at go to the back, so the next turn starts with the others. */
-    for (const struct list *last = store->readers.previous; !list_empty(&store->readers);) {
-        struct reader *reader = CONTAINER_OF(list_shift(&store->readers), struct reader, link);
-        bool was_last = &reader->link == last;
+    const struct list *last = store->readers.previous;
+    for (struct list *link = store->readers.next; link != &store->readers;) {
+        struct reader *reader = CONTAINER_OF(link, struct reader, link);
+        bool was_last = link == last;
+        link = link->next;
+        list_remove(&reader->link);
         if (!reader->query.after.store)
             reader->query.after = first_cursor(store, &reader->query);
         bool due = !may_wait(store, reader);
