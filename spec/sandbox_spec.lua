@@ -17,10 +17,12 @@ describe("the sandbox", function()
       ]]):gmatch("%S+") do
       assert.is_true(run("return " .. name .. " == nil"), name)
     end
-    for _, name in ipairs { "ffi", "io", "jit", "debug", "string.buffer", "moongate.core" } do
+    for _, name in ipairs { "jit", "debug", "string.buffer", "moongate.core" } do
       local source = ("require %q"):format(name)
       check.raises(('main.lua:1: module "%s" not found'):format(name), run, source)
     end
+    check.raises("needs allow_ffi", run, 'require "ffi"')
+    check.raises("needs allow_io", run, 'require "io"')
     assert.is_true(run "return require 'os' == os and require 'coroutine' == coroutine")
   end)
 

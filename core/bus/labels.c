@@ -3,7 +3,7 @@
 #include <string.h>
 
 const char *const PAUSE_NAMES[] = {"worker_full", "input_watermark", "high_watermark",
-                                   "login_frame", "handshake", NULL};
+                                   "login_frame", "handshake",       NULL};
 const char *const REFUSAL_NAMES[] = {"bad_body", "unknown_type", "unauthorized", "busy",
                                      "timeout",  "internal",     "other",        NULL};
 const char *const OUTCOME_NAMES[] = {"ok",   "failed",  "offline", "unknown_command",
