@@ -54,31 +54,35 @@ local function add_extra(position, name, hex)
   position.extra[name] = (position.extra[name] or "") .. hex
 end
 
---- The items after a location: an id, a size and a value each.
+--- The items after a fix: an id, a size and a value each. It calls itself, because the JIT would
+--- not compile a handler around a loop.
 ---@param r moongate.Reader
 ---@param position table
+---@return table position
 local function read_items(r, position)
-  while r:left() > 0 do
-    local id, size = r:u8(), r:peek()
-    if not size or size >= r:left() then
-      add_extra(position, "rest", ("%02x"):format(id) .. r:hex(r:left()))
-    elseif id == 0x01 and size == 4 then
-      position.odometer = r:skip(1):u32be() / 10
-    elseif id == 0x02 and size == 2 then
-      position.fuel = r:skip(1):u16be() / 10
-    elseif id == 0x30 and size == 1 then
-      position.signal = r:skip(1):u8()
-    elseif id == 0x31 and size == 1 then
-      position.satellites = r:skip(1):u8()
-    else
-      add_extra(position, ("%02x"):format(id), r:skip(1):hex(size))
-    end
+  if r:left() == 0 then
+    return position
   end
+  local id, size = r:u8(), r:peek()
+  if not size or size >= r:left() then
+    add_extra(position, "rest", bit.tohex(id, 2) .. r:hex(r:left()))
+  elseif id == 0x01 and size == 4 then
+    position.odometer = r:skip(1):u32be() / 10
+  elseif id == 0x02 and size == 2 then
+    position.fuel = r:skip(1):u16be() / 10
+  elseif id == 0x30 and size == 1 then
+    position.signal = r:skip(1):u8()
+  elseif id == 0x31 and size == 1 then
+    position.satellites = r:skip(1):u8()
+  else
+    add_extra(position, bit.tohex(id, 2), r:skip(1):hex(size))
+  end
+  return read_items(r, position)
 end
 
 ---@param r moongate.Reader
 ---@return table
-local function read_position(r)
+local function read_fix(r)
   local alarms, status, lat, lon = r:u32be(), r:u32be(), r:u32be() / 1e6, r:u32be() / 1e6
   local position = {
     lat = band(status, 4) == 0 and lat or 0 - lat,
@@ -95,8 +99,13 @@ local function read_position(r)
   if not position.time then
     gw.fail("bad_body", "no such date")
   end
-  read_items(r, position)
   return position
+end
+
+---@param r moongate.Reader
+---@return table
+local function read_position(r)
+  return read_items(r, read_fix(r))
 end
 
 ---@param r moongate.Reader
@@ -196,7 +205,7 @@ end
 local function publish(conn, message)
   local ok, result = false, "unknown message" ---@type boolean, any
   if message.type == LOCATION or message.type == LOCATED then
-    ok, result = pcall(read_position, message.body)
+    ok, result = pcall(read_fix, message.body)
   elseif message.type == BATCH then
     ok, result = pcall(read_batch, message.body)
   end
@@ -205,7 +214,7 @@ local function publish(conn, message)
   elseif message.type == BATCH then
     conn:publish_all("position", result)
   else
-    conn:publish("position", result)
+    conn:publish("position", read_items(message.body, result))
   end
 end
 
