@@ -190,7 +190,7 @@ describe("test.hex", function()
   for _, text in ipairs {
     "7e010aff", "7E 01 0A FF", "0x7e, 0x1, 0X0A,0xFF,", "7e:01:0a:ff", "7E-01-0A-FF", "0x7e010aff",
     '"\\x7e\\x01\\x0a\\xff"', "{ 0x7e, /* 00\n00 */ 0x01 }, // 00\n[0x0a, 0xff];",
-    "0x7e0x010x0a0xff",
+    "0x7e0x010x0a0xff", "```hex\n\27[1;32m7e01\27[0m0aff\n```",
     "\u{feff}# 00\r\n7e01 -- 00\r\r0a\u{a0}ff\t", "\255\254" .. ("7e010aff"):gsub(".", "%0\0"),
   } do
     it(("reads %s"):format(gw.json.encode(text)), function()

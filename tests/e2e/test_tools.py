@@ -160,7 +160,8 @@ def test_replay_reads_error_events_and_shows_the_fix(gateway):
     page = wait_until(lambda: (it := api.get("/v1/events")) and b'"error"' in it.raw and it)
     lines = moongate("ctl", "-c", "ctl.lua", "events", cwd=gateway.folder).stdout
     script = gateway.folder / "main.lua"
-    for text in page.raw.decode(), json.dumps(page.body, indent=2), lines:
+    indented = "\n".join(json.dumps(event, indent=2) for event in page.body["events"])
+    for text in page.raw.decode(), json.dumps(page.body, indent=2), lines, f"```\n{indented}\n```":
         result = replay(script, text)
         assert result.returncode == 1 and gateway.place("body.b") in result.stdout
     gateway.write("main.lua", script.read_text().replace("body.b", "(body.b or 0)"))

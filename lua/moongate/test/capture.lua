@@ -37,10 +37,10 @@ end
 ---@return any record Nil for a line that has none.
 local function record_on(line)
   line = line:match("^%s*(.*%S)") or ""
-  if line == "" or line:find("^[:#]") or line:find("^event:") then
+  if line == "" or line:find("^[:#]") or line:find("^//") or line:find("^event:") then
     return nil
   end
-  local json = line:match("^data:(.*)") or line:match("^{.*")
+  local json = line:match("^data:(.*)") or line:match("^[{[].*")
   return json and codec.json.decode(json) or from_ctl(line)
     or error("this is no record of a trace, and no event", 0)
 end
@@ -108,22 +108,25 @@ end
 ---@return string? cause
 ---@return integer? line
 local function read_records(text)
-  local steps, by_peer, number = {}, {}, 0
-  local is_one_value, value = pcall(codec.json.decode, text)
+  local steps, by_peer, number = {}, {}, 1
   local ok, cause = pcall(function()
+    local is_one_value, value = pcall(codec.json.decode, text)
     if is_one_value then
       return add(steps, by_peer, value)
     end
-    for line in (text .. "\n"):gmatch("([^\n]*)\n") do
-      number = number + 1
-      local record = record_on(line)
+    local at, lines = 1, text .. "\n"
+    while at <= #lines do
+      -- Indented JSON, as jq prints it, ends with a bracket in the first column.
+      local part = lines:match("^[{[] *\n.-\n[]}][^\n]*\n", at) or lines:match("^[^\n]*\n", at)
+      local record = record_on(part)
       if record then
         add(steps, by_peer, record, number)
       end
+      at, number = at + #part, number + select(2, part:gsub("\n", ""))
     end
   end)
   if not ok then
-    return nil, tostring(cause):gsub("^moongate/%S+ ", ""), math.max(number, 1)
+    return nil, tostring(cause):gsub("^moongate/%S+ ", ""):gsub("^bad_body: ", ""), number
   end
   return steps
 end

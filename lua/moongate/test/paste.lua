@@ -9,13 +9,14 @@ local WIDE_SEPARATORS = { "\u{a0}", "\u{202f}", "\u{200b}", "\u{3000}", "\u{feff
 local GROUP = "[^%s,:;%-{}%[%]\"']+"
 local OFFSET = '"%s" looks like an offset or a time, and not like data: take it out'
 
---- A file's text in UTF-8 with no BOM, and with "\n" for each kind of line end.
+--- A file's text in UTF-8 with "\n" for each line end, and no BOM, colours or Markdown fences.
 ---@param text string
 ---@return string
 function paste.plain(text)
   local utf16 = text:find("^\255\254") and "UTF-16LE" or text:find("^\254\255") and "UTF-16BE"
   text = utf16 and encodings.charset(utf16).decode(text) or text
-  return (text:gsub("^\u{feff}", ""):gsub("\26$", ""):gsub("\r\n?", "\n"))
+  text = text:gsub("^\u{feff}", ""):gsub("\26$", ""):gsub("\r\n?", "\n"):gsub("\27%[[%d;]*[mK]", "")
+  return (("\n" .. text):gsub("\n *```%a*", "\n"):sub(2))
 end
 
 ---@param text string
