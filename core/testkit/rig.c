@@ -34,6 +34,8 @@ static struct rig *rig_of(struct script_host *host) {
 
 static void take_mail(struct rig *rig, unsigned address) {
     struct inbox inbox = {&rig->bus.channels[address]};
+    if (!inbox.channel->pending.size)
+        return;
     for (const struct message *message; (message = inbox_next(&inbox));) {
         rig->connections -= message->kind == MESSAGE_RELEASED;
         journal_message(&rig->journal, message);

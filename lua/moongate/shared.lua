@@ -86,27 +86,6 @@ local function write(key, bytes, ttl, expected)
   return conclude(C.script_shared_set(script, key, #key, bytes, #bytes, ttl, expected, size))
 end
 
---- Compares decoded values, since equal tables need not encode their keys in one order.
----@param a any
----@param b any
----@return boolean
-local function same(a, b)
-  if type(a) ~= "table" or type(b) ~= "table" then
-    return type(a) == type(b) and (a == b or a ~= a and b ~= b)
-  end
-  for key, value in pairs(a) do
-    if not same(value, b[key]) then
-      return false
-    end
-  end
-  for key in pairs(b) do
-    if type(a[key]) == "nil" then
-      return false
-    end
-  end
-  return getmetatable(a) == getmetatable(b)
-end
-
 --- Reads a value that all workers share.
 ---@param key string|number
 ---@return any # A copy of the value, or nil.
@@ -154,7 +133,7 @@ function shared.compare_and_set(key, expected, value, ttl)
   local current = wanted
   while not write(name, bytes, ms, current) do
     current = read(name)
-    if current == "" or wanted == "" or not same(decode(current), decode(wanted)) then
+    if current == "" or wanted == "" or not values.same(decode(current), decode(wanted)) then
       return false
     end
   end

@@ -141,6 +141,27 @@ function values.is_wide(value)
   return type(value) == "cdata" and (ffi.istype("int64_t", value) or ffi.istype("uint64_t", value))
 end
 
+--- Compares decoded values, since equal tables need not encode their keys in one order.
+---@param a any
+---@param b any
+---@return boolean
+function values.same(a, b)
+  if type(a) ~= "table" or type(b) ~= "table" then
+    return type(a) == type(b) and (a == b or a ~= a and b ~= b)
+  end
+  for key, value in pairs(a) do
+    if not values.same(value, b[key]) then
+      return false
+    end
+  end
+  for key in pairs(b) do
+    if type(a[key]) == "nil" then
+      return false
+    end
+  end
+  return getmetatable(a) == getmetatable(b)
+end
+
 ---@param number number
 ---@return string
 local function number_text(number)

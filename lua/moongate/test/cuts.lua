@@ -1,6 +1,7 @@
 -- Plays a stream whole, cut in two at every place, and a byte at a time.
 local frames = require "moongate.test.frames"
 local show = require "moongate.test.show"
+local values = require "moongate.values"
 
 local CONTEXT = 4
 
@@ -13,33 +14,13 @@ local cuts = {}
 ---@field events moongate.test.Event[] What the script published.
 ---@field closed string The reason; `peer_closed` unless the gateway closed first.
 
----@param a any
----@param b any
----@return boolean
-local function same(a, b)
-  if type(a) ~= "table" or type(b) ~= "table" then
-    return a == b or a ~= a and b ~= b
-  end
-  for key, value in pairs(a) do
-    if not same(value, b[key]) then
-      return false
-    end
-  end
-  for key in pairs(b) do
-    if a[key] == nil then
-      return false
-    end
-  end
-  return true
-end
-
 ---@param whole moongate.test.Outcome
 ---@param other moongate.test.Outcome
 ---@return string?
 local function difference(whole, other)
   -- Equal maps need not have their keys in one order, so native bytes may differ.
   for _, part in ipairs { "events", whole.frames and "frames" or "written", "closed" } do
-    if not same(whole[part], other[part]) then
+    if not values.same(whole[part], other[part]) then
       return ("%s: %s\nbut whole: %s"):format(part, show.value(other[part]),
         show.value(whole[part]))
     end
