@@ -216,8 +216,11 @@ void rig_break_store(struct rig *rig, bool broken) {
 /* Returns when the next round is due. */
 static uint64_t play_round(struct rig *rig) {
     uint64_t skipped = metrics_of_thread[METRIC_BYTES_SKIPPED];
+    uint64_t resets = metrics_of_thread[METRIC_WORKER_RESETS];
     rig->moved = false;
     uint64_t next = script_run(rig->script);
+    if (metrics_of_thread[METRIC_WORKER_RESETS] != resets)
+        journal_bytes(&rig->journal, "reset", 0, slice_text(""));
     pump(rig);
     skipped = metrics_of_thread[METRIC_BYTES_SKIPPED] - skipped;
     if (skipped)

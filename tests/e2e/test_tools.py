@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from harness.api import device_path
-from harness.binary import BINARY, PATIENCE, ROOT, moongate, wait_until
+from harness.binary import BINARY, PATIENCE, ROOT, SANITIZED, moongate, wait_until
 from harness.gateway import ECHO, LOGIN, WORK
 
 SCRIPT = """
@@ -87,6 +87,17 @@ def test_a_script_error_fails_its_spec_with_file_and_line(tmp_path):
     assert result.stdout.endswith("\n1 passed, 1 failed, 0 skipped\n")
     assert moongate("test", "--filter", "good", cwd=tmp_path).returncode == 0
     assert moongate("test", "missing_spec.lua", cwd=tmp_path).returncode == 1
+
+
+@pytest.mark.skipif(SANITIZED, reason="TSan holds back the signal that ends a stuck call")
+def test_a_call_that_would_reset_a_worker_fails_its_spec(tmp_path):
+    spec = tmp_path / "stuck_spec.lua"
+    spec.write_text("""it("stuck", function()
+        require("moongate.test").load("spec/support/evaluate.lua", { gateway = { stuck_cpu = 0.1 } })
+          :connect():notify(256, 'return (("a"):rep(1e6):match("(.-)b"))')
+    end)""")
+    result = moongate("test", spec, cwd=ROOT)
+    assert result.returncode == 1 and "ran past stuck_cpu" in result.stdout
 
 
 def test_test_says_what_it_lacks(tmp_path):

@@ -56,6 +56,12 @@ function records.skipped(world, count)
   world.watch("skipped", count)
 end
 
+--- The kit's own part went with the script's state, so later errors would go unseen.
+function records.reset(world)
+  world.rig:close()
+  error("one library call of the script ran past stuck_cpu, which resets a worker", 0)
+end
+
 function records.command(world, number, outcome)
   local command = world.commands[number]
   command.done, command.result, command.error = true, outcome.result, outcome.error
