@@ -101,6 +101,7 @@ enum message_kind {
 
 /* Beside the native flags of a FRAME. */
 enum {
+    MESSAGE_MQTT = 0x01, /* only on a BROADCAST: a topic of `number` bytes, then a payload */
     MESSAGE_VENDOR_FRAME = 0x10, /* see framed.h; also on a BROADCAST, with the rule as `number` */
     MESSAGE_TOO_LATE = 0x20,
     MESSAGE_UNMATCHED = 0x40,

@@ -11,9 +11,9 @@
 struct entry {
     struct index_node node;
     struct presence presence;
-    char *ending; /* the reason, once there is one */
+    bool ending;
     uint8_t tenant_size;
-    uint8_t text[]; /* the id, then the tenant */
+    uint8_t text[]; /* the id, the tenant, and once it is ending the reason with its NUL */
 };
 
 struct registry {
@@ -29,6 +29,12 @@ struct registry *registry_new(void) {
     struct registry *registry = memory_new(1, sizeof *registry);
     pthread_mutex_init(&registry->lock, NULL);
     return registry;
+}
+
+/* A fleet has many, so the struct's padding is used for the text. */
+static size_t entry_size(size_t text_size) {
+    size_t size = offsetof(struct entry, text) + text_size;
+    return size > sizeof(struct entry) ? size : sizeof(struct entry);
 }
 
 static struct entry *entry_of(struct index_node *node) {
@@ -52,10 +58,11 @@ static void announce(const struct registry *registry, enum message_kind kind,
 }
 
 static void remove_entry(struct registry *registry, struct entry *entry, const char *reason) {
-    announce(registry, MESSAGE_OFFLINE, entry, entry->ending ? entry->ending : reason);
+    if (entry->ending)
+        reason = (const char *)entry->text + entry->node.key.size + entry->tenant_size;
+    announce(registry, MESSAGE_OFFLINE, entry, reason);
     registry->online -= !entry->ending;
     index_remove(&registry->entries, &entry->node);
-    free(entry->ending);
     free(entry);
 }
 
@@ -85,8 +92,9 @@ static uint64_t next_session(struct registry *registry) {
 static void add_entry(struct registry *registry, struct slice id, struct slice tenant,
                       struct presence *presence) {
     presence->session = next_session(registry);
-    struct entry *entry = memory_new(1, sizeof *entry + id.size + tenant.size);
+    struct entry *entry = memory_resize(NULL, entry_size(id.size + tenant.size));
     entry->presence = *presence;
+    entry->ending = false;
     entry->tenant_size = (uint8_t)tenant.size;
     memcpy(mempcpy(entry->text, id.bytes, id.size), tenant.bytes, tenant.size);
     index_add(&registry->entries, &entry->node, slice_of(entry->text, id.size));
@@ -124,7 +132,12 @@ void registry_ending(struct registry *registry, struct slice id, uint64_t sessio
     pthread_mutex_lock(&registry->lock);
     struct entry *entry = find_session(registry, id, session);
     if (entry && !entry->ending) {
-        entry->ending = memory_copy(reason, strlen(reason));
+        size_t used = id.size + entry->tenant_size, size = strlen(reason) + 1;
+        index_remove(&registry->entries, &entry->node);
+        entry = memory_resize(entry, entry_size(used + size));
+        memcpy(entry->text + used, reason, size);
+        entry->ending = true;
+        index_add(&registry->entries, &entry->node, slice_of(entry->text, id.size));
         registry->online--;
     }
     pthread_mutex_unlock(&registry->lock);

@@ -200,9 +200,10 @@ bool config_succeed(struct config *fresh, const struct config *old, struct error
         if (!table_succeeds(fresh, old, table, error))
             return false;
     for (size_t i = 0; i < old->listener_count; i++) {
-        if (!fresh->listeners[i].framing != !old->listeners[i].framing) {
-            error_set(error,
-                      "changing between the native protocol and \"frame\" rules needs a restart");
+        if (!framing_is_akin(fresh->listeners[i].framing, old->listeners[i].framing)) {
+            error_set(
+                error,
+                "changing between the native protocol, \"frame\" rules and MQTT needs a restart");
             return config_blame(fresh, i, "script", error);
         }
         if (framing_is_whole(fresh->listeners[i].framing) !=

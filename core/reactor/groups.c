@@ -4,8 +4,12 @@
 
 #include "base/log.h"
 #include "base/metrics.h"
+#include "bus/subscription.h"
 #include "reactor/egress.h"
 #include "reactor/vendor.h"
+#include "wire/framer.h"
+#include "wire/mqtt.h"
+#include "wire/mqtt_topic.h"
 
 enum { GROUPS_PER_CONNECTION = 256, MEMBERS_PER_TURN = 512 };
 
@@ -89,10 +93,32 @@ void groups_broadcast(struct reactor *reactor, const struct message *message) {
     reactor->broadcast_next = group ? member_after(group, &group->members) : NULL;
 }
 
+static bool find_subscription(const struct connection *conn, struct slice topic,
+                              struct subscription *found) {
+    for (const struct membership *member = conn->groups; member; member = member->next) {
+        struct slice name = member->group->node.key;
+        if (subscription_take(&name, found) && mqtt_matches(name, topic))
+            return true;
+    }
+    return false;
+}
+
+static void deliver_mqtt(struct connection *conn, struct slice topic, struct slice payload) {
+    struct subscription wanted;
+    struct buffer *packet = NULL;
+    if (find_subscription(conn, topic, &wanted) &&
+        mqtt_write_publish(&packet, wanted.version, 0, topic, payload, wanted.max_packet)) {
+        metric_add(METRIC_FRAMES_WRITTEN, 1);
+        egress_write(conn, buffer_slice(packet));
+    }
+    buffer_release(&packet);
+}
+
 /* A group may span listeners, and no member gets what its protocol cannot carry. */
 static void deliver(struct connection *conn, const struct message *broadcast) {
     struct slice bytes = slice_skip(message_payload(broadcast), broadcast->type);
-    if (!listener_of(conn)->framing != !(broadcast->flags & MESSAGE_VENDOR_FRAME))
+    const struct framing *framing = listener_of(conn)->framing;
+    if (broadcast->flags != (!framing ? 0 : framing->is_mqtt ? MESSAGE_MQTT : MESSAGE_VENDOR_FRAME))
         return;
     if (bytes.size > listener_of(conn)->max_output) { /* it would close the whole group */
         LOG_SAMPLED("broadcast", LOG_WARN, "a broadcast was not sent",
@@ -100,8 +126,13 @@ static void deliver(struct connection *conn, const struct message *broadcast) {
                     log_text("error", "the frame is larger than max_output"));
         return;
     }
+    if (broadcast->flags == MESSAGE_MQTT) {
+        struct slice topic = slice_take(&bytes, broadcast->number);
+        deliver_mqtt(conn, topic, bytes);
+        return;
+    }
     metric_add(METRIC_FRAMES_WRITTEN, 1);
-    if (listener_of(conn)->framing)
+    if (framing)
         vendor_write(conn, (uint32_t)broadcast->number, bytes);
     else
         egress_write(conn, bytes);

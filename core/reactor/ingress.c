@@ -8,6 +8,7 @@
 #include "reactor/timeouts.h"
 #include "reactor/vendor.h"
 #include "reactor/watch.h"
+#include "wire/framer.h"
 #include "wire/native.h"
 
 static bool is_login(const struct listener_config *listener, uint16_t type) {
@@ -90,7 +91,9 @@ void ingress_take(struct connection *conn, struct slice bytes) {
     if (conn->stage != STAGE_OPEN)
         return;
     const struct listener_config *listener = listener_of(conn);
-    if (listener->framing)
+    if (listener->framing && listener->framing->is_mqtt)
+        vendor_read(conn, bytes); /* its packets may cross a WebSocket's messages */
+    else if (listener->framing)
         (listener_keeps_messages(listener) ? vendor_read_message : vendor_read)(conn, bytes);
     else if (!listener_keeps_messages(listener))
         take_bytes(conn, bytes);

@@ -111,7 +111,7 @@ struct connection {
     struct stack *stack; /* NULL for plain TCP */
     struct handle handle;
     struct buffer *partial;
-    struct framer *framer; /* for a vendor protocol, from the first byte */
+    struct framer *framer; /* for a vendor protocol, while it has bytes to frame */
     struct chain output;
     struct membership *groups;
 

@@ -25,6 +25,10 @@ static void deliver(struct connection *conn, const struct listener_config *liste
                     const struct framer *framer, const struct rule_frame *frame) {
     metric_add(METRIC_FRAMES_READ, 1);
     timeouts_frame_read(conn);
+    if (frame->rule->reply.size) {
+        metric_add(METRIC_FRAMES_WRITTEN, 1);
+        egress_write(conn, marker_slice(&frame->rule->reply));
+    }
     if (frame->rule->drop)
         return;
     struct message head;
@@ -65,6 +69,8 @@ static void take_frames(struct connection *conn) {
     framer_keep(framer);
     if (result >= FRAMER_GARBAGE)
         vendor_give_up(conn, framed_reason(framer, result));
+    if (framer_is_idle(framer) && !conn->worker_frames)
+        vendor_free(conn);
 }
 
 void vendor_read(struct connection *conn, struct slice bytes) {
@@ -116,7 +122,7 @@ static struct buffer *take_held(struct connection *conn) {
 
 void vendor_resume(struct connection *conn) {
     connection_pause(conn, PAUSE_LOGIN, false);
-    if (conn->stage == STAGE_OPEN)
+    if (conn->stage == STAGE_OPEN && conn->framer)
         take_frames(conn);
     struct buffer *held;
     while (conn->stage == STAGE_OPEN && !(conn->pauses & PAUSE_LOGIN) && (held = take_held(conn))) {
@@ -158,4 +164,5 @@ void vendor_free(struct connection *conn) {
     if (conn->framer)
         framer_close(conn->framer);
     free(conn->framer);
+    conn->framer = NULL;
 }

@@ -1,5 +1,6 @@
 /* Output for many devices, or much for one: groups and files. */
 #include "script/fleet_ffi.h"
+#include "script/mqtt_ffi.h"
 #include "script/state.h"
 #include "wire/native.h"
 
@@ -9,18 +10,28 @@ void script_join(struct script *script, uint32_t slot, const char *group, size_t
                      (struct message){.kind = MESSAGE_JOIN, .flags = joins}, slice_of(group, size));
 }
 
-void script_broadcast(struct script *script, const char *group, size_t group_size,
-                      const char *bytes, size_t size, int64_t rule) {
+static void broadcast(struct script *script, struct slice group, struct slice bytes, uint8_t flags,
+                      uint64_t number) {
     struct buffer *payload = NULL;
-    buffer_append(&payload, slice_of(group, group_size));
-    buffer_append(&payload, slice_of(bytes, size));
-    struct message head = {.kind = MESSAGE_BROADCAST,
-                           .flags = rule < 0 ? 0 : MESSAGE_VENDOR_FRAME,
-                           .type = (uint16_t)group_size,
-                           .number = (uint64_t)rule};
+    buffer_append(&payload, group);
+    buffer_append(&payload, bytes);
+    struct message head = {
+        .kind = MESSAGE_BROADCAST, .flags = flags, .type = (uint16_t)group.size, .number = number};
     for (unsigned i = 0; i < script->host->bus->reactor_count; i++)
         script->host->send(script->host, bus_reactor(i), &head, buffer_slice(payload));
     buffer_release(&payload);
+}
+
+void script_broadcast(struct script *script, const char *group, size_t group_size,
+                      const char *bytes, size_t size, int64_t rule) {
+    broadcast(script, slice_of(group, group_size), slice_of(bytes, size),
+              rule < 0 ? 0 : MESSAGE_VENDOR_FRAME, (uint64_t)rule);
+}
+
+void script_broadcast_mqtt(struct script *script, const char *group, size_t group_size,
+                           const char *message, size_t size, uint32_t topic_size) {
+    broadcast(script, slice_of(group, group_size), slice_of(message, size), MESSAGE_MQTT,
+              topic_size);
 }
 
 const char *script_notification(struct script *script, uint16_t type, bool has_body, size_t *size) {

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/metrics.h"
 #include "bus/framed.h"
+#include "script/output.h"
 #include "script/queue.h"
 #include "script/vendor_ffi.h"
 
@@ -89,6 +90,8 @@ static const struct message *deliver(struct script *script, struct session *sess
         session_post(script, session, (struct message){.kind = MESSAGE_FRAMED, .flags = is_login});
     stream->reported = true;
     metric_add(METRIC_FRAMES_READ, 1);
+    if (frame->rule->reply.size)
+        output_bytes(script, session, marker_slice(&frame->rule->reply), false);
     return frame->rule->drop ? NULL : compose(script, stream, head, frame->content);
 }
 

@@ -233,6 +233,8 @@ static bool read_name(struct reading *it) {
 static bool check_rule(struct reading *it) {
     struct rule *rule = it->rule;
     it->key = NULL;
+    if (rule->reply.size && !rule->drop)
+        return fail(it, it->key = "reply", "is for a rule with drop = true");
     if (rule->extent == EXTENT_DELIMITED && !rule->stop.size) {
         if (!rule->drop || !rule->start.size)
             return error_set(it->error, "nothing says where the frame ends: give \"size\", "
@@ -258,16 +260,17 @@ static bool check_rule(struct reading *it) {
 }
 
 static bool read_rule(struct reading *it, size_t max_frame, bool is_whole) {
-    static const char *const KEYS[] = {"name",   "start", "stop", "preamble", "size", "length",
-                                       "escape", "check", "max",  "drop",     NULL};
+    static const char *const KEYS[] = {"name",   "start", "stop", "preamble", "size",  "length",
+                                       "escape", "check", "max",  "drop",     "reply", NULL};
     struct rule *rule = it->rule;
     if (!lua_istable(it->lua, -1))
         return error_set(it->error, "a rule is a table");
     rule->max = SIZE_LIMIT;
     if (!only_keys(it, KEYS, false) || !read_name(it) || !read_marker(it, "start", &rule->start) ||
         !read_marker(it, "stop", &rule->stop) || !read_marker(it, "preamble", &rule->preamble) ||
-        !read_size(it) || !read_part(it, "length", read_length) ||
-        !read_part(it, "escape", read_escape) || !read_part(it, "check", read_check) ||
+        !read_marker(it, "reply", &rule->reply) || !read_size(it) ||
+        !read_part(it, "length", read_length) || !read_part(it, "escape", read_escape) ||
+        !read_part(it, "check", read_check) ||
         !read_unsigned(it, it->key = "max", 1, SIZE_LIMIT, &rule->max) ||
         !read_flag(it, it->key = "drop", &rule->drop))
         return false;
@@ -308,6 +311,8 @@ struct framing *rules_read(lua_State *lua, int index, size_t max_frame, struct e
         }
         lua_pop(lua, 1);
     }
-    lua_pop(lua, 4);
+    lua_getfield(lua, index, "is_mqtt");
+    framing->is_mqtt = lua_toboolean(lua, -1);
+    lua_pop(lua, 5);
     return framing;
 }

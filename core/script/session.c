@@ -58,10 +58,11 @@ void script_close(struct script *script, uint32_t slot, const char *reason, bool
         return;
     session->muted |= drop_queue;
     session->dropping |= drop_queue;
-    if (session->holding)
-        queue_review(script, session);
     struct message head = {.kind = MESSAGE_CLOSE, .type = (uint16_t)reason_named(reason)};
     session_send(script, session, head, slice_text(reason));
+    /* Only now, or what follows a refused login would be framed and give the close its reason. */
+    if (session->holding)
+        queue_review(script, session);
 }
 
 void script_retire(struct script *script, uint32_t slot) {

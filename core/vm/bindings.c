@@ -10,6 +10,7 @@
 #include "vm/embedded.h"
 #include "vm/instrument.h"
 #include "vm/lexer.h"
+#include "vm/mqtt.h"
 #include "vm/vm.h"
 #include "wire/json.h"
 
@@ -143,6 +144,7 @@ int bindings_open(lua_State *lua) {
     luaL_newlib(lua, FUNCTIONS);
     bytes_register(lua);
     crypto_register(lua);
+    mqtt_register(lua);
     lua_pushlightuserdata(lua, vm_of(lua));
     lua_setfield(lua, -2, "vm");
     lua_pushlightuserdata(lua, NULL);

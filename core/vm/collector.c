@@ -19,7 +19,8 @@ void collector_step(struct collector *collector, struct guard *guard, lua_State 
     bool finished = lua_gc(lua, LUA_GCSTEP, kib);
     metric_add(METRIC_LUA_COLLECTION, clock_us() - start);
 
-    collector->due_at = *used + (finished ? *used / 2 + GARBAGE_FLOOR : STEP_BYTES);
+    size_t slack = *used / 2 > GARBAGE_FLOOR ? *used / 2 : GARBAGE_FLOOR;
+    collector->due_at = *used + (finished ? slack : STEP_BYTES);
     lua_gc(lua, LUA_GCSETPAUSE, 200 + (int)((size_t)BACKSTOP * 100 / *used));
     lua_gc(lua, LUA_GCRESTART, -1); /* -1: not now, but after that pause */
 }

@@ -24,6 +24,7 @@ struct rule {
     uint32_t max;  /* on the wire */
     bool drop;
     struct marker preamble, start, stop;
+    struct marker reply; /* to a frame that is dropped */
 
     enum extent extent;
     uint32_t size;

@@ -8,6 +8,7 @@ local ffi = require "ffi"
 local files = require "moongate.files"
 local groups = require "moongate.groups"
 local link = require "moongate.link"
+local mqtt_client = require "moongate.mqtt_client"
 local native = require "moongate.native"
 local presence = require "moongate.presence"
 local protocol = require "moongate.protocol"
@@ -96,6 +97,12 @@ local function is_vendor(conn)
   return getmetatable(conn) == meta and link.protocol(conn).vendor ~= false
 end
 
+---@param conn any
+---@return boolean?
+local function is_mqtt(conn)
+  return is_vendor(conn) and link.protocol(conn).vendor.is_mqtt
+end
+
 --- Names the device and opens the connection to all frame types. The newest login of an id wins
 --- and closes the older connection. Repeating it does nothing, and another id raises.
 ---@param id string|integer 1 to 256 bytes of UTF-8 without control characters, or an integer.
@@ -146,13 +153,16 @@ function Connection:attach(id)
 end
 
 --- Sends a notification or, in a vendor protocol, bytes with their markers, check and escaping
---- added. Does not wait.
+--- added. In MQTT it takes a topic and a payload. Does not wait.
 ---@param frame_type integer
 ---@param body any
 ---@return boolean # False if the connection is closed.
 ---@overload fun(self: moongate.Connection, bytes: string, options: { rule: string? }?): boolean
+---@overload fun(self: moongate.Connection, topic: string, payload: string?): boolean
 function Connection:send(frame_type, body)
-  if is_vendor(self) then
+  if is_mqtt(self) then
+    return (mqtt_client.send(self, frame_type, body))
+  elseif is_vendor(self) then
     local bytes = values.bytes("conn:send", frame_type)
     return (vendor.write(self, bytes, vendor.rule_number(self, body)))
   end
@@ -179,7 +189,8 @@ function Connection:write(bytes)
 end
 
 --- Asks the device, and waits for its reply. Raises `timeout`, `closed`, `busy`, `bad_body` or the
---- device's own error. In a vendor protocol it takes bytes, and the key that marks their reply.
+--- device's own error. In a vendor protocol it takes bytes, and the key that marks their reply;
+--- in MQTT, a topic and a payload.
 ---@async
 ---@param frame_type integer
 ---@param body any
@@ -192,7 +203,9 @@ function Connection:request(frame_type, body, options)
   check(self, "request", not fault, fault)
   local timeout = options and options.timeout
   scheduler.check_can_wait("conn:request")
-  if is_vendor(self) then
+  if is_mqtt(self) then
+    return (mqtt_client.request(self, frame_type, body, timeout or REQUEST_TIMEOUT))
+  elseif is_vendor(self) then
     local bytes, key = values.bytes("conn:request", frame_type), body
     local rule = vendor.rule_number(self, options)
     check(self, "request", key, "after the bytes comes the key that decode gives the reply")
@@ -213,6 +226,7 @@ end
 ---@overload fun(self: moongate.Connection, name: string, options: table?): integer
 function Connection:send_file(frame_type, name, options)
   local raw = is_vendor(self)
+  check(self, "send_file", not is_mqtt(self), "it is not offered over MQTT")
   if raw then
     name, options = frame_type --[[@as any]], name --[[@as any]]
   end
@@ -319,7 +333,8 @@ local connection = { methods = Connection }
 ---@param listener integer
 ---@return moongate.Connection
 function connection.open(slot, listener)
-  local conn = setmetatable({ slot, listener }, meta)
+  -- With room for the id and the session, a login does not add a second array to the table.
+  local conn = setmetatable({ slot, listener, nil, nil }, meta)
   link.by_slot[slot] = conn
   return conn
 end

@@ -8,6 +8,7 @@ local errors = require "moongate.errors"
 local ffi = require "ffi"
 local files = require "moongate.files"
 local link = require "moongate.link"
+local mqtt = require "moongate.mqtt"
 local native = require "moongate.native"
 local presence = require "moongate.presence"
 local protocol = require "moongate.protocol"
@@ -69,6 +70,9 @@ end
 local function on_vendor_frame(conn, running, frame_type, body)
   if frame_type == nil then
     return
+  elseif running.vendor.is_mqtt then
+    trace.frame(conn, "frame", frame_type, nil, body)
+    return mqtt.serve(conn, frame_type --[[@as string]], body)
   end
   local refusal = screen(running, frame_type)
   if refusal then
@@ -79,7 +83,8 @@ end
 
 local function on_decode()
   local conn, running = by_slot[job.slot], of_listener[job.listener]
-  on_vendor_frame(conn, running, vendor.decode(conn, running))
+  local built_in = running.vendor.is_mqtt and mqtt.decode or nil
+  on_vendor_frame(conn, running, vendor.decode(conn, running, built_in))
 end
 
 local function on_frame()
@@ -203,13 +208,21 @@ local function on_close()
   if trace.watches(conn) then
     trace.record(conn, "close", { reason = reason })
   end
+  local will = mqtt.close(conn, reason)
   connection.forget(conn)
   vendor.forget(conn)
   files.on_flushed(conn)
   scheduler.finally(function()
     presence.leave(conn)
   end)
+  local ok, err = true, nil
+  if will then
+    ok, err = pcall(mqtt.execute, conn, will)
+  end
   call_hook("on_close", conn, reason)
+  if not ok then
+    error(err, 0)
+  end
 end
 
 local OTHER_JOBS = {

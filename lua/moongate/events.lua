@@ -26,25 +26,36 @@ local Publisher = {}
 ---@type table<any, true>
 local known, known_count = {}, 0
 
+--- Why no event can have that topic, if so.
+---@param topic any
+---@return string?
+function events.topic_fault(topic)
+  if known[topic] then
+    return nil
+  end
+  local fits = type(topic) == "string" and #topic > 0 and #topic <= TOPIC_LIMIT
+  if not fits or topic:find("%c") or not core.is_utf8(topic) then
+    return "a topic is UTF-8 text of 1 to 255 bytes, with no control characters"
+  elseif RESERVED[topic] then
+    return ('the topic "%s" is the gateway\'s own'):format(topic)
+  end
+  if known_count == KNOWN_TOPIC_LIMIT then
+    known, known_count = {}, 0
+  end
+  known[topic], known_count = true, known_count + 1
+end
+
 ---@param publisher any
 ---@param method string
 ---@param topic any
 local function check(publisher, method, topic)
   if type(publisher) ~= "table" then
     error(("call it with a colon: conn:%s(...)"):format(method), 3)
-  elseif known[topic] then
-    return
   end
-  local fits = type(topic) == "string" and #topic > 0 and #topic <= TOPIC_LIMIT
-  if not fits or topic:find("%c") or not core.is_utf8(topic) then
-    error(method .. ": a topic is UTF-8 text of 1 to 255 bytes, with no control characters", 3)
-  elseif RESERVED[topic] then
-    error(('%s: the topic "%s" is the gateway\'s own'):format(method, topic), 3)
+  local fault = events.topic_fault(topic)
+  if fault then
+    error(method .. ": " .. fault, 3)
   end
-  if known_count == KNOWN_TOPIC_LIMIT then
-    known, known_count = {}, 0
-  end
-  known[topic], known_count = true, known_count + 1
 end
 
 ---@param publisher moongate.Publisher

@@ -29,6 +29,7 @@ local exchanges = {}
 ---@field waiting moongate.Exchange[]
 ---@field holders table<any, moongate.Exchange> By key.
 ---@field count integer Of the holders.
+---@field most integer? The device's own limit on the holders.
 ---@field free_at number When the gap ends.
 ---@field broken boolean? A timeout is closing the connection.
 
@@ -54,7 +55,7 @@ local function advance(line)
     return
   end
   local place = 1
-  while line.count < rules_of(line).inflight do
+  while line.count < math.min(rules_of(line).inflight, line.most or math.huge) do
     local exchange = line.waiting[place]
     if line.free_at > scheduler.now() then
       return scheduler.set_alarm(line, line.free_at)
@@ -167,8 +168,9 @@ end
 ---@param key any
 ---@param timeout number Seconds from the write.
 ---@param write function
+---@param most integer? The requests that the device takes at once, if it has said.
 ---@return any
-function exchanges.ask(conn, key, timeout, write)
+function exchanges.ask(conn, key, timeout, write, most)
   link.check_can_ask(conn)
   local line = lines[conn]
     or { conn = conn, waiting = {}, holders = {}, count = 0, free_at = 0, ring = advance }
@@ -177,7 +179,7 @@ function exchanges.ask(conn, key, timeout, write)
   elseif #line.waiting == WAITING_LIMIT then
     error(errors.failure("busy", "1024 requests to the device are waiting for their turn"))
   end
-  lines[conn] = line
+  lines[conn], line.most = line, most
   local task = scheduler.task()
   ---@type moongate.Exchange
   local exchange = {

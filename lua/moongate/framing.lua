@@ -5,6 +5,7 @@ local values = require "moongate.values"
 local C = native.C
 
 local RULE_LIMIT, INFLIGHT_LIMIT = 16, 1024
+local MQTT_CONNECT_LIMIT, MQTT_INFLIGHT = 65536, 16
 
 --- The rules for whole messages, by the form that is sent unless the other is named.
 local WHOLE = {
@@ -24,12 +25,14 @@ local WHOLE = {
 ---@field check? { [1]: string|table, from: integer?, type: string?, verify: boolean? }
 ---@field max? integer
 ---@field drop? boolean A keepalive, which never reaches the script.
+---@field reply? string Written as it is for each keepalive.
 
 ---@class moongate.Vendor
 ---@field rules moongate.Rule[] Those of `login_frame`, and then those of `frame`.
 ---@field login_count integer
 ---@field is_whole boolean Each message is a frame, and the rules only name its two forms.
 ---@field skips_garbage boolean
+---@field is_mqtt boolean?
 ---@field rule_numbers table<string, integer> By name.
 ---@field inflight integer
 ---@field gap number
@@ -98,6 +101,26 @@ local function add_rules(vendor, key, rules)
   end
 end
 
+--- MQTT is cut like any other protocol. Its CONNECT is a login frame, so that what follows is read
+--- in the version that it names, and no PINGRESP overtakes the CONNACK.
+---@param options moongate.ProtocolOptions
+---@return moongate.Vendor
+local function read_mqtt(options)
+  for _, key in ipairs { "login", "login_frame", "garbage", "after_timeout", "order_by" } do
+    demand(options[key] == nil, key .. ' does not go with frame = "mqtt"')
+  end
+  local length = { at = 1, type = "varint" }
+  local as_rules = {
+    login_frame = { name = "connect", start = "\x10", length = length, max = MQTT_CONNECT_LIMIT },
+    frame = { { start = "\xc0\0", drop = true, reply = "\xd0\0" }, { length = length } },
+    inflight = options.inflight or MQTT_INFLIGHT,
+    gap = options.gap,
+  }
+  local vendor = framing.read(as_rules) --[[@as moongate.Vendor]]
+  vendor.is_mqtt = true
+  return vendor
+end
+
 --- Nil for a native protocol.
 ---@param options moongate.ProtocolOptions
 ---@param implied string? For a `frame` that is left out.
@@ -109,7 +132,11 @@ function framing.read(options, implied)
       demand(options[key] == nil, key .. ' is for a protocol with "frame" rules')
     end
     return nil
+  elseif frame == "mqtt" then
+    return read_mqtt(options)
   end
+  local is_known = type(frame) ~= "string" or WHOLE[frame]
+  demand(is_known, 'frame must be a list of rules, "text", "binary" or "mqtt"')
   local garbage, after_timeout = options.garbage or "close", options.after_timeout or "close"
   ---@type moongate.Vendor
   local vendor = {

@@ -4,12 +4,15 @@ local errors = require "moongate.errors"
 local native = require "moongate.native"
 local protocol = require "moongate.protocol"
 
-local FACTS_KEY = 0
+local FACTS_KEY = 7
 
 --- A connection object is `{ slot, listener }`. Slot 0 means closed, in the C core too.
 local link = {
   --- These are kept under numbers, since `__newindex` guards only the keys that a table lacks.
   READ_ONLY = { id = 3, session = 4, tenant = 5, peer = 6 },
+
+  --- What an MQTT client asked for. LuaJIT gives every array an index 0, so this place is free.
+  MQTT_KEY = 0,
 
   --- The fields that a transport's opening phase may give a connection.
   ---@type table<string, true>

@@ -124,6 +124,9 @@ end
 ---@param running moongate.Running
 ---@param options moongate.ProtocolOptions
 local function read_options(running, options)
+  if options.frame == "mqtt" then
+    running.login_types, running.logins, running.subprotocols = { "connect" }, {}, { "mqtt" }
+  end
   for key, value in pairs(options) do
     if key == "login" then
       running.login_types, running.logins = type(value) == "table" and value or { value }, {}
@@ -226,10 +229,24 @@ local function check_hooks(running)
 end
 
 ---@param running moongate.Running
+local function check_mqtt(running)
+  local script, known = running.script, { connect = true, publish = true, subscribe = true }
+  check_functions(running, "on", function(name)
+    return known[name]
+  end, "MQTT has on.connect, on.publish and on.subscribe")
+  if script.decode or not script.on.publish then
+    reject(running, script.decode, 'frame = "mqtt" needs on.publish, and takes no decode')
+  end
+  framing.number_types(script.on)
+end
+
+---@param running moongate.Running
 local function check_decode(running)
   local script = running.script
   if not running.vendor then
     return
+  elseif running.vendor.is_mqtt then
+    return check_mqtt(running)
   elseif script.decode ~= nil and type(script.decode) ~= "function" then
     reject(running, nil, "decode must be a function")
   end

@@ -33,6 +33,7 @@ local IDLE, WAITING, SWITCH, ABANDONED = 1, 2, 3, 4
 ---@field is_timer boolean?
 ---@field command ffi.cdata*? The command that it runs, until that is answered.
 ---@field cleanups function[]?
+---@field failure any What the job raised, for the cleanups.
 ---@field deadline number? For `handler_timeout`.
 ---@field overdue boolean?
 ---@field job moongate.Job? Its copy, while it waits.
@@ -275,7 +276,11 @@ function scheduler.driver(perform, on_error)
         pool[#pool + 1] = running
       end
       if not ok or signal == ABANDONED then
-        on_error(ok and detail or signal, running)
+        local err = ok and detail or signal
+        on_error(err, running)
+        if current then
+          current.failure = err or "an error without a value"
+        end
         conclude()
         running = free_fiber()
       elseif signal == WAITING then

@@ -58,13 +58,16 @@ end
 --- Does a JOB_DECODE. Returns the frame only if its turn is now.
 ---@param conn moongate.Connection
 ---@param running moongate.Running
+---@param built_in function? In place of the script's `decode`. It takes the bytes as a string.
 ---@return string|number|nil type
 ---@return any body
-function vendor.decode(conn, running)
+function vendor.decode(conn, running, built_in)
   local bytes, decode = ffi.string(C.script_frame(script), job.size), running.script.decode
   ---@type any, any, any
   local frame_type, body, key = "frame", bytes, nil
-  if decode then
+  if built_in then
+    frame_type, body, key = built_in(bytes, conn, rule_names[job.number])
+  elseif decode then
     frame_type, body, key = decode(reader.new(bytes), conn, rule_names[job.number])
     scheduler.check_not_stopped()
   end
@@ -163,15 +166,16 @@ end
 ---@param bytes string
 ---@param key any
 ---@param timeout number
----@param rule integer
+---@param rule integer|false
+---@param most integer? The requests that the device takes at once, if it has said.
 ---@return any
-function vendor.request(conn, bytes, key, timeout, rule)
+function vendor.request(conn, bytes, key, timeout, rule, most)
   return (exchanges.ask(conn, key, timeout, function()
     if not vendor.write(conn, bytes, rule) then
       error(link.closed())
     end
     trace.frame(conn, "request", nil, key)
-  end))
+  end, most))
 end
 
 return vendor

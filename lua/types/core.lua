@@ -3,6 +3,15 @@
 
 ---@alias moongate.LogLevel "debug"|"info"|"warn"|"error"
 
+---@class moongate.core.mqtt The codec of core/wire/mqtt.h.
+---@field ack fun(version: integer, type: integer, id: integer, codes: string): string
+---@field connack fun(version: integer, code: integer, ...): string Then the offer's fields.
+---@field disconnect fun(code: integer): string
+---@field is_topic fun(topic: any): boolean
+---@field matches fun(filter: string, topic: string): boolean
+---@field publish fun(version: integer, id: integer, ...): string?, string? Topic, payload, limit.
+---@field read fun(bytes: string, version: integer): integer, table The type, and the fields.
+
 ---@class moongate.core
 ---@field vm lightuserdata
 ---@field null lightuserdata
@@ -23,6 +32,7 @@
 ---@field json_to_msgpack fun(json: string): string?, string?
 ---@field log fun(level: moongate.LogLevel, message: string, triples: string[], key: string?)
 ---@field log_enabled fun(level: moongate.LogLevel): boolean
+---@field mqtt moongate.core.mqtt
 ---@field nearest fun(typed: string, names: string[]): string?
 ---@field pcall fun(fn: function, ...): boolean, any The JIT cannot inline `fn` through this one.
 ---@field random fun(size: integer): string

@@ -190,6 +190,15 @@ def test_keepalives_reset_the_idle_clock_and_noise_does_not(gateway, start):
                for line in gateway.log.lines)
 
 
+def test_a_keepalive_gets_its_reply(start):
+    device = start(more_rules='{ start = "?", drop = true, reply = "!\\n" }')
+    for _ in range(2):
+        device.write(frame(b"one"))
+        answers(device, b"one")
+        device.write(b"??")
+        answers(device, b"!", b"!")
+
+
 def test_new_rules_apply_from_the_next_frame(gateway, start):
     device = start()
     device.write(frame(b"one") + frame(b"two")[:3])

@@ -1,0 +1,24 @@
+/* What an MQTT session needs beyond a vendor protocol. Both C and the FFI read this file. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#pragma GCC visibility push(default)
+
+struct script;
+
+/* The listener's, in bytes and in milliseconds. */
+uint32_t script_max_frame(struct script *script, uint32_t slot);
+uint32_t script_idle_timeout(struct script *script, uint32_t slot);
+
+/* Tells the connection's reactor that broadcasts to `filter` are wanted, or no longer are. */
+void script_subscribe(struct script *script, uint32_t slot, const char *filter, uint8_t version,
+                      uint32_t max_packet, bool wanted);
+
+/* `message` is the topic, of `topic_size` bytes, and then the payload. */
+void script_broadcast_mqtt(struct script *script, const char *group, size_t group_size,
+                           const char *message, size_t size, uint32_t topic_size);
+
+#pragma GCC visibility pop

@@ -1,0 +1,365 @@
+-- The session of `gw.protocol { frame = "mqtt" }`. It answers each packet by how the script's
+-- handler ends, so a script decides who and what is accepted and never sees the handshakes.
+local client = require "moongate.mqtt_client"
+local core = require "moongate.core"
+local errors = require "moongate.errors"
+local events = require "moongate.events"
+local link = require "moongate.link"
+local native = require "moongate.native"
+local scheduler = require "moongate.scheduler"
+
+local C, script, wire = native.C, native.script, core.mqtt
+
+local MQTT_311, MQTT_5 = 4, 5
+local CONNECT, PUBACK, PUBREC, PUBCOMP, SUBACK, UNSUBACK = 1, 4, 5, 7, 9, 11
+local TYPES = { "connect", [3] = "publish", [4] = "puback", [6] = "pubrel", [8] = "subscribe",
+  [10] = "unsubscribe", [12] = "pingreq", [14] = "disconnect" }
+
+local SUCCESS, NO_SUBSCRIPTION, UNSPECIFIED, BAD_CREDENTIALS = 0x00, 0x11, 0x80, 0x86
+local UNKNOWN_ID, QUOTA_EXCEEDED = 0x92, 0x97
+
+--- Messages at QoS 2 that may await their PUBREL.
+local RECEIVE_MAX = 1024
+
+--- The reason code for each reason to close.
+local CODES = {
+  malformed_packet = 0x81,
+  bad_length = 0x81,
+  protocol_error = 0x82,
+  bad_version = 0x84,
+  bad_client_id = 0x85,
+  unauthorized = 0x87,
+  revoked = 0x87,
+  unavailable = 0x88,
+  busy = 0x89,
+  shutdown = 0x8b,
+  bad_auth_method = 0x8c,
+  idle_timeout = 0x8d,
+  replaced = 0x8e,
+  bad_topic = 0x90,
+  receive_max_exceeded = 0x93,
+  topic_alias = 0x94,
+  frame_too_large = 0x95,
+  kicked = 0x98,
+  bad_body = 0x99,
+  retain = 0x9a,
+  shared_subscription = 0x9e,
+  subscription_id = 0xa1,
+}
+
+--- The codec's faults, as reasons to close.
+local FAULTS = { [0x81] = "malformed_packet", [0x82] = "protocol_error", [0x84] = "bad_version",
+  [0x90] = "bad_topic" }
+
+--- The refusals that an acknowledgement has a code of its own for.
+local ACK_CODES = { unauthorized = 0x87, bad_topic = 0x90, bad_body = 0x99 }
+
+---@class moongate.MqttMessage A PUBLISH or a will, with its properties from version 5.
+---@field topic string
+---@field payload string
+---@field is_text boolean Whether the payload is UTF-8.
+---@field qos integer
+---@field retain boolean
+---@field will boolean?
+---@field id integer?
+---@field [string] any
+
+---@class moongate.MqttConnect With its properties from version 5.
+---@field version integer 4 for 3.1.1, or 5.
+---@field client_id string
+---@field username string?
+---@field password string?
+---@field keepalive integer
+---@field clean boolean
+---@field will moongate.MqttMessage?
+---@field [string] any
+
+local mqtt = {}
+
+---@type table<moongate.Connection, moongate.MqttMessage>
+local wills = {}
+
+--- The ids of messages at QoS 2 that were handled and await their PUBREL.
+---@type table<moongate.Connection, { count: integer, [integer]: true }>
+local unreleased = {}
+
+--- Like any answer, it also goes out after `conn:close`.
+---@param conn moongate.Connection
+---@param bytes string
+local function answer(conn, bytes)
+  if not client.version(conn) or #bytes <= client.limits(conn) then
+    C.script_write(script, link.slot(conn), bytes, #bytes)
+  end
+end
+
+---@param conn moongate.Connection
+---@param ack_type integer
+---@param id integer
+---@param codes string
+local function acknowledge(conn, ack_type, id, codes)
+  answer(conn, wire.ack(client.version(conn) --[[@as integer]], ack_type, id, codes))
+end
+
+--- Closes the connection, and ends the job with the cause in the log.
+---@param conn moongate.Connection
+---@param reason string
+---@param cause string
+local function hang_up(conn, reason, cause)
+  scheduler.task().label = "mqtt"
+  conn:close(reason)
+  error(errors.refusal(reason, cause))
+end
+
+--- Calls `react` if the job ends in an error, however it was raised.
+---@param react fun(code: string, is_refusal: boolean)
+local function on_failure(react)
+  local task = scheduler.task()
+  scheduler.finally(function()
+    local kind = errors.kind(task.failure)
+    if task.failure then
+      react(kind and task.failure.code or "internal", kind == "refusal")
+    end
+  end)
+end
+
+---@param conn moongate.Connection
+---@param name string
+---@param body table
+local function call(conn, name, body)
+  link.protocol(conn).around(conn, name, body)
+  scheduler.check_not_stopped()
+end
+
+--- Raises unless the topic can be an event's.
+---@param message moongate.MqttMessage
+local function screen_topic(message)
+  local fault = events.topic_fault(message.topic)
+  if fault then
+    error(errors.refusal("bad_topic", fault))
+  end
+end
+
+---@param conn moongate.Connection
+---@param message moongate.MqttMessage
+local function deliver(conn, message)
+  message.is_text = core.is_utf8(message.payload)
+  call(conn, "publish", message)
+end
+
+---@param connect moongate.MqttConnect
+local function screen_connect(connect)
+  local is_5, will = connect.version == MQTT_5, connect.will
+  if connect.fault then
+    error(errors.refusal(FAULTS[connect.code], connect.fault))
+  elseif connect.auth_method or connect.auth_data then
+    error(errors.refusal("bad_auth_method", "extended authentication is not offered"))
+  elseif not is_5 and connect.client_id == "" and not connect.clean then
+    error(errors.refusal("bad_client_id", "a lasting session needs a client id"))
+  elseif is_5 and will and will.retain then
+    error(errors.refusal("retain", "retained messages are not offered"))
+  elseif will then
+    screen_topic(will)
+  end
+end
+
+---@param conn moongate.Connection
+---@param connect moongate.MqttConnect
+---@return string
+local function connack(conn, connect)
+  local slot, keepalive = link.slot(conn), 0
+  if connect.keepalive == 0 then -- the listener's idle_timeout holds, so the client must know it
+    keepalive = math.min(math.ceil(C.script_idle_timeout(script, slot) / 1500), 0xffff)
+  end
+  local assigned = connect.client_id == "" and conn.id or ""
+  return wire.connack(connect.version, SUCCESS, C.script_max_frame(script, slot), RECEIVE_MAX,
+    keepalive, assigned)
+end
+
+---@type table<string, fun(conn: moongate.Connection, packet: any)>
+local on = {}
+
+---@param connect moongate.MqttConnect
+function on.connect(conn, connect)
+  local version = connect.version
+  on_failure(function(reason, is_refusal)
+    -- A device that takes an outage for a wrong password may stop trying.
+    local code = is_refusal and (CODES[reason] or CODES.unauthorized) or CODES.unavailable
+    if version == MQTT_5 or not connect.fault or reason == "bad_version" then
+      answer(conn, wire.connack(version, reason == "unauthorized" and BAD_CREDENTIALS or code))
+    end
+    conn:close(reason)
+  end)
+  screen_connect(connect)
+  if connect.keepalive > 0 then
+    conn:set_idle(connect.keepalive * 1.5)
+  end
+  call(conn, "connect", connect)
+  if not (conn.id and C.script_can_send(script, link.slot(conn))) then
+    error(errors.refusal("unauthorized", "the connection is closed, or was not logged in"))
+  end
+  local bytes = connack(conn, connect)
+  if #bytes > (connect.max_packet or #bytes) then
+    error(errors.refusal("frame_too_large", "the client's maximum packet size is below a CONNACK"))
+  end
+  client.accept(conn, connect)
+  wills[conn] = connect.will
+  answer(conn, bytes)
+end
+
+---@param message moongate.MqttMessage
+function on.publish(conn, message)
+  local is_5, id, qos = client.version(conn) == MQTT_5, message.id or 0, message.qos
+  local ack_type, held = qos == 2 and PUBREC or PUBACK, qos == 2 and unreleased[conn]
+  if message.topic_alias then
+    hang_up(conn, "topic_alias", "topic aliases are not offered")
+  elseif is_5 and message.retain then
+    hang_up(conn, "retain", "retained messages are not offered")
+  elseif held and held[id] then
+    return acknowledge(conn, PUBREC, id, string.char(SUCCESS))
+  elseif held and held.count == RECEIVE_MAX then
+    hang_up(conn, "receive_max_exceeded", "1024 messages await their PUBREL")
+  elseif qos > 0 then
+    -- A client forgets a message on any acknowledgement, so only a refusal may get one.
+    on_failure(function(reason, is_refusal)
+      if is_5 and is_refusal then
+        acknowledge(conn, ack_type, id, string.char(ACK_CODES[reason] or UNSPECIFIED))
+      else
+        conn:close(reason)
+      end
+    end)
+  end
+  screen_topic(message)
+  deliver(conn, message)
+  if qos == 2 then
+    held = held or { count = 0 }
+    unreleased[conn], held[id], held.count = held, true, held.count + 1
+  end
+  if qos > 0 then
+    acknowledge(conn, ack_type, id, string.char(SUCCESS))
+  end
+end
+
+function on.pubrel(conn, packet)
+  local held = unreleased[conn]
+  local known = held and held[packet.id]
+  if known then
+    held[packet.id], held.count = nil, held.count - 1
+    unreleased[conn] = held.count > 0 and held or nil
+  end
+  acknowledge(conn, PUBCOMP, packet.id, string.char(known and SUCCESS or UNKNOWN_ID))
+end
+
+--- Returns the QoS that is granted, or the code for why none is.
+---@param conn moongate.Connection
+---@param wish { filter: string, qos: integer }
+---@return integer
+local function grant(conn, wish)
+  local filter, qos = wish.filter, math.min(wish.qos, 1)
+  if filter:find("^%$share/") then
+    if client.version(conn) == MQTT_5 then
+      hang_up(conn, "shared_subscription", "shared subscriptions are not offered")
+    end
+    return UNSPECIFIED
+  elseif not client.has_room(conn, filter) then
+    return QUOTA_EXCEEDED
+  elseif link.protocol(conn).script.on.subscribe then
+    local ok, err = pcall(call, conn, "subscribe", wish)
+    if not ok then
+      return errors.kind(err) == "refusal" and CODES.unauthorized or error(err, 0)
+    end
+  end
+  client.subscribe(conn, filter, qos)
+  return qos
+end
+
+function on.subscribe(conn, packet)
+  if packet.subscription_id then
+    hang_up(conn, "subscription_id", "subscription identifiers are not offered")
+  end
+  on_failure(function(reason)
+    conn:close(reason)
+  end)
+  local codes = {}
+  for i, wish in ipairs(packet.filters) do
+    codes[i] = string.char(grant(conn, wish))
+  end
+  acknowledge(conn, SUBACK, packet.id, table.concat(codes))
+  client.review(conn)
+end
+
+function on.unsubscribe(conn, packet)
+  local codes = {}
+  for i, wish in ipairs(packet.filters) do
+    codes[i] = string.char(client.subscribe(conn, wish.filter, nil) and SUCCESS or NO_SUBSCRIPTION)
+  end
+  acknowledge(conn, UNSUBACK, packet.id, table.concat(codes))
+end
+
+--- The reactor answers all but one whose length of 0 is spelled in several bytes.
+function on.pingreq(conn)
+  hang_up(conn, "malformed_packet", "a PINGREQ has two bytes")
+end
+
+function on.disconnect(conn, packet)
+  if packet.code == SUCCESS then
+    wills[conn] = nil
+  end
+  conn:close("disconnect")
+  client.forget(conn)
+end
+
+--- A protocol's `decode`.
+---@param bytes string
+---@param conn moongate.Connection
+---@param rule string?
+---@return string type
+---@return table packet
+---@return integer? key
+function mqtt.decode(bytes, conn, rule)
+  if rule == "connect" then
+    bytes = string.char(CONNECT * 16) .. bytes
+  end
+  local number, packet = wire.read(bytes, client.version(conn) or MQTT_311)
+  return TYPES[number] or "unexpected", packet, number == PUBACK and packet.id or nil
+end
+
+--- Handles a packet whose turn has come.
+---@param conn moongate.Connection
+---@param name string
+---@param packet table
+function mqtt.serve(conn, name, packet)
+  local is_first = not client.version(conn)
+  if packet.fault and not (is_first and name == "connect") then
+    hang_up(conn, FAULTS[packet.code], packet.fault)
+  elseif not on[name] or is_first ~= (name == "connect") then
+    hang_up(conn, "protocol_error", "the packet is out of place")
+  end
+  on[name](conn, packet)
+end
+
+--- Tells the client why its connection ends, after every other answer, and forgets it.
+---@param conn moongate.Connection
+---@param reason string
+---@return moongate.MqttMessage? will
+function mqtt.close(conn, reason)
+  if client.version(conn) == MQTT_5 and reason ~= "peer_closed" then
+    answer(conn, wire.disconnect(CODES[reason] or UNSPECIFIED))
+  end
+  local will = wills[conn]
+  wills[conn], unreleased[conn] = nil, nil
+  client.forget(conn)
+  client.review(conn)
+  return will
+end
+
+--- Gives a will to `on.publish`.
+---@param conn moongate.Connection
+---@param will moongate.MqttMessage
+function mqtt.execute(conn, will)
+  local task = scheduler.task()
+  task.conn, task.label, task.fn = conn, "will", link.protocol(conn).script.on.publish
+  will.will = true
+  deliver(conn, will)
+end
+
+return mqtt

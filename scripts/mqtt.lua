@@ -1,0 +1,65 @@
+-- MQTT 3.1.1 and 5. The client id and password are the login, and each publish is an event.
+local gw = require "moongate"
+
+local device = gw.protocol { frame = "mqtt" }
+
+function device.on.connect(conn, connect)
+  local known = gw.authenticate(connect.client_id, connect.password)
+  if not known then
+    return gw.fail("unauthorized")
+  end
+  conn:login(known.id)
+  if known.group then
+    conn:join(known.group)
+  end
+end
+
+--- The key says how to read the value, since JSON shows bytes as text too.
+---@param message moongate.MqttMessage
+---@return table
+local function data_of(message)
+  if gw.settings.json and message.is_text then
+    local ok, value = pcall(gw.json.decode, message.payload)
+    if ok then
+      return { json = value == nil and gw.null or value }
+    end
+  end
+  return message.is_text and { text = message.payload } or { base64 = gw.bin(message.payload) }
+end
+
+function device.on.publish(conn, message)
+  local data = data_of(message)
+  data.will = message.will
+  conn:publish(message.topic, data)
+end
+
+---@param args any
+---@return string?
+local function payload_of(args)
+  if type(args) == "table" and type(args.topic) == "string" then
+    if args.json ~= nil then
+      return gw.json.encode(args.json)
+    elseif type(args.text) == "string" then
+      return args.text
+    elseif type(args.base64) == "string" then
+      return gw.base64.decode(args.base64)
+    end
+  end
+  gw.fail("bad_arguments", "give a topic, and one of json, text and base64")
+end
+
+function device.commands.send(conn, args)
+  local payload = payload_of(args)
+  return { acknowledged = conn:request(args.topic, payload) }
+end
+
+--- Reaches the whole group, whichever online device is asked.
+function device.commands.broadcast(_, args)
+  local payload = payload_of(args)
+  if type(args.group) ~= "string" or args.group == "" then
+    gw.fail("bad_arguments", "give a group")
+  end
+  gw.broadcast(args.group, { topic = args.topic, payload = payload })
+end
+
+return device
