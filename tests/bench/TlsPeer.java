@@ -44,7 +44,8 @@ public final class TlsPeer {
 
             writer.clear();
             writer.packMapHeader(2).packString("ok").packBoolean(true);
-            byte[] answer = writer.packString("sum").packLong(total).toByteArray();
+            writer.packString("sum").packLong(total);
+            byte[] answer = writer.toByteArray();
             ByteBuf out = context.alloc().ioBuffer(BODY_AT + answer.length);
             out.writeBytes(frame, 0, BODY_AT).setByte(3, 0x02).setInt(6, 4 + answer.length);
             context.write(out.writeBytes(answer), context.voidPromise());

@@ -63,11 +63,11 @@ def resident(pid):
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
-def measure(folder, server, devices, warm_up_ms, measured_ms, *certificate):
+def measure(folder, server, devices, warm_up_ms, measured_ms, group="X25519", *certificate):
     with server as (port, pid):
         before = resident(pid)
         command = [BINARY.parent / "tests/tls-load", port, pid, devices, warm_up_ms, measured_ms,
-                   "root.pem", *certificate]
+                   group, "root.pem", *certificate]
         with subprocess.Popen(ON_LOAD_CORE + list(map(str, command)), cwd=folder, text=True,
                               stdin=subprocess.PIPE, stdout=subprocess.PIPE) as load:
             assert load.stdout.readline() == "idle\n"
@@ -83,7 +83,7 @@ def cpu(folder, runs=3):
         for name, figures in results.items():
             ours = name == "moongate"
             server = moongate(folder) if ours else netty(folder, name)
-            result = measure(folder, server, 1000, 1000 if ours else 12000, 2000)
+            result = measure(folder, server, 1000, 1000 if ours else 10000, 2000)
             print(name, result, flush=True)
             figures.append(result["request_us"])
     ours, inline, pool = map(statistics.median, results.values())
@@ -92,11 +92,12 @@ def cpu(folder, runs=3):
 
 
 def memory(folder):
-    for name, tls, *certificate in [("no client certificate", ""),
-                                    ("client certificate", 'client_ca = "root.pem"', "device.pem")]:
-        result = measure(folder, moongate(folder, tls), 10000, 0, 0, *certificate)
-        print(f"{name}: {result['bytes']} bytes per idle connection, "
-              f"{result['connect_us']} us of CPU to connect")
+    """OpenSSL keeps the handshake's key shares, so their group matters."""
+    for group, *certificate in ["X25519"], ["P-256"], ["X25519", "device.pem"]:
+        server = moongate(folder, 'client_ca = "root.pem"' if certificate else "")
+        result = measure(folder, server, 5000, 0, 0, group, *certificate)
+        print(f"{group}, {'a' if certificate else 'no'} client certificate: {result['bytes']} bytes "
+              f"per idle connection, {result['connect_us']} us of CPU to connect", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 /* The load of tls.py: devices with one report in flight each, over TLS. It checks every answer.
  *
- *     tls-load PORT SERVER_PID DEVICES WARM_UP_MS MEASURED_MS ROOT_PEM [CLIENT_PEM]
+ *     tls-load PORT SERVER_PID DEVICES WARM_UP_MS MEASURED_MS GROUP ROOT_PEM [CLIENT_PEM]
  *
  * Once all have been answered it prints "idle" and awaits a line. Then it prints its figures. */
 #include <openssl/ssl.h>
@@ -102,13 +102,14 @@ static void join(struct device *device, const struct address *server, SSL_CTX *t
 }
 
 int main(int argc, char **argv) {
-    require(argc >= 7, "see the top of tls_load.c for the arguments");
+    require(argc >= 8, "see the top of tls_load.c for the arguments");
     struct address server = address_of(AF_INET, "\x7f\0\0\1", (uint16_t)strtoul(argv[1], NULL, 10));
     pid_t pid = (pid_t)strtol(argv[2], NULL, 10);
     size_t count = strtoul(argv[3], NULL, 10);
-    struct secure_options options = {"127.0.0.1", argv[6], argv[7]};
+    struct secure_options options = {"127.0.0.1", argv[7], argv[8]};
     SSL_CTX *tls = secure_context(&options, &error);
     require(tls, error.text);
+    require(SSL_CTX_set1_groups_list(tls, argv[6]), "no such group");
     struct device *devices = memory_new(count, sizeof *devices);
     int poller = epoll_create1(0);
 
