@@ -73,7 +73,7 @@ def bridged(gateway, bus):
     try:
         yield cut_off
     finally:
-        bus.shutdown(socket.SHUT_RDWR)
+        bus.shutdown(socket.SHUT_RD)  # the thread may be about to write
         thread.join(PATIENCE)
 
 
