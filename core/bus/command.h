@@ -25,7 +25,7 @@ struct command_call {
     uint64_t deadline;      /* by `clock_ms` */
     unsigned caller;        /* the address that gets the MESSAGE_OUTCOME */
     uint64_t ticket;
-    uint64_t expires; /* if not 0, it makes no first write from then on, deadline or not */
+    uint64_t expires; /* if not 0, from then on it neither starts nor makes a first write */
 };
 
 /* Makes a command, and the message that takes it to the worker `head->handle.worker`. The caller

@@ -29,9 +29,13 @@ double script_command_deadline(const struct command *command) {
     return (double)command->deadline;
 }
 
+bool script_command_has_expired(struct script *script, const struct command *command) {
+    return script->host->now(script->host) >= command->expires;
+}
+
 bool script_command_may_write(struct script *script, struct command *command) {
     return command_was_written(command) ||
-           (script->host->now(script->host) < command->expires && command_may_write(command));
+           (!script_command_has_expired(script, command) && command_may_write(command));
 }
 
 bool script_command_was_written(struct command *command) {

@@ -24,6 +24,7 @@ bool script_is_registered(struct script *script, const char *id, size_t id_size,
 struct command *script_take_command(struct script *script);
 
 double script_command_deadline(const struct command *command);
+bool script_command_has_expired(struct script *script, const struct command *command);
 bool script_command_may_write(struct script *script, struct command *command);
 bool script_command_was_written(struct command *command);
 

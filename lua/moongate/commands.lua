@@ -120,11 +120,12 @@ local function run(task, conn, id, name, args)
     end
     commands.release(conn)
   end
+  local command = task.command --[[@as ffi.cdata*]]
   local outcome, code, message = screen(conn, id, name)
-  if not outcome and (scheduler.now() >= task.deadline or not link.is_admitted(conn)) then
+  local late = scheduler.now() >= task.deadline or C.script_command_has_expired(script, command)
+  if not outcome and (late or not link.is_admitted(conn)) then
     outcome, code, message = calls.TIMEOUT, "timeout", expired().message
   end
-  local command = task.command --[[@as ffi.cdata*]]
   if outcome then
     task.command = nil
     return refuse(command, outcome, code, message)

@@ -104,16 +104,20 @@ def test_a_command_that_was_not_written_waits_for_the_next_login(gateway):
     assert log_in(gateway).receive().body == 1
 
 
-def test_a_command_that_expires_on_its_way_writes_nothing(gateway):
-    api = start(gateway, "p.on[LOGIN] = function(conn, id) conn:login(id) gate() end")
-    path, device = queue(api, 1, ttl=1), gateway.connect()
-    device.send(LOGIN, "d")
-    expires = wait_for(api, path, "sent")["expires"]
+def test_a_command_that_expires_on_its_way_neither_starts_nor_writes(gateway):
+    api = start(gateway, """
+        p.on[LOGIN] = function(conn, id) conn:login(id) if id == "held" then gate() end end
+        function p.commands.drop(conn) conn:close() end""")
+    paths = queue(api, None, "drop", "held", ttl=1), queue(api, 1, "slow", "started", ttl=1)
+    held, started = gateway.connect(), log_in(gateway, "started")
+    held.send(LOGIN, "held")
+    expires = max(wait_for(api, path, "sent")["expires"] for path in paths)
     wait_until(lambda: time.time() > expires + 0.01)
     open_gate(gateway)
-    assert device.receive().type == LOGIN
-    assert wait_for(api, path, "expired")["sent"] is False
-    assert_nothing_came(device)
+    assert held.receive().type == LOGIN
+    for path, device in zip(paths, (held, started)):
+        assert wait_for(api, path, "expired")["sent"] is False
+        assert_nothing_came(device)
 
 
 def test_an_online_device_answers_as_it_does_without_a_ttl(gateway):
