@@ -45,8 +45,7 @@ static const char SCHEMA[] =
     "CREATE UNIQUE INDEX commands_keyed ON commands (device, key) WHERE key IS NOT NULL;"
     "COMMIT;";
 
-static const char SETTINGS[] = "PRAGMA journal_mode = WAL;"
-                               "PRAGMA synchronous = FULL;"
+static const char SETTINGS[] = "PRAGMA synchronous = FULL;"
                                "PRAGMA journal_size_limit = 16777216;"
                                "PRAGMA secure_delete = OFF;";
 
@@ -59,6 +58,31 @@ static bool lock_folder(struct store *store, const char *folder, struct error *e
     if (errno == EWOULDBLOCK)
         return error_set(error, "%s: another gateway is using this data_dir", folder);
     return error_set(error, "%s: %s", path, strerror(errno));
+}
+
+static bool uses_log(const char *path) {
+    enum { WRITE_VERSION_AT = 18, WAL_VERSION = 2 }; /* in SQLite's header */
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return errno != ENOENT; /* opening it to write will say what is wrong */
+    uint8_t version = 0;
+    bool uses = pread(fd, &version, 1, WRITE_VERSION_AT) == 1 && version == WAL_VERSION;
+    close(fd);
+    return uses;
+}
+
+/* SQLite would delete a log that has lost its file, and would play it into a restored copy. */
+static bool check_log(const char *path, struct error *error) {
+    char log_path[PATH_MAX + sizeof "-wal"];
+    snprintf(log_path, sizeof log_path, "%s-wal", path);
+    struct stat log_file;
+    if (stat(log_path, &log_file) || !log_file.st_size || uses_log(path))
+        return true;
+    return error_set(error,
+                     "%s does not belong to store.db, which is missing, damaged or a restored "
+                     "copy. Both were left as they are: put the old store.db back, or move the "
+                     "-wal file away and lose its events",
+                     log_path);
 }
 
 static void check_pages(struct store *store) {
@@ -120,6 +144,8 @@ bool format_open(struct store *store, struct error *error) {
         return false;
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/store.db", folder);
+    if (!check_log(path, error))
+        return false;
     /* Events are private, and SQLite gives its other files the mode of this one. */
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0)
@@ -136,6 +162,10 @@ bool format_open(struct store *store, struct error *error) {
     db_script(db, SETTINGS);
     /* A disk that is only full must not keep the gateway down: sinks can then still read. */
     if (!db_end(db) || (!commit_run(store) && db->damaged))
+        return blame(db, path, error);
+    /* Last, since it writes to a restored copy, which that commit may still find damaged. */
+    db_script(db, "PRAGMA journal_mode = WAL");
+    if (!db_end(db))
         return blame(db, path, error);
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false, NULL);
     return true;

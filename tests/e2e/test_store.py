@@ -248,6 +248,12 @@ def edit(statement):
     return change
 
 
+def restore_without_sessions(gateway):
+    """A copy from VACUUM INTO has no write-ahead log, and turning that on would write to it."""
+    edit("DROP TABLE sessions")(gateway)
+    edit("PRAGMA journal_mode = DELETE")(gateway)
+
+
 def overwrite(change):
     return lambda gateway: store_file(gateway).write_bytes(change(store_file(gateway).read_bytes()))
 
@@ -256,7 +262,7 @@ def overwrite(change):
     (edit("PRAGMA user_version = 2"), "has format 2 and this Moongate reads format 1"),
     (edit("PRAGMA application_id = 0"), "is not a Moongate store"),
     (edit("DELETE FROM batches WHERE last = 2"), "is damaged"),
-    (edit("DROP TABLE sessions"), "is damaged"),
+    (restore_without_sessions, "is damaged"),
     (overwrite(lambda it: b"no database " * 999), "is damaged"),
     (overwrite(lambda it: it[:1]), "is damaged"),
     (overwrite(lambda it: it[:50]), "is damaged"),
@@ -276,6 +282,29 @@ def test_a_newer_or_damaged_file_is_refused_and_left_alone(gateway, spoil, cause
     assert result.returncode == 1
     assert f"store.db {cause}" in result.stderr and "left as it is" in result.stderr
     assert store_file(gateway).read_bytes() == before
+
+
+def test_a_log_whose_file_was_emptied_removed_or_replaced_is_left_alone(gateway):
+    start(gateway)
+    device, file, copy = gateway.connect(), store_file(gateway), gateway.folder / "copy.db"
+    device.call(WORK, "old")
+    edit(f"VACUUM INTO '{copy}'")(gateway)
+    device.call(WORK, "new")
+    gateway.kill()
+
+    def files():
+        return {path.name: path.read_bytes() for path in file.parent.iterdir()}
+
+    for spoil in (lambda: file.write_bytes(b""), file.unlink, lambda: copy.rename(file)):
+        spoil()
+        before = files()
+        result = moongate("run", gateway.config_path)
+        assert result.returncode == 1 and "store.db-wal does not belong" in result.stderr
+        assert files() == before
+    file.with_name("store.db-wal").unlink()
+    assert data_of(gateway.start().api().events()) == ["old"]
+    with open_store(gateway) as store:
+        assert store.execute("PRAGMA journal_mode").fetchone() == ("wal",)
 
 
 def test_a_batch_that_goes_bad_later_is_never_served(gateway):
