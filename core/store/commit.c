@@ -82,9 +82,10 @@ static bool do_chores(struct store *store) {
 
 static void succeed(struct store *store, size_t written, bool did_chores) {
     struct gate *gate = &store->bus->gate;
+    gate->failing = false;
     if (store->failing)
         LOG(LOG_INFO, "the store can write again", {0});
-    gate->failing = store->failing = false;
+    store->failing = false;
     store->recovered = true;
     claims_saved(store);
     space_review(store, did_chores);

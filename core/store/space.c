@@ -110,6 +110,7 @@ static void survey(struct store *store) {
     if (!db_end(&store->db))
         return;
     space->room = excess(brim(space) + spare, space->used);
+    store->bus->gate.room = space->room; /* before the log says that there is some */
     uint64_t kept = store->ledger.end.bytes - store->ledger.start.bytes;
     double spare_share = kept ? (double)spare / (double)kept : 0;
     announce(store, (uint64_t)((double)space->used * (1 - spare_share)));
