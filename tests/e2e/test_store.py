@@ -181,6 +181,18 @@ def test_an_event_outlives_retention_while_a_sink_owes_it(gateway):
     assert data_of(gateway.api().events(after=events[2]["id"])) == [3]
 
 
+def test_sinks_keep_their_own_cursors_when_their_blocks_change_places(gateway):
+    slow = 'sink "slow" { pull = true }\n'
+    api = start(gateway, config=PULL + slow)
+    gateway.connect().call(WORK, 1)
+    event, = api.events()
+    api.get("/v1/events", sink="backend", after=event["id"])
+    for change in (gateway.reload, gateway.restart):
+        change(config=slow + PULL)
+        api = gateway.api()
+        assert (api.events(sink="backend"), api.events(sink="slow")) == ([], [event])
+
+
 def test_a_disk_that_takes_no_writes_loses_nothing_and_recovers(gateway):
     api = start(gateway, """
         p.on[OTHER] = function(conn)
