@@ -95,8 +95,9 @@ TEST(mqtt_refuses_a_damaged_packet_or_reads_it_soundly) {
     for (int round = 0; round < 100000; round++) {
         const struct sample *sample = &SAMPLES[test_random_below(COUNT_OF(SAMPLES))];
         struct buffer *bytes = bytes_of(sample);
-        size_t size = buffer_size(bytes);
-        size = test_random_below(4) ? size : 2 + test_random_below(size - 1);
+        size_t size = buffer_size(bytes), cut = test_random_below(4) ? size : test_random_below(32);
+        size = cut < size ? cut : size;
+        size = size < 2 ? 2 : size; /* every sample has its fixed header */
         /* An allocation of the exact size lets a sanitizer see a read past the end. */
         uint8_t *copy = memcpy(memory_new(size, 1), buffer_slice(bytes).bytes, size);
         copy[1] = (uint8_t)(size - 2);
