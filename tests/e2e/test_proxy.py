@@ -9,6 +9,7 @@ from harness.device import Device, request
 from harness.gateway import ECHO, LOGIN, WORK
 from harness.proxy import SIGNATURE, TRUSTED, binary_header
 from harness.tls import SERVER, TLS, TlsDevice
+from harness.transports import Tls12BehindProxy
 
 SCRIPT = """
     p.on[WORK] = function(conn) return conn.peer end
@@ -110,6 +111,17 @@ def test_failed_logins_count_against_the_real_address(gateway):
     assert from_behind(gateway, "192.0.2.1").call(LOGIN, "guess") == "wrong_secret"
     assert from_behind(gateway, "192.0.2.1").call(LOGIN, "word") == "too_many_failures"
     assert from_behind(gateway, "192.0.2.2").call(LOGIN, "word") is None
+
+
+def test_a_trace_goes_by_the_real_address_and_shows_the_bytes_inside_tls(gateway):
+    transport = Tls12BehindProxy()
+    events = transport.start(gateway, admin="").api().stream("/v1/peers/192.0.2.7/trace")
+    from_behind(gateway, "192.0.2.1").close()
+    gateway.log.wait("connection closed")  # so the reactor has the tap
+    device = transport.connect(gateway)
+    device.call(ECHO, "secret")
+    read = next(record for _, record in events if record["kind"] == "read")
+    assert (read["peer"], read["hex"]) == (device.peer, request(ECHO, 1, "secret").hex())
 
 
 @pytest.mark.parametrize("value, cause", [
