@@ -1,5 +1,6 @@
 -- Modbus RTU meters behind a serial bridge (a DTU) that dials in, names itself, and from then on
--- passes bytes to and from the bus. The gateway is the master.
+-- passes bytes to and from the bus. The gateway is the master. A bridge that the gateway dials
+-- sends no name, and has `settings.id` instead.
 --
 --   | unit 1 | function 1 | data | CRC 2 |
 --
@@ -91,6 +92,7 @@ for number, map in pairs(settings.units or {}) do
   units[#units + 1] = { number = number, blocks = into_blocks(points) }
 end
 table.sort(units, function(a, b) return a.number < b.number end)
+assert(type(settings.id or "") == "string", "settings.id is a string")
 assert(type(INTERVAL) == "number" and INTERVAL > 0, "settings.interval is a number of seconds")
 assert(type(TIMEOUT) == "number" and TIMEOUT > 0, "settings.timeout is a number of seconds")
 
@@ -120,9 +122,9 @@ local registration = settings.registration or { size = 15 }
 registration.name = "registration"
 
 local bridge = gw.protocol {
-  login = "registration",
+  login = not settings.id and "registration" or nil,
   identity_only = true,
-  login_frame = { registration },
+  login_frame = not settings.id and { registration } or nil,
   frame = rules,
   garbage = "skip",
   partial_timeout = TIMEOUT / 2, -- noise that looks like a long reply must not hold up a real one
@@ -214,14 +216,25 @@ local function read_unit(conn, unit)
   return reading
 end
 
-function bridge.on.registration(conn, bytes)
-  local id = bytes:find("^[!-~]+$") and bytes or gw.hex.encode(bytes)
+---@param conn moongate.Connection
+---@param id string
+local function begin(conn, id)
   if not gw.authenticate(id) then
     return conn:close("unauthorized")
   end
   conn:login(id)
   conn.state.misses = {} -- by unit, for those that are online
   conn:after(0, "poll")
+end
+
+if settings.id then
+  function bridge.on_connect(conn)
+    begin(conn, settings.id)
+  end
+else
+  function bridge.on.registration(conn, bytes)
+    begin(conn, bytes:find("^[!-~]+$") and bytes or gw.hex.encode(bytes))
+  end
 end
 
 function bridge.timers.poll(conn)

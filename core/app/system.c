@@ -19,7 +19,9 @@ static void check_descriptors(const struct config *config) {
     uint64_t threads = config->gateway.reactors + config->gateway.workers;
     uint64_t needed = SPARE_DESCRIPTORS + DESCRIPTORS_PER_THREAD * threads, connections = 0;
     for (size_t i = 0; i < config->listener_count; i++)
-        connections += 1 + config->listeners[i].max_connections;
+        connections += 1 + (listener_has_datagrams(&config->listeners[i])
+                                ? 0
+                                : config->listeners[i].max_connections);
     needed += connections > config->listener_count ? connections : USUAL_CONNECTIONS;
     if (limit.rlim_cur < needed)
         LOG(LOG_WARN, "the descriptor limit is too low: raise `ulimit -Hn` or LimitNOFILE",
@@ -41,7 +43,8 @@ void system_prepare(const struct config *config) {
     unsigned long somaxconn = read_somaxconn();
     for (size_t i = 0; i < config->listener_count; i++) {
         const struct listener_config *listener = &config->listeners[i];
-        if (somaxconn < listener->backlog)
+        if (somaxconn < listener->backlog && !listener->connect &&
+            !listener_has_datagrams(listener))
             LOG(LOG_WARN, "net.core.somaxconn is below the backlog: raise it with sysctl",
                 log_text("listener", listener->block.name), log_number("somaxconn", somaxconn),
                 log_number("backlog", listener->backlog));

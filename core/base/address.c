@@ -26,8 +26,8 @@ static bool resolve(struct address *address, const char *host, struct error *err
     return true;
 }
 
-bool address_parse(struct address *address, const char *text, struct error *error) {
-    char host[256], port[7];
+bool address_split(struct host_port *parts, const char *text, struct error *error) {
+    char *host = parts->host, port[7];
     int end = 0;
     if (text[0] == '[')
         sscanf(text, "[%255[^]]]:%6[0-9]%n", host, port, &end);
@@ -38,9 +38,15 @@ bool address_parse(struct address *address, const char *text, struct error *erro
     unsigned long number = strtoul(port, NULL, 10);
     if (number > UINT16_MAX)
         return error_set(error, "the port of \"%s\" is over 65535", text);
-    if (!resolve(address, host, error))
+    parts->port = (uint16_t)number;
+    return true;
+}
+
+bool address_parse(struct address *address, const char *text, struct error *error) {
+    struct host_port parts = {0};
+    if (!address_split(&parts, text, error) || !resolve(address, parts.host, error))
         return false;
-    address->port = (uint16_t)number;
+    address->port = parts.port;
     return true;
 }
 

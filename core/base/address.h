@@ -19,7 +19,15 @@ struct address_text {
     char text[56];
 };
 
-/* Reads "HOST:PORT" or "[IPV6]:PORT". A host name is resolved, which may block. */
+struct host_port {
+    char host[256];
+    uint16_t port;
+};
+
+/* Reads "HOST:PORT" or "[IPV6]:PORT". */
+bool address_split(struct host_port *parts, const char *text, struct error *error);
+
+/* The same, and resolves a host name, which may block. */
 bool address_parse(struct address *address, const char *text, struct error *error);
 
 /* The same, but for an IP address only, whose port may be left out and is then 0. Never blocks. */

@@ -15,10 +15,15 @@
     X(ACCEPT_ERRORS, TOTAL, "accept_errors_total", "Times that accepting stopped for lack of descriptors or memory") \
     X(TLS_HANDSHAKES, TOTAL, "tls_handshakes_total", "TLS handshakes that succeeded") \
     X(TLS_RESUMPTIONS, TOTAL, "tls_resumptions_total", "Those of them that resumed a session") \
+    X(DIALS, BY_LABEL, "dials_total", "Attempts to connect to a device", "result", RESULT_NAMES) \
+    X(DIALS_PENDING, TOTAL, "dials_pending", "Devices to dial that are not connected") \
     X(CLOSES, BY_LABEL, "closes_total", "Connections closed", "reason", REASON_NAMES) \
     \
     X(BYTES_READ, TOTAL, "read_bytes_total", "Bytes read from devices") \
     X(BYTES_WRITTEN, TOTAL, "written_bytes_total", "Bytes written to devices") \
+    X(DATAGRAMS_READ, TOTAL, "datagrams_read_total", "UDP datagrams read") \
+    X(DATAGRAMS_WRITTEN, TOTAL, "datagrams_written_total", "UDP datagrams sent") \
+    X(DATAGRAMS_DROPPED, BY_LABEL, "datagrams_dropped_total", "UDP datagrams, in or out, that were dropped whole or in part", "cause", DROP_NAMES) \
     X(FRAMES_READ, TOTAL, "frames_read_total", "Whole frames read") \
     X(BYTES_SKIPPED, TOTAL, "skipped_bytes_total", "Bytes of noise that no frame rule took") \
     X(BAD_CHECKS, TOTAL, "bad_checks_total", "Would-be frames whose check was wrong") \

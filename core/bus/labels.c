@@ -8,6 +8,8 @@ const char *const REFUSAL_NAMES[] = {"bad_body", "unknown_type", "unauthorized",
                                      "timeout",  "internal",     "other",        NULL};
 const char *const OUTCOME_NAMES[] = {"ok",   "failed",  "offline", "unknown_command",
                                      "busy", "timeout", NULL};
+const char *const DROP_NAMES[] = {"not_a_frame",    "paused",        "max_connections", "draining",
+                                  "receive_buffer", "amplification", "send_failed",     NULL};
 const char *const RESULT_NAMES[] = {"ok", "failed", NULL};
 const char *const AUTHENTICATION_NAMES[] = {"ok",
                                             "no_devices",

@@ -17,5 +17,17 @@ extern const char *const RESULT_NAMES[];
 /* What `gw.authenticate` can come to. */
 extern const char *const AUTHENTICATION_NAMES[];
 
+/* Why a datagram went nowhere. */
+enum drop {
+    DROP_NOT_A_FRAME,
+    DROP_PAUSED,
+    DROP_MAX_CONNECTIONS,
+    DROP_DRAINING,
+    DROP_RECEIVE_BUFFER,
+    DROP_AMPLIFICATION,
+    DROP_SEND_FAILED,
+};
+extern const char *const DROP_NAMES[];
+
 /* The position of `name`, or else the last one. */
 unsigned label_index(const char *const *names, const char *name);

@@ -86,6 +86,7 @@ enum message_kind {
 
     /* Between the acceptor and a reactor. type: the listener. */
     MESSAGE_ACCEPTED, /* number: the descriptor. Payload: the peer's struct address */
+    MESSAGE_UDP_PORT, /* pointer: a struct udp_port, which outlives the reactors */
     MESSAGE_RELEASED,
 
     /* From the main thread. Each is answered with one REPORT. */

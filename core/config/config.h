@@ -49,11 +49,13 @@ struct tls_config {
     struct ssl_ctx_st *context; /* NULL without TLS */
 };
 
-enum listener_transport { TRANSPORT_TCP, TRANSPORT_WEBSOCKET };
+enum listener_transport { TRANSPORT_TCP, TRANSPORT_WEBSOCKET, TRANSPORT_UDP };
 
 struct listener_config {
     struct config_block block;
     struct address listen;
+    char *connect; /* in place of `listen`, or NULL */
+    uint32_t connect_timeout, max_backoff;
     char *script, *files;
     struct slice settings; /* msgpack */
 
@@ -85,6 +87,11 @@ struct listener_config {
 /* Whether its transport carries whole messages, which are neither joined nor cut. */
 static inline bool listener_keeps_messages(const struct listener_config *listener) {
     return listener->transport != TRANSPORT_TCP;
+}
+
+/* Whether each message stands alone, so that a bad one is no reason to close. */
+static inline bool listener_has_datagrams(const struct listener_config *listener) {
+    return listener->transport == TRANSPORT_UDP;
 }
 
 struct store_config {

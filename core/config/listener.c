@@ -5,12 +5,17 @@
 
 #define ROW(field, type) OPTION_FIELD(struct listener_config, field, type)
 
-static const char *const TRANSPORTS[] = {"tcp", "websocket", NULL};
+static const char *const TRANSPORTS[] = {"tcp", "websocket", "udp", NULL};
+
+/* A peer takes no descriptor, so nothing else would limit their number. */
+enum { UDP_PEERS = 65536, UDP_LARGEST = 65507 };
 
 // clang-format off
 static const struct option ROWS[] = {
     {ROW(listen, ADDRESS), "`HOST:PORT`; `[::]:PORT` takes IPv6 and IPv4; port 0 is any free one",
-     .traits = OPTION_REQUIRED | OPTION_FIXED},
+     .traits = OPTION_FIXED},
+    {ROW(connect, TEXT), "In place of `listen`: the `HOST:PORT` of a device to [dial](transports.md#dial-out)",
+     .traits = OPTION_FIXED},
     {ROW(script, PATH), "The Lua file that returns the protocol",
      .traits = OPTION_REQUIRED},
     {ROW(settings, DATA), "Plain data for the script, as `gw.settings`",
@@ -26,6 +31,10 @@ static const struct option ROWS[] = {
      .traits = OPTION_LIST},
     {ROW(handshake_timeout, DURATION), "Close unless the transport's handshakes end in this time",
      30, 0.001, OPTION_LONGEST},
+    {ROW(connect_timeout, DURATION), "With `connect`: the time to resolve the host, and to reach each of its addresses",
+     10, 0.001, OPTION_LONGEST},
+    {ROW(max_backoff, DURATION), "With `connect`: the longest rest between two attempts",
+     60, 0.001, OPTION_LONGEST},
     {ROW(allow_io, FLAG), "Give the script `io`, whose calls block its worker"},
     {ROW(allow_os, FLAG), "Give it all of `os`, with `execute` and `exit`"},
     {ROW(allow_ffi, FLAG), "Let it require `ffi` and C modules, which no limit applies to"},
@@ -65,7 +74,7 @@ static const struct option ROWS[] = {
      5, 0.001, OPTION_LONGEST, OPTION_PROPOSABLE},
 
     {ROW(max_connections, COUNT), "Further connections are closed at once",
-     0, 0, 16e6, .usual_text = "what the descriptor limit allows"},
+     0, 0, 16e6, .usual_text = "what the descriptor limit allows; for UDP, 65536"},
     {ROW(max_commands, COUNT), "Commands that may be under way for one connection; further ones are `busy`",
      64, 1, 10000},
     {ROW(backlog, COUNT), "Connections that the kernel holds until they are accepted",
@@ -96,18 +105,71 @@ static bool order_limits(struct block block, const char *lower_key, uint64_t *lo
     return block_blame(block, lower_key, error);
 }
 
+/* Fails at the first of `keys`, which end in NULL, that the block gives. */
+static bool forbid(struct block block, const char *const *keys, const char *why,
+                   struct error *error) {
+    for (; *keys; keys++) {
+        if (block_gives(block, *keys)) {
+            error_set(error, "\"%s\" %s", *keys, why);
+            return block_blame(block, *keys, error);
+        }
+    }
+    return true;
+}
+
+static bool check_connect(const struct listener_config *it, struct block block,
+                          struct error *error) {
+    static const char *const KEYS[] = {
+        "listen", "tls", "proxy_protocol", "max_connections", "backlog", "reuse_port", NULL};
+    struct host_port target = {0};
+    if (!address_split(&target, it->connect, error))
+        error_set(error, "\"connect\" is not usable: %s", error->text);
+    else if (!target.port)
+        error_set(error, "\"connect\" needs a port other than 0");
+    else if (it->transport != TRANSPORT_TCP)
+        error_set(error, "\"connect\" works only with transport = \"tcp\"");
+    else
+        return forbid(block, KEYS, "does not go with \"connect\"", error);
+    return block_blame(block, "connect", error);
+}
+
+static bool check_listen(const struct config *config, const struct listener_config *it,
+                         struct block block, struct error *error) {
+    static const char *const KEYS[] = {"connect_timeout", "max_backoff", NULL};
+    if (!block_gives(block, "listen")) {
+        error_set(error, "\"listen\" is missing, or \"connect\" in its place");
+        return block_blame(block, NULL, error);
+    }
+    for (const struct listener_config *other = config->listeners; other < it; other++) {
+        if (it->listen.port && !memcmp(&other->listen, &it->listen, sizeof it->listen) &&
+            listener_has_datagrams(other) == listener_has_datagrams(it)) {
+            error_set(error, "listener \"%s\" has the same address", other->block.name);
+            return block_blame(block, "listen", error);
+        }
+    }
+    return forbid(block, KEYS, "needs \"connect\"", error);
+}
+
+static bool complete_udp(struct listener_config *it, struct block block, struct error *error) {
+    static const char *const KEYS[] = {"tls",      "proxy_protocol", "backlog",
+                                       "no_delay", "keepalive",      NULL};
+    if (!it->max_connections)
+        it->max_connections = UDP_PEERS;
+    if (it->max_output > UDP_LARGEST) /* so that a frame that cannot be sent raises in the script */
+        it->max_output = UDP_LARGEST;
+    return forbid(block, KEYS, "does not go with transport = \"udp\"", error);
+}
+
 static bool check_listener(struct config *config, struct block block, struct error *error) {
     struct listener_config *it = CONTAINER_OF(block.values, struct listener_config, block);
     if (it->transport == TRANSPORT_WEBSOCKET && !MOONGATE_WEBSOCKET) {
         error_set(error, "this moongate was built without WebSocket (MOONGATE_WEBSOCKET)");
         return block_blame(block, "transport", error);
     }
-    for (const struct listener_config *other = config->listeners; other < it; other++) {
-        if (it->listen.port && !memcmp(&other->listen, &it->listen, sizeof it->listen)) {
-            error_set(error, "listener \"%s\" has the same address", other->block.name);
-            return block_blame(block, "listen", error);
-        }
-    }
+    if (!(it->connect ? check_connect(it, block, error) : check_listen(config, it, block, error)))
+        return false;
+    if (listener_has_datagrams(it) && !complete_udp(it, block, error))
+        return false;
     if (it->tls.psk && !config->devices.file) {
         error_set(error, "\"psk\" needs a device list: devices { file = ... }");
         return block_blame(block_nested(&block, "tls"), "psk", error);

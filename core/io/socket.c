@@ -7,26 +7,36 @@
 
 enum { KEEPALIVE_PROBES = 3 };
 
-static bool set(int fd, int level, int name, int value) {
+bool socket_set(int fd, int level, int name, int value) {
     return setsockopt(fd, level, name, &value, sizeof value) == 0;
+}
+
+bool socket_set_buffers(int fd, const struct listener_config *it) {
+    return (!it->receive_buffer ||
+            socket_set(fd, SOL_SOCKET, SO_RCVBUF, (int)it->receive_buffer)) &&
+           (!it->send_buffer || socket_set(fd, SOL_SOCKET, SO_SNDBUF, (int)it->send_buffer));
 }
 
 static bool set_keepalive(int fd, uint32_t silence_ms) {
     int silence = (int)(silence_ms + 999) / 1000;
-    return set(fd, SOL_SOCKET, SO_KEEPALIVE, 1) && set(fd, IPPROTO_TCP, TCP_KEEPIDLE, silence) &&
-           set(fd, IPPROTO_TCP, TCP_KEEPINTVL,
-               (silence + KEEPALIVE_PROBES - 1) / KEEPALIVE_PROBES) &&
-           set(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
+    return socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1) &&
+           socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, silence) &&
+           socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL,
+                      (silence + KEEPALIVE_PROBES - 1) / KEEPALIVE_PROBES) &&
+           socket_set(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
 }
 
 static bool set_options(int fd, int family, const struct listener_config *it) {
-    return set(fd, SOL_SOCKET, SO_REUSEADDR, 1) &&
-           set(fd, SOL_SOCKET, SO_REUSEPORT, it->reuse_port) &&
-           set(fd, IPPROTO_TCP, TCP_NODELAY, it->no_delay) &&
-           (family != AF_INET6 || set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
-           (!it->keepalive || set_keepalive(fd, it->keepalive)) &&
-           (!it->receive_buffer || set(fd, SOL_SOCKET, SO_RCVBUF, (int)it->receive_buffer)) &&
-           (!it->send_buffer || set(fd, SOL_SOCKET, SO_SNDBUF, (int)it->send_buffer));
+    return socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1) &&
+           socket_set(fd, SOL_SOCKET, SO_REUSEPORT, it->reuse_port) &&
+           socket_set(fd, IPPROTO_TCP, TCP_NODELAY, it->no_delay) &&
+           (family != AF_INET6 || socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
+           (!it->keepalive || set_keepalive(fd, it->keepalive)) && socket_set_buffers(fd, it);
+}
+
+void socket_cannot_listen(const struct listener_config *listener, struct error *error) {
+    const char *cause = strerror(errno);
+    error_set(error, "cannot listen on %s: %s", address_format(&listener->listen).text, cause);
 }
 
 int socket_listen(const struct listener_config *listener, struct address *bound,
@@ -40,8 +50,7 @@ int socket_listen(const struct listener_config *listener, struct address *bound,
         *bound = address_from_socket(name);
         return fd;
     }
-    const char *cause = strerror(errno);
-    error_set(error, "cannot listen on %s: %s", address_format(&listener->listen).text, cause);
+    socket_cannot_listen(listener, error);
     if (fd >= 0)
         close(fd);
     return -1;
@@ -54,6 +63,31 @@ int socket_accept(int listener, struct address *peer) {
     if (fd >= 0)
         *peer = address_from_socket(name);
     return fd;
+}
+
+int socket_dial(const struct listener_config *listener, const struct address *peer) {
+    struct sockaddr_storage storage;
+    socklen_t size = address_to_socket(peer, &storage);
+    int fd = socket(storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || (set_options(fd, storage.ss_family, listener) &&
+                   (!connect(fd, (struct sockaddr *)&storage, size) || errno == EINPROGRESS)))
+        return fd;
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return -1;
+}
+
+int socket_dial_result(int fd, const struct address *peer) {
+    struct sockaddr_storage storage = {0};
+    struct sockaddr *name = (struct sockaddr *)&storage;
+    int cause = 0;
+    if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause}) ||
+        getsockname(fd, name, &(socklen_t){sizeof storage}))
+        return errno;
+    /* Dialling a free port of this host long enough, a socket gets that port and meets itself. */
+    struct address own = address_from_socket(name);
+    return cause || memcmp(&own, peer, sizeof own) != 0 ? cause : ECONNREFUSED;
 }
 
 static bool is_passing(int cause) {

@@ -7,6 +7,13 @@
 
 enum { SOCKET_AGAIN = -1, SOCKET_BROKEN = -2 };
 
+/* These two leave the cause of a failure in errno. */
+bool socket_set(int fd, int level, int name, int value);
+bool socket_set_buffers(int fd, const struct listener_config *listener);
+
+/* Words the failure in errno. */
+void socket_cannot_listen(const struct listener_config *listener, struct error *error);
+
 /* Returns the descriptor and the address that it got, or -1. Accepted sockets inherit its options,
  * so accepting costs no further call. */
 int socket_listen(const struct listener_config *listener, struct address *bound,
@@ -14,6 +21,12 @@ int socket_listen(const struct listener_config *listener, struct address *bound,
 
 /* Returns -1 and leaves the cause in errno. */
 int socket_accept(int listener, struct address *peer);
+
+/* Begins to connect, with the listener's options. Returns -1 and leaves the cause in errno. */
+int socket_dial(const struct listener_config *listener, const struct address *peer);
+
+/* Once that socket is writable: 0 if it has connected, and else an errno. */
+int socket_dial_result(int fd, const struct address *peer);
 
 /* The bytes read, 0 at the end of the stream, SOCKET_AGAIN or SOCKET_BROKEN. */
 ssize_t socket_read(int fd, uint8_t *into, size_t size);

@@ -8,12 +8,16 @@
 #include "base/metrics.h"
 #include "io/loop.h"
 #include "io/socket.h"
+#include "io/udp.h"
+#include "reactor/dialer.h"
 
 enum { ACCEPTS_PER_TURN = 128, REST_MS = 100 };
 
 struct listener {
-    ev_io io;
+    ev_io io; /* with no descriptor for UDP and dial-out, or once closed */
     struct address address;
+    struct udp_port *udp;
+    struct dialer *dialer;
     uint32_t connections;
 };
 
@@ -31,14 +35,36 @@ struct acceptor {
 
 static void watch(struct acceptor *acceptor, bool on) {
     for (size_t i = 0; i < acceptor->listener_count; i++)
-        (on ? ev_io_start : ev_io_stop)(acceptor->loop.ev, &acceptor->listeners[i].io);
+        if (acceptor->listeners[i].io.fd >= 0)
+            (on ? ev_io_start : ev_io_stop)(acceptor->loop.ev, &acceptor->listeners[i].io);
 }
 
 static void close_listeners(struct acceptor *acceptor) {
     watch(acceptor, false);
-    for (size_t i = 0; i < acceptor->listener_count; i++)
-        close(acceptor->listeners[i].io.fd);
-    acceptor->listener_count = 0;
+    for (size_t i = 0; i < acceptor->listener_count; i++) {
+        struct listener *listener = &acceptor->listeners[i];
+        if (listener->io.fd >= 0)
+            close(listener->io.fd);
+        dialer_stop(listener->dialer);
+        listener->io.fd = -1;
+        listener->dialer = NULL;
+    }
+}
+
+/* Gives a connection to the next reactor. */
+static void deal(void *context, size_t index, int fd, const struct address *peer) {
+    struct acceptor *acceptor = context;
+    acceptor->listeners[index].connections++;
+    struct message head = {
+        .kind = MESSAGE_ACCEPTED, .type = (uint16_t)index, .number = (unsigned)fd};
+    unsigned reactor = acceptor->next_reactor++ % acceptor->bus->reactor_count;
+    outbox_post(&acceptor->outboxes[bus_reactor(reactor)], &head, slice_of(peer, sizeof *peer));
+}
+
+static void release(struct listener *listener) {
+    listener->connections--;
+    if (listener->dialer)
+        dialer_lost(listener->dialer);
 }
 
 static void admit(struct acceptor *acceptor, size_t index, int fd, const struct address *peer) {
@@ -53,11 +79,7 @@ static void admit(struct acceptor *acceptor, size_t index, int fd, const struct 
         return;
     }
     metric_add(METRIC_ACCEPTS, 1);
-    listener->connections++;
-    struct message head = {
-        .kind = MESSAGE_ACCEPTED, .type = (uint16_t)index, .number = (unsigned)fd};
-    unsigned reactor = acceptor->next_reactor++ % acceptor->bus->reactor_count;
-    outbox_post(&acceptor->outboxes[bus_reactor(reactor)], &head, slice_of(peer, sizeof *peer));
+    deal(acceptor, index, fd, peer);
 }
 
 static void on_connections(struct ev_loop *ev, ev_io *io, int events) {
@@ -83,6 +105,21 @@ static void on_connections(struct ev_loop *ev, ev_io *io, int events) {
     }
 }
 
+static void begin(struct acceptor *acceptor, size_t index) {
+    const struct listener_config *config = &acceptor->config->listeners[index];
+    struct listener *listener = &acceptor->listeners[index];
+    if (config->connect) {
+        listener->dialer = dialer_start(&acceptor->loop, &acceptor->config, index, deal, acceptor);
+        return;
+    }
+    struct message head = {
+        .kind = MESSAGE_UDP_PORT, .type = (uint16_t)index, .pointer = listener->udp};
+    for (unsigned i = 0; listener->udp && i < listener->udp->count; i++)
+        bus_send(acceptor->bus, bus_reactor(i), &head, (struct slice){0});
+    LOG(LOG_INFO, "listening", log_text("listener", config->block.name),
+        log_text("address", address_format(&listener->address).text));
+}
+
 static void commit(struct acceptor *acceptor, const struct config *config) {
     bool first = !acceptor->config;
     config_release(acceptor->config);
@@ -91,8 +128,7 @@ static void commit(struct acceptor *acceptor, const struct config *config) {
         return;
     watch(acceptor, true);
     for (size_t i = 0; i < acceptor->listener_count; i++)
-        LOG(LOG_INFO, "listening", log_text("listener", config->listeners[i].block.name),
-            log_text("address", address_format(&acceptor->listeners[i].address).text));
+        begin(acceptor, i);
 }
 
 static void obey(struct acceptor *acceptor, const struct message *message) {
@@ -111,7 +147,7 @@ static uint64_t turn(struct loop *loop) {
     bus_flush(acceptor->bus, acceptor->outboxes);
     for (const struct message *message; (message = inbox_next(&acceptor->inbox));) {
         if (message->kind == MESSAGE_RELEASED)
-            acceptor->listeners[message->type].connections--;
+            release(&acceptor->listeners[message->type]);
         else
             obey(acceptor, message);
     }
@@ -120,6 +156,23 @@ static uint64_t turn(struct loop *loop) {
         watch(acceptor, true);
     }
     return acceptor->resting_until;
+}
+
+static bool bind_listener(struct acceptor *acceptor, struct listener *listener,
+                          const struct listener_config *config, struct error *error) {
+    ev_io_init(&listener->io, on_connections, -1, EV_READ);
+    listener->io.data = acceptor;
+    if (listener_has_datagrams(config)) {
+        if (!(listener->udp = udp_open(config, acceptor->bus->reactor_count, error)))
+            return false;
+        listener->address = listener->udp->bound;
+    } else if (!config->connect) {
+        int fd = socket_listen(config, &listener->address, error);
+        if (fd < 0)
+            return false;
+        ev_io_set(&listener->io, fd, EV_READ);
+    }
+    return true;
 }
 
 struct acceptor *acceptor_start(struct bus *bus, const struct config *config, struct error *error) {
@@ -132,15 +185,11 @@ struct acceptor *acceptor_start(struct bus *bus, const struct config *config, st
     loop_init(&acceptor->loop, acceptor->inbox.channel, turn);
 
     for (size_t i = 0; i < config->listener_count; i++) {
-        struct listener *listener = &acceptor->listeners[i];
-        int fd = socket_listen(&config->listeners[i], &listener->address, error);
-        if (fd < 0) {
+        if (!bind_listener(acceptor, &acceptor->listeners[i], &config->listeners[i], error)) {
             config_blame(config, i, "listen", error);
             acceptor_free(acceptor);
             return NULL;
         }
-        ev_io_init(&listener->io, on_connections, fd, EV_READ);
-        listener->io.data = acceptor;
         acceptor->listener_count++;
     }
     loop_start(&acceptor->loop, "acceptor");
@@ -153,6 +202,8 @@ void acceptor_join(struct acceptor *acceptor) {
 
 void acceptor_free(struct acceptor *acceptor) {
     close_listeners(acceptor);
+    for (size_t i = 0; i < acceptor->listener_count; i++)
+        udp_close(acceptor->listeners[i].udp);
     loop_close(&acceptor->loop);
     config_release(acceptor->config);
     free(acceptor->outboxes);

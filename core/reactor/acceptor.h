@@ -1,4 +1,4 @@
-/* The thread that accepts connections and deals them out to the reactors. */
+/* The thread that accepts or dials connections, and deals them out to the reactors. */
 #pragma once
 
 #include "bus/bus.h"

@@ -2,6 +2,7 @@
 
 #include "io/socket.h"
 #include "reactor/connection.h"
+#include "reactor/datagrams.h"
 #include "reactor/egress.h"
 #include "reactor/lane.h"
 #include "reactor/stack.h"
@@ -41,6 +42,17 @@ static void deliver(struct connection *conn, const struct listener_config *liste
     lane_post(conn, head, frame->body);
 }
 
+void ingress_refuse(struct connection *conn, enum reason reason, const char *cause) {
+    const struct listener_config *listener = listener_of(conn);
+    if (listener_has_datagrams(listener))
+        datagrams_drop(listener, &conn->peer, DROP_NOT_A_FRAME,
+                       cause ? cause : REASON_NAMES[reason]);
+    else if (reason == REASON_PARTIAL_TIMEOUT)
+        connection_close(conn, reason, (struct slice){0});
+    else
+        connection_fail(conn, reason, cause);
+}
+
 /* Delivers the whole frames in `input`, and returns the rest. With `admitted`, the first header
  * has passed before, and a reload that lowered `max_frame` since must not cut its frame. */
 static struct slice take_frames(struct connection *conn, struct slice input, bool admitted) {
@@ -51,20 +63,22 @@ static struct slice take_frames(struct connection *conn, struct slice input, boo
     };
     const struct listener_config *listener = listener_of(conn);
     size_t size = input.size;
-    while (input.size && conn->stage == STAGE_OPEN) {
+    bool faulty = false;
+    while (input.size && conn->stage == STAGE_OPEN && !faulty) {
         struct native_frame frame;
         size_t limit = admitted && input.size == size ? SIZE_MAX : listener->max_frame;
         enum native_result result = native_take(&input, limit, &frame);
         if (result == NATIVE_PARTIAL)
             break;
-        if (result == NATIVE_WHOLE)
-            deliver(conn, listener, &frame);
+        faulty = result != NATIVE_WHOLE;
+        if (faulty)
+            ingress_refuse(conn, FAULTS[result], NULL);
         else
-            connection_end(conn, FAULTS[result], (struct slice){0});
+            deliver(conn, listener, &frame);
     }
     if (input.size < size)
         timeouts_frame_read(conn);
-    return conn->stage == STAGE_OPEN ? input : (struct slice){0};
+    return conn->stage == STAGE_OPEN && !faulty ? input : (struct slice){0};
 }
 
 /* An unfinished frame takes memory for the bytes that came, not for the length that it claims. */
@@ -98,7 +112,7 @@ void ingress_take(struct connection *conn, struct slice bytes) {
     else if (!listener_keeps_messages(listener))
         take_bytes(conn, bytes);
     else if (take_frames(conn, bytes, false).size)
-        connection_fail(conn, REASON_BAD_LENGTH, "a message ended inside a frame");
+        ingress_refuse(conn, REASON_BAD_LENGTH, "a message ended inside a frame");
 }
 
 bool ingress_admits(struct connection *conn) {

@@ -18,8 +18,13 @@ static bool lane_has_credit(const struct lane *lane) {
     return lane->in_flight + lane->outbox.staged.size < LANE_CREDIT;
 }
 
+/* `queued` overstates while credit lags behind answers. A stream then only waits a moment, but a
+ * datagram would be lost, so its share binds only on a crowded lane. */
 static bool has_own_credit(const struct connection *conn) {
-    return conn->queued < CONNECTION_CREDIT || !lane_carries(conn);
+    const struct lane *lane = lane_of(conn);
+    return conn->queued < CONNECTION_CREDIT || !lane_carries(conn) ||
+           (conn->io.fd == FD_CARRIED &&
+            lane->in_flight + lane->outbox.staged.size < LANE_CREDIT / 2);
 }
 
 bool lane_admits(struct connection *conn) {

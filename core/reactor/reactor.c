@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/thread.h"
 #include "reactor/connection.h"
+#include "reactor/datagrams.h"
 #include "reactor/egress.h"
 #include "reactor/groups.h"
 #include "reactor/lane.h"
@@ -107,6 +108,9 @@ static void obey(struct reactor *reactor, const struct message *message) {
     case MESSAGE_ACCEPTED:
         connection_open(reactor, message);
         break;
+    case MESSAGE_UDP_PORT:
+        datagrams_serve(reactor, message);
+        break;
     case MESSAGE_COMMIT:
         commit(reactor, message->pointer);
         break;
@@ -156,6 +160,7 @@ static uint64_t turn(struct loop *loop) {
     connection_reap(reactor);
     uint64_t next = retreat_continue(reactor);
     egress_flush_gathered(reactor);
+    datagrams_flush(reactor);
 
     outbox_flush(&reactor->acceptor);
     for (unsigned i = 0; i < reactor->bus->worker_count; i++)
@@ -208,6 +213,7 @@ void reactor_free(struct reactor *reactor) {
         table_free(&reactor->lanes[i].connections);
     chain_clear(&reactor->inbox.backlog);
     loop_close(&reactor->loop);
+    datagrams_free(reactor);
     config_release(reactor->config);
     free(reactor->lanes);
     free(reactor);

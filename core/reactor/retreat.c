@@ -20,6 +20,7 @@ void retreat_start(struct reactor *reactor) {
     double asked = gateway->drain_rate / 1000.0 / gateway->reactors;
     double needed = 2.0 * (double)reactor->connection_count / (gateway->drain_timeout + 1);
     reactor->drain = (struct drain){
+        .begun = true,
         .under_way = true,
         .retire_from = reactor->loop.now + CROSSING_MS,
         .per_ms = asked > needed ? asked : needed,

@@ -19,7 +19,7 @@ struct sweep {
 };
 
 struct drain {
-    bool under_way;
+    bool begun, under_way;
     struct sweep telling, retiring;
     uint64_t retire_from, retired;
     double per_ms;
@@ -43,6 +43,8 @@ struct reactor {
 
     struct list opening_line; /* connections that wait to go on with their handshake */
     uint64_t opening_us;      /* spent on handshakes in this turn */
+
+    struct datagrams *datagrams; /* NULL without a UDP listener */
 
     struct index groups;
     const struct message *broadcast;

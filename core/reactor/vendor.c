@@ -6,6 +6,7 @@
 #include "bus/framed.h"
 #include "reactor/connection.h"
 #include "reactor/egress.h"
+#include "reactor/ingress.h"
 #include "reactor/lane.h"
 #include "reactor/timeouts.h"
 #include "reactor/watch.h"
@@ -42,8 +43,8 @@ static void deliver(struct connection *conn, const struct listener_config *liste
 }
 
 void vendor_give_up(struct connection *conn, enum reason reason) {
-    (reason == REASON_PARTIAL_TIMEOUT ? connection_close : connection_end)(conn, reason,
-                                                                           (struct slice){0});
+    bool cut = reason == REASON_PARTIAL_TIMEOUT && listener_keeps_messages(listener_of(conn));
+    ingress_refuse(conn, reason, cut ? "a message ended inside a frame" : NULL);
 }
 
 static void take_frames(struct connection *conn) {

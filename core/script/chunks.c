@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/metrics.h"
 #include "bus/framed.h"
+#include "bus/labels.h"
 #include "script/output.h"
 #include "script/queue.h"
 #include "script/vendor_ffi.h"
@@ -23,6 +24,10 @@ static void make_ready(struct script *script, struct stream *stream) {
         list_append(&script->streams, &stream->ready);
 }
 
+static bool has_datagrams(struct script *script, const struct session *session) {
+    return listener_has_datagrams(session_listener(script, session));
+}
+
 void chunks_add(struct script *script, struct session *session, const struct message *chunk) {
     if (!session->stream) {
         session->stream = memory_new(1, sizeof *session->stream);
@@ -31,6 +36,11 @@ void chunks_add(struct script *script, struct session *session, const struct mes
     struct stream *stream = session->stream;
     if (stream->broken || session->dropping)
         return;
+    /* The rest of one datagram waits behind a login, and must not be joined to the next. */
+    if (chunk->size && stream->framer.input.size && has_datagrams(script, session)) {
+        metric_add(METRIC_DATAGRAMS_DROPPED + DROP_PAUSED, 1);
+        return;
+    }
     framer_feed(&stream->framer, message_payload(chunk));
     framer_keep(&stream->framer);
     if (chunk->flags)
@@ -109,7 +119,7 @@ static const struct message *take_frame(struct script *script, struct session *s
             struct message head = {.kind = MESSAGE_MEASURE, .type = stream->framer.rule};
             message = compose(script, stream, head, frame.wire);
         } else {
-            stream->broken |= result != FRAMER_WAIT;
+            stream->broken |= result != FRAMER_WAIT && !has_datagrams(script, session);
             if (result != FRAMER_WAIT && !stream->end) {
                 uint16_t reason = (uint16_t)framed_reason(&stream->framer, result);
                 session_post(script, session,

@@ -135,6 +135,9 @@ static bool take_survey(struct listener_config *listener, lua_State *lua, struct
     }
     if (!config_propose(listener, lua, TIMEOUTS, error))
         return error_set(error, "%s: gw.protocol: %s", lua_tostring(lua, PLACE), error->text);
+    if (listener->framing && listener->framing->is_mqtt && listener_has_datagrams(listener))
+        return error_set(error, "%s: gw.protocol: MQTT needs a stream, not transport = \"udp\"",
+                         lua_tostring(lua, PLACE));
     return !listener->framing || !listener->ping_interval ||
            listener->transport == TRANSPORT_WEBSOCKET ||
            error_set(error,

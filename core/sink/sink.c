@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/backoff.h"
 #include "base/log.h"
 #include "base/metrics.h"
 #include "io/loop.h"
@@ -111,13 +112,9 @@ static void confirm(struct sink *sink) {
     bus_send(sink->bus, BUS_STORE, &head, (struct slice){0});
 }
 
-/* The rest doubles with each failure. Half of it is random, so that gateways do not come back in
- * step. */
 static void rest(struct sink *sink) {
     const struct sink_config *settings = sink->host.settings;
-    uint64_t longest = (uint64_t)FIRST_REST_MS << (sink->failures < 24 ? sink->failures : 24);
-    uint32_t span = longest < settings->max_backoff ? (uint32_t)longest : settings->max_backoff;
-    span -= arc4random_uniform(span / 2 + 1);
+    uint32_t span = backoff_ms(FIRST_REST_MS, settings->max_backoff, sink->failures);
     sink->rest_until = sink->loop.now + span;
     sink->failures++;
     metric_add(METRIC_SINK_FAILURES + sink->id, 1);

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from harness.device import GOAWAY, PING, request
-from harness.gate import GATE, OPEN, assert_nothing_came
+from harness.gate import assert_nothing_came
 from harness.gateway import ECHO, LOGIN, OTHER, PUSH, WORK
 from harness.transports import ADAPTERS
 
@@ -37,11 +37,17 @@ def test_bodies_of_any_size_come_back(transport, gateway):
 
 
 def test_answers_keep_their_order_across_waits(transport, gateway):
-    transport.start(gateway, GATE + "p.on[WORK] = function(_, n) gate() return n end")
+    transport.start(gateway, """
+        p.on[WORK] = function(_, n)
+          while not gw.shared.get("open") do gw.sleep(0.005) end
+          return n
+        end
+        p.on[OTHER] = function() gw.shared.set("open", true) end
+    """)
     device = transport.connect(gateway)
     sent = [device.send(ECHO if n % 7 else WORK, n) for n in range(50)]
     assert_nothing_came(device)
-    transport.connect(gateway).call(OPEN, "gate")
+    transport.connect(gateway).call(OTHER)
     assert [(it.sequence, it.body) for it in device.receive_many(50)] == list(zip(sent, range(50)))
 
 
@@ -87,11 +93,11 @@ def test_output_that_is_never_read_ends_at_max_output(stream, gateway):
     assert gateway.close_reason(device) == "output_limit"
 
 
-def test_a_frame_over_max_frame_closes(transport, gateway):
-    device = transport.connect(transport.start(gateway, listener="max_frame = 100"))
+def test_a_frame_over_max_frame_closes(stream, gateway):
+    device = stream.connect(stream.start(gateway, listener="max_frame = 100"))
     assert device.call(ECHO, bytes(50)) == bytes(50)
     device.notify(ECHO, bytes(500))
-    assert_ended(transport, gateway, device, "frame_too_large")
+    assert_ended(stream, gateway, device, "frame_too_large")
 
 
 def test_a_silent_device_is_closed(transport, gateway):
@@ -106,7 +112,11 @@ def test_a_silent_device_is_closed(transport, gateway):
 def test_a_close_by_the_script_flushes_first(transport, gateway):
     size = min(500_000, transport.largest - 32)
     transport.start(gateway, """
-        p.on[WORK] = function(conn, size) conn:close("done") return ("x"):rep(size) end
+        p.on[WORK] = function(conn, size)
+          conn:login("a")
+          conn:close("done")
+          return ("x"):rep(size)
+        end
     """, listener=TIGHT)
     device = transport.connect(gateway)
     assert device.call(WORK, size) == "x" * size

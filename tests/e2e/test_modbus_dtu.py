@@ -124,6 +124,14 @@ def test_commands(gateway, bus):
             assert command(unit, "write", arguments).failure == (502, "bad_arguments", False)
 
 
+def test_a_bridge_that_is_a_server_is_dialled_and_polled(gateway, bus):
+    gateway.configure(connect="%s:%d" % bus.getpeername())
+    fleet = Shipped(gateway, "modbus_dtu.lua", "id\nhall\n",
+                    f'id = "hall", gap = 0, interval = 0.05, units = {{ {METER} }}')
+    assert fleet.wait("reading", "hall-1", count=2)["values"] == {**VALUES, "number": 1}
+    assert fleet.api.command("hall", "read", {"unit": 3, "address": 0}).value == {"values": [3]}
+
+
 def test_a_reply_that_nobody_asked_for_is_kept_raw(gateway):
     fleet = start(gateway, "")
     gateway.connect().write(BRIDGE.encode() + rtu("09 03 02 1234"))

@@ -33,6 +33,12 @@ def request(type, sequence, body=None, *, flags=0, raw=None):
     return frame(type, body, flags=REQUEST | flags, sequence=sequence, raw=raw)
 
 
+def format_address(address):
+    """As in `conn.peer`."""
+    host, port = address[:2]
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 class Frame(NamedTuple):
     flags: int
     type: int
@@ -66,8 +72,10 @@ class Device:
         except OSError:
             self.socket.close()
             raise
-        host, port = self.socket.getsockname()[:2]
-        self.peer = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"  # as in `conn.peer`
+        self.adopt(self.socket, format_address(self.socket.getsockname()))
+
+    def adopt(self, link, peer):
+        self.socket, self.peer = link, peer
         self._input = bytearray()
         self._sequences = itertools.count(1)
 

@@ -25,7 +25,7 @@ return p
 
 CONFIG = """\
 gateway {{ reactors = {reactors}, workers = {workers}, {gateway} }}
-listener "main" {{ listen = "{listen}", script = "main.lua", {listener} }}
+listener "main" {{ {address}, script = "main.lua", {listener} }}
 {config}
 """
 
@@ -40,6 +40,7 @@ PARTS = {
     "admin": None,   # keys of the admin block, which "" turns on
     "config": "",    # further blocks
     "listen": "127.0.0.1:0",
+    "connect": None,  # in place of `listen`
     "reactors": 1,
     "workers": 1,
 }
@@ -73,8 +74,10 @@ class Gateway:
         if script is not None:
             self._parts["script"] = textwrap.dedent(script)
         config = CONFIG if self._parts["admin"] is None else CONFIG + ADMIN
+        key = "connect" if self._parts["connect"] else "listen"
         generated = {"main.lua": SCRIPT.format(**self._parts),
-                     "moongate.lua": config.format(**self._parts)}
+                     "moongate.lua": config.format(address=f'{key} = "{self._parts[key]}"',
+                                                   **self._parts)}
         self._files.update(files or {})
         for name, content in {**generated, **self._files}.items():
             self.write(name, content)
@@ -160,8 +163,12 @@ class Gateway:
     def connect(self, listener="main", *, host=None, kind=Device, **options):
         """`kind` is Device or a subclass, and gets the options."""
         bound, port = self.address(listener)
-        self._devices.append(kind((host or bound, port), **options))
-        return self._devices[-1]
+        return self.own(kind((host or bound, port), **options))
+
+    def own(self, device):
+        """Closes it along with the other devices."""
+        self._devices.append(device)
+        return device
 
     def api(self, token=None):
         """A new connection to the admin server, by default with the generated token."""

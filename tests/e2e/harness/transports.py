@@ -1,7 +1,9 @@
 """The ways in which a device connects. Each adapter in ADAPTERS runs the conformance suite."""
 from harness.device import Device
+from harness.dial import DialledDevice, Server
 from harness.proxy import TRUSTED, ProxiedDevice
 from harness.tls import SERVER, TLS, TlsDevice
+from harness.udp import UDP, UdpDevice
 from harness.websocket import WEBSOCKET, WebSocketDevice
 
 
@@ -54,6 +56,26 @@ class WebSocketOverTls(Tls):
         pass
 
 
+class Udp(Tcp):
+    listener = UDP
+    device = UdpDevice
+    pauses = closes = False
+    largest = 65507
+
+
+class Dial(Tcp):
+    """A listener dials one device, so there are two."""
+
+    def start(self, gateway, script="", *, listener="", **parts):
+        self.servers = first, second = [gateway.own(Server().listen()) for _ in range(2)]
+        config = f'''listener "second" {{
+            connect = "{second.address}", script = "main.lua", {listener} }}'''
+        return gateway.start(script, listener=listener, connect=first.address, config=config, **parts)
+
+    def connect(self, gateway, **options):
+        return gateway.own(DialledDevice(self.servers.pop(0), **options))
+
+
 ADAPTERS = [
     Tcp,
     Proxy,
@@ -61,4 +83,6 @@ ADAPTERS = [
     Tls12BehindProxy,
     WebSocket,
     WebSocketOverTls,
+    Udp,
+    Dial,
 ]

@@ -1,0 +1,13 @@
+/* How long to rest between attempts that fail. */
+#pragma once
+
+#include <stdint.h>
+#include <stdlib.h>
+
+/* The rest doubles with each failure. Half of it is random, so that gateways do not come back in
+ * step. */
+static inline uint32_t backoff_ms(uint32_t first, uint32_t most, unsigned failures) {
+    uint64_t doubled = (uint64_t)first << (failures < 24 ? failures : 24);
+    uint32_t span = doubled < most ? (uint32_t)doubled : most;
+    return span - arc4random_uniform(span / 2 + 1);
+}

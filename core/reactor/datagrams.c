@@ -1,0 +1,231 @@
+#include "reactor/datagrams.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "base/metrics.h"
+#include "io/udp.h"
+#include "reactor/connection.h"
+#include "reactor/ingress.h"
+#include "reactor/stack.h"
+#include "wire/framer.h"
+#include "wire/native.h"
+
+enum { BATCHES_PER_TURN = 4 };
+
+/* A source address can be forged, so until a login we send it at most this many times what it sent,
+ * as QUIC does. Headers count, so that many tiny answers are no way around it. */
+enum { AMPLIFICATION = 3, HEADERS = 28, ALLOWANCE_LIMIT = AMPLIFICATION * UDP_ROOM };
+
+/* This reactor's share of one listener. */
+struct endpoint {
+    ev_io io;
+    struct endpoint *next;
+    struct reactor *reactor;
+    struct udp_port *port;
+    uint8_t listener;
+    uint32_t overflows;
+    uint64_t framing_work; /* all strangers share one budget for skipping noise */
+    struct index peers;
+    struct udp_output output;
+};
+
+struct datagrams {
+    struct endpoint *endpoints;
+    struct udp_input input;
+};
+
+struct peer {
+    struct layer layer;
+    struct index_node node;
+    struct endpoint *endpoint;
+    struct connection *conn;
+    struct udp_path path;
+    uint32_t allowance;
+    bool listed;
+};
+
+static const struct listener_config *settings_of(const struct endpoint *endpoint) {
+    return &endpoint->reactor->config->listeners[endpoint->listener];
+}
+
+static struct slice key_of(const struct udp_path *path) {
+    return slice_of(path, sizeof *path);
+}
+
+void datagrams_drop(const struct listener_config *listener, const struct address *peer,
+                    enum drop cause, const char *detail) {
+    metric_add(METRIC_DATAGRAMS_DROPPED + cause, 1);
+    LOG_SAMPLED(DROP_NAMES[cause], cause == DROP_MAX_CONNECTIONS ? LOG_WARN : LOG_INFO,
+                "datagram dropped", log_text("cause", DROP_NAMES[cause]),
+                log_text("detail", detail), log_text("listener", listener->block.name),
+                log_text("peer", address_format(peer).text));
+}
+
+static void flush(struct endpoint *endpoint) {
+    if (!endpoint->output.count)
+        return;
+    struct udp_outcome outcome = udp_send(endpoint->io.fd, &endpoint->output);
+    metric_add(METRIC_DATAGRAMS_WRITTEN, outcome.sent);
+    metric_add(METRIC_BYTES_WRITTEN, outcome.bytes);
+    metric_add(METRIC_DATAGRAMS_DROPPED + DROP_SEND_FAILED, outcome.failed);
+    if (outcome.failed)
+        LOG_SAMPLED(DROP_NAMES[DROP_SEND_FAILED], LOG_WARN, "cannot send datagrams",
+                    log_text("listener", settings_of(endpoint)->block.name),
+                    log_text("error", strerror(outcome.cause)),
+                    log_number("count", outcome.failed));
+}
+
+static void peer_write(struct layer *layer, struct slice bytes) {
+    struct peer *peer = CONTAINER_OF(layer, struct peer, layer);
+    struct endpoint *endpoint = peer->endpoint;
+    size_t cost = peer->conn->logged_in ? 0 : bytes.size + HEADERS;
+    if (cost > peer->allowance) {
+        datagrams_drop(settings_of(endpoint), &peer->path.peer, DROP_AMPLIFICATION,
+                       "until conn:login, a peer is sent at most three times what it sent");
+        return;
+    }
+    peer->allowance -= (uint32_t)cost;
+    udp_stage(&endpoint->output, &peer->path, bytes);
+    if (endpoint->output.count == UDP_BATCH)
+        flush(endpoint);
+}
+
+static void unlist(struct peer *peer) {
+    if (peer->listed)
+        index_remove(&peer->endpoint->peers, &peer->node);
+    peer->listed = false;
+}
+
+static void peer_free(struct layer *layer) {
+    struct peer *peer = CONTAINER_OF(layer, struct peer, layer);
+    unlist(peer);
+    peer->endpoint->port->peers--;
+    free(peer);
+}
+
+static struct peer *peer_add(struct endpoint *endpoint, const struct udp_path *path) {
+    static const struct layer_type TYPE = {layer_up, peer_write, .free = peer_free};
+    struct peer *peer = memory_new(1, sizeof *peer);
+    *peer = (struct peer){{&TYPE}, .endpoint = endpoint, .path = *path, .listed = true};
+    index_add(&endpoint->peers, &peer->node, key_of(&peer->path));
+    metric_add(METRIC_ACCEPTS, 1);
+    peer->conn = connection_add(endpoint->reactor, endpoint->listener, FD_CARRIED, &path->peer,
+                                &peer->layer);
+    layer_opened(&peer->layer);
+    return peer;
+}
+
+/* A peer that is closing makes way: what comes from its address now begins a new connection. */
+static struct peer *peer_find(struct endpoint *endpoint, const struct udp_path *path) {
+    struct index_node *node = index_find(&endpoint->peers, key_of(path));
+    struct peer *peer = node ? CONTAINER_OF(node, struct peer, node) : NULL;
+    if (!peer || peer->conn->stage == STAGE_OPEN)
+        return peer;
+    unlist(peer);
+    return NULL;
+}
+
+/* Where only a script's size function can tell, the datagram gets the benefit of the doubt. */
+static bool holds_a_frame(struct endpoint *endpoint, struct slice bytes) {
+    const struct listener_config *listener = settings_of(endpoint);
+    if (!listener->framing)
+        return native_take(&bytes, listener->max_frame, &(struct native_frame){0}) == NATIVE_WHOLE;
+    if (listener->framing->is_whole)
+        return true;
+    struct framer framer = {.scratch.work = endpoint->framing_work};
+    framer_feed(&framer, bytes);
+    framer_stall(&framer);
+    enum framer_result result =
+        framer_next(&framer, listener->framing, false, &(struct rule_frame){0});
+    endpoint->framing_work = framer.scratch.work;
+    framer_close(&framer);
+    return result == FRAMER_FRAME || result == FRAMER_ASK;
+}
+
+static bool take_a_place(struct udp_port *port, uint32_t limit) {
+    unsigned taken = port->peers;
+    while (taken < limit)
+        if (atomic_compare_exchange_weak(&port->peers, &taken, taken + 1))
+            return true;
+    return false;
+}
+
+/* NULL, with the cause, if the datagram earns its sender no peer. */
+static struct peer *welcome(struct endpoint *endpoint, const struct udp_path *path,
+                            struct slice bytes, enum drop *cause) {
+    if (endpoint->reactor->drain.begun || endpoint->reactor->halted)
+        *cause = DROP_DRAINING;
+    else if (!holds_a_frame(endpoint, bytes))
+        *cause = DROP_NOT_A_FRAME;
+    else if (!take_a_place(endpoint->port, settings_of(endpoint)->max_connections))
+        *cause = DROP_MAX_CONNECTIONS;
+    else
+        return peer_add(endpoint, path);
+    return NULL;
+}
+
+static void take(struct endpoint *endpoint, const struct udp_path *path, struct slice bytes) {
+    const struct listener_config *listener = settings_of(endpoint);
+    metric_add(METRIC_BYTES_READ, bytes.size);
+    if (!bytes.size || (framing_is_whole(listener->framing) && bytes.size > listener->max_frame)) {
+        datagrams_drop(listener, &path->peer, DROP_NOT_A_FRAME,
+                       bytes.size ? REASON_NAMES[REASON_FRAME_TOO_LARGE] : "empty");
+        return;
+    }
+    enum drop cause = DROP_PAUSED;
+    struct peer *peer = peer_find(endpoint, path);
+    if (!peer)
+        peer = welcome(endpoint, path, bytes, &cause);
+    if (!peer || !ingress_admits(peer->conn)) {
+        datagrams_drop(listener, &path->peer, cause, NULL);
+        return;
+    }
+    size_t allowance = peer->allowance + AMPLIFICATION * (bytes.size + HEADERS);
+    peer->allowance = allowance < ALLOWANCE_LIMIT ? (uint32_t)allowance : ALLOWANCE_LIMIT;
+    stack_read(peer->conn, bytes);
+}
+
+static void on_readable(struct ev_loop *ev, ev_io *io, int events) {
+    (void)ev, (void)events;
+    struct endpoint *endpoint = CONTAINER_OF(io, struct endpoint, io);
+    struct udp_input *input = &endpoint->reactor->datagrams->input;
+    uint32_t overflows = endpoint->overflows;
+    unsigned count = UDP_BATCH;
+    for (int batch = 0; batch < BATCHES_PER_TURN && count == UDP_BATCH; batch++) {
+        count = udp_receive(io->fd, input, &endpoint->overflows);
+        metric_add(METRIC_DATAGRAMS_READ, count);
+        for (unsigned i = 0; i < count; i++)
+            take(endpoint, &input->paths[i], slice_of(input->bytes[i], input->sizes[i]));
+    }
+    metric_add(METRIC_DATAGRAMS_DROPPED + DROP_RECEIVE_BUFFER, endpoint->overflows - overflows);
+}
+
+void datagrams_serve(struct reactor *reactor, const struct message *message) {
+    if (!reactor->datagrams)
+        reactor->datagrams = memory_new(1, sizeof *reactor->datagrams);
+    struct endpoint *endpoint = memory_new(1, sizeof *endpoint);
+    endpoint->next = reactor->datagrams->endpoints;
+    endpoint->reactor = reactor;
+    endpoint->port = (struct udp_port *)message->pointer;
+    endpoint->listener = (uint8_t)message->type;
+    reactor->datagrams->endpoints = endpoint;
+    ev_io_init(&endpoint->io, on_readable, endpoint->port->sockets[reactor->id], EV_READ);
+    ev_io_start(reactor->loop.ev, &endpoint->io);
+}
+
+void datagrams_flush(struct reactor *reactor) {
+    if (reactor->datagrams)
+        for (struct endpoint *it = reactor->datagrams->endpoints; it; it = it->next)
+            flush(it);
+}
+
+void datagrams_free(struct reactor *reactor) {
+    if (!reactor->datagrams)
+        return;
+    for (struct endpoint *it = reactor->datagrams->endpoints, *next; it; it = next) {
+        next = it->next;
+        free(it);
+    }
+    free(reactor->datagrams);
+}

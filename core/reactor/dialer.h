@@ -1,0 +1,21 @@
+/* Keeps one connection open to a device that is a TCP server. It runs on the acceptor's loop, and
+ * from the moment that it has connected, the connection is like an accepted one. */
+#pragma once
+
+#include "config/config.h"
+#include "io/loop.h"
+
+struct dialer;
+
+/* Takes over the descriptor. */
+typedef void dialer_connected(void *context, size_t listener, int fd, const struct address *peer);
+
+/* The first attempt follows at once. A reload may change `*config` at any time. */
+struct dialer *dialer_start(struct loop *loop, const struct config *const *config, size_t listener,
+                            dialer_connected *connected, void *context);
+
+/* The connection is gone: dials again after a rest. */
+void dialer_lost(struct dialer *dialer);
+
+/* Abandons any attempt, and frees the dialer, which may be NULL. */
+void dialer_stop(struct dialer *dialer);
