@@ -5,7 +5,7 @@ import pytest
 
 from harness.device import GOAWAY, PING, request
 from harness.gate import assert_nothing_came
-from harness.gateway import ECHO, LOGIN, OTHER, PUSH, WORK
+from harness.gateway import ECHO, LOGIN, OTHER, WORK
 from harness.transports import ADAPTERS
 
 # Small kernel buffers, so that what the gateway itself holds decides the outcome.

@@ -8,7 +8,7 @@ import pytest
 from harness.binary import PATIENCE, ROOT, wait_until
 from harness.device import GOAWAY, PING, RESPONSE, frame, request
 from harness.gate import GATE, OPEN
-from harness.gateway import ECHO, LOGIN, OTHER, PUSH, WORK
+from harness.gateway import ECHO, LOGIN, OTHER, WORK
 from harness.udp import UDP, UdpDevice
 
 LOGS_IN = "p.on[LOGIN] = function(conn, id) conn:login(id) end\n"
