@@ -196,8 +196,12 @@ end
 ---@return table?
 local function read_unit(conn, unit)
   local reading = { unit = unit.number, values = {} }
+  local ok, result = true, nil ---@type boolean, any
   for i, block in ipairs(unit.blocks) do
-    local ok, result = pcall(read, conn, unit.number, block) ---@type boolean, any
+    -- A reply does not name its address, so after a timeout it could pass for the next block's.
+    if ok or result.code ~= "timeout" then
+      ok, result = pcall(read, conn, unit.number, block)
+    end
     if not ok and result.code == "timeout" and i == 1 then
       return nil
     elseif not ok and result.code ~= "exception" and result.code ~= "bad_body"

@@ -43,6 +43,19 @@ describe("modbus_dtu.lua", function()
     assert.equal(1, #gateway:events("raw"))
   end)
 
+  it("never stores a very late reply as the unit's next point", function()
+    local points = { a = { address = 0 }, b = { address = 10 }, c = { address = 20 } }
+    gateway = test.load("scripts/modbus_dtu.lua", { settings = { gap = 0, units = { points } } })
+    bridge = gateway:connect():send(BRIDGE)
+    gateway:advance(0)
+    bridge:send(rtu "01 03 02 0001")
+    gateway:advance(4.5)
+    bridge:send(rtu "01 03 02 0002")
+    local reading = gateway:events("reading")[1]
+    assert.same({ a = 1 }, reading.values)
+    assert.matches("did not reply", reading.errors.c)
+  end)
+
   it("writes a unit's register ahead of the next poll", function()
     bridge:send(rtu "01 03 04 0000 0000")
     gateway:advance(0)
