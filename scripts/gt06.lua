@@ -3,16 +3,18 @@
 --   | 78 78 | length 1 | type 1 | body | serial 2 | CRC 2 | 0d 0a |    or 79 79 and length 2
 local gw = require "moongate"
 
-local LOGIN, STATUS, VOLTAGE_STATUS, CLOCK = 0x01, 0x13, 0x23, 0x8a
+local LOGIN, STATUS, CELL_ALARM, VOLTAGE_STATUS, CLOCK = 0x01, 0x13, 0x19, 0x23, 0x8a
 local COMMAND, REPLY, LONG_REPLY = 0x80, 0x15, 0x21
 
 --- The types that the tracker sends again, or reconnects over, unless they are acknowledged.
-local ACKNOWLEDGED = { [STATUS] = true, [VOLTAGE_STATUS] = true, [0x16] = true, [0x19] = true,
-  [0x26] = true, [0x27] = true, [0x2c] = true, [0xa4] = true }
+local ACKNOWLEDGED = { [STATUS] = true, [VOLTAGE_STATUS] = true, [CELL_ALARM] = true,
+  [0x16] = true, [0x26] = true, [0x27] = true, [0x2c] = true, [0xa4] = true }
 
 local ALARMS = { "sos", "power_cut", "vibration", "fence_in", "fence_out", "overspeed",
   [0x09] = "moved", [0x0e] = "low_power", [0x11] = "power_off", [0x13] = "tamper",
   [0x19] = "low_battery", [0x2c] = "collision" }
+--- The status byte has an alarm of its own, which is all that older trackers send.
+local FLAGGED_ALARMS = { "vibration", "power_cut", "low_battery", "sos" }
 
 local ZONE = gw.settings.zone or "UTC"
 gw.time.offset(ZONE)
@@ -59,8 +61,8 @@ end
 ---@param into table
 ---@return table into
 local function read_flags(r, into)
-  local fuel_cut, _, charging, ignition, armed = r:bits(1, 4, 1, 1, 1)
-  into.fuel_cut, into.charging = fuel_cut == 1, charging == 1
+  local fuel_cut, _, alarm, charging, ignition, armed = r:bits(1, 1, 3, 1, 1, 1)
+  into.fuel_cut, into.alarm, into.charging = fuel_cut == 1, FLAGGED_ALARMS[alarm], charging == 1
   into.ignition, into.armed = ignition == 1, armed == 1
   return into
 end
@@ -73,7 +75,7 @@ local function read_status(r, into)
   into.battery, into.signal = r:u8(), r:u8()
   if r:left() >= 2 then
     local alarm = r:u8()
-    into.alarm = alarm ~= 0 and (ALARMS[alarm] or ("0x%02x"):format(alarm)) or nil
+    into.alarm = alarm ~= 0 and (ALARMS[alarm] or ("0x%02x"):format(alarm)) or into.alarm
     r:skip(1) -- the language
   end
   return into
@@ -116,10 +118,16 @@ local function read_event(message)
     if tails[r:left()] then
       tails[r:left()](r, position)
     end
-    position.extra = r:left() > 0 and r:hex(r:left()) or nil
+    if r:left() > 0 then
+      position.type, position.extra = message.type, r:hex(r:left())
+    end
     return "position", position
   elseif message.type == STATUS and r:left() <= 5 then
     return "status", read_status(r, {})
+  elseif message.type == CELL_ALARM and r:left() == 13 then
+    local status = {}
+    read_cell(r, status)
+    return "status", read_status(r, status)
   elseif message.type == VOLTAGE_STATUS and r:left() == 6 then
     local status = read_flags(r, {})
     status.voltage, status.signal = r:u16be() / 100, r:u8()

@@ -35,6 +35,17 @@ describe("gt06.lua", function()
     assert.equal("sos", outcome.events[2].data.alarm)
   end)
 
+  it("loses no alarm: in the status byte, without a fix, or in a clone's layout", function()
+    local cell = test.hex "01cc 00 0001 000002"
+    gateway:connect { as = IMEI }:send(frame(0x16, FIX .. "\9" .. cell .. "\x60\6\4\0\2", 2)
+      .. frame(0x16, FIX .. "\1\2", 3) .. frame(0x13, "\x50\6\4", 4)
+      .. frame(0x19, cell .. "\0\6\4\1\2", 5))
+    local positions, statuses = gateway:events("position"), gateway:events("status")
+    assert.same({ "sos", 0x16 }, { positions[1].alarm, positions[2].type })
+    assert.same({ "power_cut", "sos", 460 },
+      { statuses[1].alarm, statuses[2].alarm, statuses[2].cell.mcc })
+  end)
+
   it("tells the time", function()
     local tracker = gateway:connect { as = IMEI }
     gateway:advance(15)

@@ -50,7 +50,7 @@ def test_locations_alarms_and_heartbeats(fleet, tracker):
     assert fleet.find("position", IMEI) == [
         {**POSITION, "time": utc - 8 * 3600},
         {**POSITION, "time": utc, "ignition": True, "trigger": 2, "buffered": True,
-         "extra": "0d0a0d0a"},
+         "type": 0x22, "extra": "0d0a0d0a"},
         {**POSITION, "time": utc, **status, "alarm": "sos"},
     ]
     assert fleet.find("status") == [status]
