@@ -270,26 +270,34 @@ local function phone_of(message)
   return gw.hex.encode(message.address:sub(-10))
 end
 
---- Anybody who knows the phone number can register, so the code that this hands out is no secret.
+---@param conn moongate.Connection
+---@param message jt808.Message
+local function log_in(conn, message)
+  conn:login(phone_of(message))
+  conn.state.address = message.address
+end
+
+--- Anybody who knows the phone number can register, so the code that this hands out is no secret,
+--- and registering logs in: a terminal does it only once, so it is stored before the answer.
 --- A terminal whose row has a secret is refused here, and must be set up with it as its code.
 terminal.on[REGISTER] = function(conn, message)
   local phone = phone_of(message)
   local known = (conn.id or phone) == phone and gw.authenticate(phone)
-  local ok, registration = pcall(read_registration, message)
-  registration = ok and registration or { hex = gw.hex.encode(message.body:frame()) }
+  if known then
+    log_in(conn, message)
+  end
   if conn.id == phone then
-    conn:publish("registration", registration)
+    local ok, fields = pcall(read_registration, message)
+    conn:publish("registration", ok and fields or { hex = gw.hex.encode(message.body:frame()) })
   elseif conn.id then
     publish_raw(conn, message, "a registration with another id")
-  elseif known then
-    conn.state.registration = { phone = phone, data = registration }
   end
   local body = gw.pack(">I2 B", message.serial, known and SUCCESS or UNKNOWN_TERMINAL)
   conn:send((frame(conn, message.address, REGISTERED, known and body .. phone or body)))
 end
 
 terminal.on[AUTHENTICATE] = function(conn, message)
-  local phone, r, state = phone_of(message), message.body, conn.state
+  local phone, r = phone_of(message), message.body
   local size = #message.address > 6 and r:left() > 0 and r:u8() or r:left()
   if conn.id and conn.id ~= phone then
     conn:publish("raw", { type = message.type, hex = gw.hex.encode(r:frame():sub(1, r:offset())),
@@ -298,12 +306,7 @@ terminal.on[AUTHENTICATE] = function(conn, message)
   elseif not gw.authenticate(phone, r:text(math.min(size, r:left()))) then
     return acknowledge(conn, message, FAILURE) -- upon which the terminal registers anew
   end
-  conn:login(phone)
-  state.address = message.address
-  if state.registration and state.registration.phone == phone then
-    conn:publish("registration", state.registration.data)
-  end
-  state.registration = nil
+  log_in(conn, message)
   acknowledge(conn, message, SUCCESS)
 end
 

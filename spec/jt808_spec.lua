@@ -55,6 +55,16 @@ for year, phone in pairs { [2013] = "013800138000", [2019] = "000000000138001380
       assert.same({ 2, true, 31.5 }, { #positions, positions[2].buffered, positions[2].lat })
     end)
 
+    it("answers a registration only once it is stored", function()
+      gateway = test.load("scripts/jt808.lua", { devices = { phone } })
+      gateway:set_store("stalled")
+      local terminal = gateway:connect()
+      assert.equal("", terminal:send(frame(0x0100, 1, "short")):read())
+      gateway:set_store("working")
+      assert.equal(frame(0x8100, 0, "\0\1\0" .. phone), terminal:read())
+      assert.equal(1, #gateway:events("registration"))
+    end)
+
     it("does not let a wrong code in", function()
       local terminal = gateway:connect():send(frame(0x0102, 1, "\4nope") .. frame(0x0200, 2, FIX))
       assert.same({ nil, {} }, { terminal.id, gateway:events() })
