@@ -213,18 +213,23 @@ void rig_break_store(struct rig *rig, bool broken) {
     rig->bus.gate.failing = broken;
 }
 
+/* Records by how much a counter has grown, if it has. */
+static void note_growth(struct rig *rig, const char *kind, uint64_t before, uint64_t after) {
+    if (after != before)
+        journal_bytes(&rig->journal, kind, after - before, slice_text(""));
+}
+
 /* Returns when the next round is due. */
 static uint64_t play_round(struct rig *rig) {
     uint64_t skipped = metrics_of_thread[METRIC_BYTES_SKIPPED];
+    uint64_t bad_checks = metrics_of_thread[METRIC_BAD_CHECKS];
     uint64_t resets = metrics_of_thread[METRIC_WORKER_RESETS];
     rig->moved = false;
     uint64_t next = script_run(rig->script);
-    if (metrics_of_thread[METRIC_WORKER_RESETS] != resets)
-        journal_bytes(&rig->journal, "reset", 0, slice_text(""));
+    note_growth(rig, "reset", resets, metrics_of_thread[METRIC_WORKER_RESETS]);
     pump(rig);
-    skipped = metrics_of_thread[METRIC_BYTES_SKIPPED] - skipped;
-    if (skipped)
-        journal_bytes(&rig->journal, "skipped", skipped, slice_text(""));
+    note_growth(rig, "skipped", skipped, metrics_of_thread[METRIC_BYTES_SKIPPED]);
+    note_growth(rig, "bad_checks", bad_checks, metrics_of_thread[METRIC_BAD_CHECKS]);
     if (rig->moved || rig->inbox.channel->pending.size)
         return LOOP_AGAIN;
     return next < rig->reactor_next ? next : rig->reactor_next;

@@ -113,6 +113,8 @@ def test_replay_shows_noise_and_takes_settings_and_a_device():
     assert results(replay(script, f"\ufeff0xAA, 0xbb\r\n{HELLO.upper()}\r\n").stdout)[0].startswith(
         "skipped 2 bytes")
     heartbeat = "78 78 0a 13 40 04 04 00 01 00 0f dc ee 0d 0a"
+    assert "but for the check" in replay(script, heartbeat.replace("dc", "dd")).stdout
+    assert "but for the check" not in replay(script, heartbeat.replace("0a 13", "09 13")).stdout
     assert "give --device" in replay(script, heartbeat).stdout
     assert "event   status { " in replay(script, heartbeat, "--device=7").stdout
     result = replay(script, HELLO, "--settings", '{ zone = "Mars" }')

@@ -56,6 +56,10 @@ function records.skipped(world, count)
   world.watch("skipped", count)
 end
 
+function records.bad_checks(world)
+  world.watch("bad_checks")
+end
+
 --- The kit's own part went with the script's state, so later errors would go unseen.
 function records.reset(world)
   world.rig:close()

@@ -58,7 +58,11 @@ function PRINT.event(event)
 end
 
 function PRINT.skipped(count)
-  say("  skipped", ("%d bytes that are no frame, or whose check is wrong"):format(count))
+  say("  skipped", ("%d bytes that are no frame"):format(count))
+end
+
+function PRINT.bad_checks()
+  say("  hint", "a frame fits its rule but for the check: is it damaged, or is `check` wrong?")
 end
 
 function PRINT.close(reason)
