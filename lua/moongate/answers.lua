@@ -16,6 +16,9 @@ local C, script, job = native.C, native.script, native.job
 
 local INTERNAL = { code = "internal", message = "internal error" }
 
+--- Failures that a sound script meets too. Any other, such as a read past a frame's end, keeps it.
+local ROUTINE = { timeout = true, closed = true, busy = true }
+
 local answers = {}
 
 --- The running job's connection, if it has one.
@@ -129,7 +132,8 @@ local function report(err, fiber)
   fields.code = expected and err.code or "internal"
   note(expected and "warn" or "error", "script error", fields, "error " .. (place or ""))
   local conn = answers.connection()
-  if conn and not expected and is_worth_keeping(conn) then
+  local is_routine = expected and (ROUTINE[err.code] or errors.is_remote(err))
+  if conn and not is_routine and is_worth_keeping(conn) then
     events.keep_frame(conn, fields.error)
   end
   return fields.error

@@ -114,6 +114,13 @@ def test_a_failing_handler_leaves_its_frame(gateway):
     assert all(it["error"].endswith(gateway.place("bad deploy") + " bad deploy") for it in kept)
 
 
+def test_a_read_past_the_end_leaves_its_frame(gateway):
+    api = start(gateway, "p.on[OTHER] = function(conn, body) return gw.reader(body):u32be() end")
+    assert log_in(gateway, "d").ask(OTHER, "ab").code == "bad_body"
+    [kept] = data_of(api.wait_for_events(1, topic="error"))
+    assert "too short" in kept["error"] and base64.b64decode(kept["bytes"]).endswith(b"ab")
+
+
 def test_every_page_size_gives_the_same_events(gateway):
     api = start(gateway, 'p.on[OTHER] = function(conn, list) conn:publish_all("t", list) end')
     values = [f"{i}{'x' * (i * 37 % 3000)}" for i in range(60)]
