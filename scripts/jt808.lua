@@ -167,6 +167,18 @@ end
 
 -- Writing
 
+---@param conn moongate.Connection
+---@param address string
+---@param size integer The body's.
+---@return integer flags
+---@return integer serial
+local function next_header(conn, address, size)
+  local state = conn.state
+  local serial = state.serial or 0
+  state.serial = band(serial + 1, 0xffff)
+  return (#address > 6 and OF_2019 or 0) + size, serial
+end
+
 --- The bytes to send, and their serial number.
 ---@param conn moongate.Connection
 ---@param address string
@@ -175,19 +187,19 @@ end
 ---@return string
 ---@return integer
 local function frame(conn, address, frame_type, body)
-  local state = conn.state
-  local serial, flags = state.serial or 0, #address > 6 and OF_2019 or 0
-  state.serial = band(serial + 1, 0xffff)
-  return gw.pack(">I2 I2", frame_type, flags + #body) .. address .. gw.pack(">I2", serial) .. body,
-    serial
+  local flags, serial = next_header(conn, address, #body)
+  return gw.pack(">I2 I2", frame_type, flags) .. address .. gw.pack(">I2", serial) .. body, serial
 end
 
+--- Every report gets one, so it is packed as a single string.
 ---@param conn moongate.Connection
 ---@param message jt808.Message
 ---@param result integer
 local function acknowledge(conn, message, result)
-  local body = gw.pack(">I2 I2 B", message.serial, message.type, result)
-  conn:send((frame(conn, message.address, ACKNOWLEDGE, body)))
+  local address, answered = message.address, message.serial
+  local flags, serial = next_header(conn, address, 5)
+  local format = #address > 6 and ">I2 I2 c11 I2 I2 I2 B" or ">I2 I2 c6 I2 I2 I2 B"
+  conn:send(gw.pack(format, ACKNOWLEDGE, flags, address, serial, answered, message.type, result))
 end
 
 -- Reports

@@ -7,7 +7,7 @@
 #include "base/memory.h"
 
 /* An empty page serves any size next, so a burst of one size ties up no memory afterwards. */
-enum { PAGE_SIZE = 64 << 10, SPARE_LIMIT = 64 };
+enum { PAGE_SIZE = 64 << 10, SPARE_LIMIT = 160 };
 
 struct page {
     struct list link;

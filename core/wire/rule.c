@@ -54,9 +54,16 @@ static bool take_byte(const struct rule *rule, struct slice *input, uint8_t *byt
 static bool unescape(const struct rule *rule, struct slice *input, size_t size,
                      struct buffer **plain) {
     buffer_reserve(plain, size < input->size ? size : input->size);
-    for (struct buffer *out = *plain; buffer_size(out) < size; out->end++)
+    for (struct buffer *out = *plain; buffer_size(out) < size; out->end++) {
+        size_t wanted = size - buffer_size(out), most = wanted < input->size ? wanted : input->size;
+        size_t ordinary = 0;
+        while (ordinary + 1 < most && !rule->leads[input->bytes[ordinary]])
+            ordinary++;
+        buffer_append(plain, slice_of(input->bytes, ordinary));
+        *input = slice_skip(*input, ordinary);
         if (!take_byte(rule, input, &out->bytes[out->end]))
             return false;
+    }
     return true;
 }
 
