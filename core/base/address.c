@@ -107,6 +107,12 @@ bool address_parse_peer(struct address *address, const char *text) {
     return has_port ? address_parse(address, text, &ignored) : resolve(address, text, &ignored);
 }
 
+struct address address_subscriber(const struct address *address) {
+    struct address subscriber = {0};
+    memcpy(subscriber.ip, address->ip, is_ipv4(address) ? 16 : 8);
+    return subscriber;
+}
+
 bool network_parse(struct network *network, const char *text, struct error *error) {
     char host[INET6_ADDRSTRLEN] = "", digits[4] = "";
     int end = 0;

@@ -41,6 +41,9 @@ struct address address_of(int family, const void *ip, uint16_t port);
 struct address address_from_socket(const struct sockaddr *from);
 socklen_t address_to_socket(const struct address *address, struct sockaddr_storage *to);
 
+/* What limits per address go by: no port, and of IPv6 only the /64, which one subscriber gets. */
+struct address address_subscriber(const struct address *address);
+
 /* Reads "IP/BITS", or an IP address alone. */
 bool network_parse(struct network *network, const char *text, struct error *error);
 

@@ -17,7 +17,25 @@ static struct {
     pthread_mutex_t lock;
     struct buffer *free[CLASSES];
     struct buffer_usage usage;
-} pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    size_t budget;
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .budget = SIZE_MAX};
+
+alignas(64) atomic_uint buffer_pressure_now;
+
+/* With the lock held. */
+static void review_pressure(void) {
+    size_t charged = pool.usage.held - pool.usage.workspace;
+    unsigned pressure = (unsigned)(charged > pool.budget / 2) + (charged > pool.budget);
+    if (pressure != buffer_pressure())
+        buffer_pressure_now = pressure;
+}
+
+void buffer_set_budget(size_t budget) {
+    pthread_mutex_lock(&pool.lock);
+    pool.budget = budget;
+    review_pressure();
+    pthread_mutex_unlock(&pool.lock);
+}
 
 static unsigned class_of(size_t capacity) {
     if (capacity <= 1U << SMALLEST_BITS)
@@ -25,7 +43,7 @@ static unsigned class_of(size_t capacity) {
     return 64 - (unsigned)__builtin_clzll(capacity - 1) - SMALLEST_BITS;
 }
 
-struct buffer *buffer_acquire(size_t capacity) {
+static struct buffer *acquire(size_t capacity, bool is_workspace) {
     if (capacity > UINT32_MAX)
         abort();
     unsigned size_class = class_of(capacity);
@@ -39,13 +57,24 @@ struct buffer *buffer_acquire(size_t capacity) {
         pool.usage.cached -= capacity;
     }
     pool.usage.held += capacity;
+    pool.usage.workspace += is_workspace ? capacity : 0;
+    review_pressure();
     pthread_mutex_unlock(&pool.lock);
 
     if (!buffer)
         buffer = memory_resize(NULL, sizeof *buffer + capacity);
     ASAN_UNPOISON_MEMORY_REGION(buffer->bytes, capacity);
-    *buffer = (struct buffer){.capacity = (uint32_t)capacity, .held = true};
+    *buffer =
+        (struct buffer){.capacity = (uint32_t)capacity, .held = true, .is_workspace = is_workspace};
     return buffer;
+}
+
+struct buffer *buffer_acquire(size_t capacity) {
+    return acquire(capacity, false);
+}
+
+struct buffer *buffer_acquire_workspace(size_t capacity) {
+    return acquire(capacity, true);
 }
 
 void buffer_release(struct buffer **owner) {
@@ -60,6 +89,8 @@ void buffer_release(struct buffer **owner) {
 
     pthread_mutex_lock(&pool.lock);
     pool.usage.held -= buffer->capacity;
+    pool.usage.workspace -= buffer->is_workspace ? buffer->capacity : 0;
+    review_pressure();
     bool keep = size_class < CLASSES && pool.usage.cached + buffer->capacity <= BUFFER_CACHE_LIMIT;
     if (keep) {
         buffer->next = pool.free[size_class];

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <stdalign.h>
+#include <stdatomic.h>
 
 #include "base/slice.h"
 
@@ -13,16 +14,29 @@ struct buffer {
     struct buffer *next;
     size_t start, end; /* the content is bytes[start..end) */
     uint32_t capacity;
-    bool held;
+    bool held, is_workspace;
     alignas(8) uint8_t bytes[];
 };
 
 struct buffer_usage {
     size_t held, cached;
+    size_t workspace; /* the part of `held` that is outside the budget */
 };
+
+/* Over half of the budget is tight. */
+enum buffer_pressure { BUFFER_AMPLE, BUFFER_TIGHT, BUFFER_EXHAUSTED };
+
+/* Written only when it changes, so reading it costs nothing. Use `buffer_pressure`. */
+extern atomic_uint buffer_pressure_now;
 
 /* An empty buffer with room for at least `capacity` bytes, which must be under 4 GiB. */
 struct buffer *buffer_acquire(size_t capacity);
+
+/* The same, outside the budget: room for a worst case that is given back within the turn. */
+struct buffer *buffer_acquire_workspace(size_t capacity);
+
+/* No buffer is ever refused: it is for their owners to act on the pressure. */
+void buffer_set_budget(size_t budget);
 
 /* Sets `*owner` to NULL. */
 void buffer_release(struct buffer **owner);
@@ -37,6 +51,14 @@ struct buffer_usage buffer_usage(void);
 
 /* Frees the cache. Debug builds abort if a buffer is still held. */
 void buffer_pool_close(void);
+
+static inline enum buffer_pressure buffer_pressure(void) {
+    return atomic_load_explicit(&buffer_pressure_now, memory_order_relaxed);
+}
+
+static inline size_t buffer_footprint(const struct buffer *buffer) {
+    return buffer ? buffer->capacity : 0;
+}
 
 static inline size_t buffer_size(const struct buffer *buffer) {
     return buffer ? buffer->end - buffer->start : 0;

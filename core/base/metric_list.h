@@ -30,7 +30,9 @@
     X(UNMATCHED, TOTAL, "unmatched_replies_total", "Replies that nobody awaited, such as late ones") \
     X(FRAMES_WRITTEN, TOTAL, "frames_written_total", "Frames queued for devices") \
     X(SHORT_WRITES, TOTAL, "short_writes_total", "Writes that a socket took only part of") \
-    X(PAUSES, BY_LABEL, "pauses_total", "Times that reading paused: for a full worker, the input watermark, the high watermark, a login frame or other handshakes", "cause", PAUSE_NAMES) \
+    X(PAUSES, BY_LABEL, "pauses_total", "Times that reading paused: for a full worker, the input watermark, the high watermark, a login frame, other handshakes or a rate", "cause", PAUSE_NAMES) \
+    X(DELAYS, BY_LABEL, "rate_delays_total", "Times that a rate made an accept or a frame wait", "limit", RATE_NAMES) \
+    X(OVERLOADS, BY_LABEL, "overloads_total", "Frames given up for having waited longer than overload_after", "action", OVERLOAD_NAMES) \
     X(REFUSALS, BY_LABEL, "refusals_total", "Frames and commands that ended in an error", "code", REFUSAL_NAMES) \
     X(AUTHENTICATIONS, BY_LABEL, "authentications_total", "Calls of gw.authenticate", "result", AUTHENTICATION_NAMES) \
     X(COMMANDS, BY_LABEL, "commands_total", "Commands that reached a worker", "outcome", OUTCOME_NAMES) \

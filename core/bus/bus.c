@@ -12,6 +12,8 @@ void bus_init(struct bus *bus, unsigned reactors, unsigned workers, unsigned sin
         .registry = registry_new(),
         .shared = shared_new(),
         .failures = failures_new(),
+        .peers = census_new(),
+        .tenants = census_new(),
     };
     gate_init(&bus->gate);
     bus->channels = memory_new(bus->address_count, sizeof *bus->channels);
@@ -23,6 +25,8 @@ void bus_close(struct bus *bus) {
     registry_free(bus->registry);
     shared_free(bus->shared);
     failures_free(bus->failures);
+    census_free(bus->peers);
+    census_free(bus->tenants);
     for (unsigned i = 0; i < bus->address_count; i++)
         channel_close(&bus->channels[i]);
     free(bus->channels);

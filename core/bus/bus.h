@@ -2,7 +2,9 @@
  * outlives them. */
 #pragma once
 
+#include "bus/census.h"
 #include "bus/failures.h"
+#include "bus/holders.h"
 #include "bus/mailbox.h"
 #include "bus/registry.h"
 #include "bus/shared.h"
@@ -17,6 +19,8 @@ struct bus {
     struct shared *shared;
     struct gate gate; /* before the store's inbox */
     struct failures *failures;
+    struct census *peers, *tenants;
+    struct holders holders;
 };
 
 void bus_init(struct bus *bus, unsigned reactors, unsigned workers, unsigned sinks);

@@ -1,7 +1,6 @@
 #include "bus/failures.h"
 
 #include <assert.h>
-#include <netinet/in.h>
 #include <openssl/sha.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -37,13 +36,11 @@ void failures_free(struct failures *failures) {
 static uint64_t name_of(const struct failures *failures, const struct address *peer,
                         struct slice id) {
     assert(id.size <= DEVICE_ID_LIMIT);
-    struct in6_addr ip;
-    memcpy(&ip, peer->ip, sizeof ip);
-    if (!IN6_IS_ADDR_V4MAPPED(&ip))
-        memset(ip.s6_addr + 8, 0, 8);
-    uint8_t text[sizeof failures->key + sizeof ip + DEVICE_ID_LIMIT], digest[SHA256_DIGEST_LENGTH];
+    struct address from = address_subscriber(peer);
+    uint8_t text[sizeof failures->key + sizeof from + DEVICE_ID_LIMIT],
+        digest[SHA256_DIGEST_LENGTH];
     uint8_t *end = mempcpy(text, failures->key, sizeof failures->key);
-    end = mempcpy(mempcpy(end, &ip, sizeof ip), id.bytes, id.size);
+    end = mempcpy(mempcpy(end, &from, sizeof from), id.bytes, id.size);
     SHA256(text, (size_t)(end - text), digest);
     uint64_t name;
     memcpy(&name, digest, sizeof name);

@@ -11,6 +11,12 @@ extern const char *const REFUSAL_NAMES[];
 /* By `enum outcome`. */
 extern const char *const OUTCOME_NAMES[];
 
+enum rate { RATE_ACCEPTS, RATE_MESSAGES, RATE_TENANT };
+extern const char *const RATE_NAMES[];
+
+/* By `enum overload_policy`, from OVERLOAD_BUSY. */
+extern const char *const OVERLOAD_NAMES[];
+
 /* By whether it failed. */
 extern const char *const RESULT_NAMES[];
 
@@ -26,6 +32,7 @@ enum drop {
     DROP_RECEIVE_BUFFER,
     DROP_AMPLIFICATION,
     DROP_SEND_FAILED,
+    DROP_ACCEPT_RATE,
 };
 extern const char *const DROP_NAMES[];
 

@@ -18,13 +18,14 @@ enum message_kind {
     /* Reactor to worker, for the script. */
     MESSAGE_OPEN,    /* type: the listener. Payload: the peer's struct address, then any facts */
     MESSAGE_FRAME,   /* flags, type: the frame's. Payload: its body. number: its sequence, and
- above that the clock_stamp of its read if it is sampled */
+ above that 0 or the microseconds of its read, odd if it is sampled */
     MESSAGE_CHUNK,   /* payload: a vendor's bytes, to be framed. flags: 1 if they have stalled */
     MESSAGE_MEASURE, /* only within a script. type: a rule. Payload: bytes for its size function */
     MESSAGE_IDLE,    /* type: enum idle_kind */
     MESSAGE_DRAINED, /* answers PROBE once output is at the low watermark */
     MESSAGE_FLUSHED, /* answers FLUSH once no output waits. flags: 1 if the socket is gone */
     MESSAGE_RETIRE,  /* a drain wants the connection closed; sent back when its work is done */
+    MESSAGE_EVICT,   /* drop what it has queued; answered with a HOLDING of 0 */
     MESSAGE_END,     /* type: enum reason. Payload: struct ending */
 
     /* Worker to reactor. */
@@ -34,7 +35,8 @@ enum message_kind {
     MESSAGE_FLUSH,      /* asks for FLUSHED */
     MESSAGE_JOIN,       /* payload: a group's name. flags: 1 to join, 0 to leave */
     MESSAGE_BROADCAST,  /* no handle. Payload: a group's name of `type` bytes, then the output */
-    MESSAGE_PAUSE,      /* flags: 1 to stop reading, 0 to go on */
+    MESSAGE_PAUSE,      /* flags: enum hold_back */
+    MESSAGE_HOLDING,    /* flags: the weight of what it has queued, as in holders.h */
     MESSAGE_LOGGED_IN,  /* conn:login was called */
     MESSAGE_LOGIN_OVER, /* a frame with MESSAGE_LOGIN_FRAME was handled */
     MESSAGE_RESUME,     /* framing may go on after a login frame */
@@ -84,6 +86,8 @@ enum message_kind {
     MESSAGE_MARK,   /* handle: the two threads. Number: the batch's footprint */
     MESSAGE_CREDIT, /* the same */
 
+    MESSAGE_NUDGE, /* between reactors: `buffer_memory` has run out */
+
     /* Between the acceptor and a reactor. type: the listener. */
     MESSAGE_ACCEPTED, /* number: the descriptor. Payload: the peer's struct address */
     MESSAGE_UDP_PORT, /* pointer: a struct udp_port, which outlives the reactors */
@@ -111,6 +115,9 @@ enum {
 
 /* Only the bytes of a stream may be joined to those of the next write. */
 enum write_form { WRITE_STREAM, WRITE_BINARY, WRITE_TEXT };
+
+/* Why a worker wants no more of a connection's input for now. */
+enum hold_back { HOLD_BACK_NONE, HOLD_BACK_QUEUE, HOLD_BACK_RATE };
 
 enum idle_kind { IDLE_READ, IDLE_WRITE, IDLE_ALL };
 

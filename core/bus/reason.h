@@ -26,6 +26,12 @@
     X(PARTIAL_TIMEOUT, "partial_timeout")                                                          \
     X(WRITE_TIMEOUT, "write_timeout")                                                              \
     X(OUTPUT_LIMIT, "output_limit")                                                                \
+    X(SLOW_READER, "slow_reader")                                                                  \
+    X(BUFFER_MEMORY, "buffer_memory")                                                              \
+    X(OVERLOAD, "overload")                                                                        \
+    X(ADDRESS_LIMIT, "address_limit")                                                              \
+    X(LOGIN_LIMIT, "login_limit")                                                                  \
+    X(LAGGING, "lagging")                                                                          \
     X(SCRIPT, "script")                                                                            \
     X(REFUSED, "refused")                                                                          \
     X(REPLACED, "replaced")                                                                        \

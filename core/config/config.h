@@ -31,7 +31,8 @@ struct gateway_config {
     char *data_dir;
     uint32_t handler_cpu, handler_timeout, stuck_cpu, max_waiting;
     uint32_t drain_delay, drain_timeout, drain_rate;
-    uint64_t worker_memory;
+    uint64_t worker_memory, buffer_memory;
+    uint32_t tenant_message_rate, max_lag;
     uint32_t log_level, log_format;
 
     uint32_t http_timeout, http_concurrency, http_queue, redis_timeout, redis_queue;
@@ -51,6 +52,8 @@ struct tls_config {
 
 enum listener_transport { TRANSPORT_TCP, TRANSPORT_WEBSOCKET, TRANSPORT_UDP };
 
+enum overload_policy { OVERLOAD_PAUSE, OVERLOAD_BUSY, OVERLOAD_SHED, OVERLOAD_CLOSE };
+
 struct listener_config {
     struct config_block block;
     struct address listen;
@@ -64,11 +67,13 @@ struct listener_config {
     struct config_list proxy_protocol; /* struct network */
 
     uint32_t backlog, keepalive, max_connections, max_commands;
+    uint32_t max_connections_per_ip, max_connections_before_login, accept_rate, message_rate;
+    uint32_t overload, overload_after, slow_reader_timeout;
     uint64_t receive_buffer, send_buffer;
     bool allow_io, allow_os, allow_ffi;
     bool no_delay, reuse_port;
 
-    uint64_t max_frame, deflate_above;
+    uint64_t max_frame, max_login_frame, max_decoded, deflate_above;
     uint64_t low_watermark, high_watermark, max_output;
     uint64_t input_watermark, max_input;
 

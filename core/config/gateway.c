@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/bucket.h"
 #include "base/log.h"
 #include "config/block.h"
 #include "config/cpus.h"
@@ -30,6 +31,12 @@ static const struct option ROWS[] = {
      100000, 1, 1e7},
     {ROW(worker_memory, SIZE), "Lua memory of one worker; past it, handlers are stopped",
      512 * MIB, 8 * MIB, 1024 * GIB},
+    {ROW(buffer_memory, SIZE), "Unfinished frames, queued frames and output on all threads; past it, the largest holders are closed",
+     512 * MIB, MIB, 1024 * GIB},
+    {ROW(tenant_message_rate, COUNT), "Frames of one tenant handled a second; further ones wait. 0 for no limit",
+     1000000, 0, BUCKET_RATE_LIMIT},
+    {ROW(max_lag, DURATION), "New connections are closed at once while every worker is this far behind",
+     5, 0, OPTION_LONGEST},
     {ROW(drain_delay, DURATION), "Time that a drain goes on accepting, so that a balancer sees `/ready` fail",
      0, 0, OPTION_LONGEST},
     {ROW(drain_timeout, DURATION), "Time after that for handlers and output to finish",

@@ -1,4 +1,5 @@
 /* The `listener` blocks. */
+#include "base/bucket.h"
 #include "base/memory.h"
 #include "config/block.h"
 #include "config/tls.h"
@@ -6,6 +7,7 @@
 #define ROW(field, type) OPTION_FIELD(struct listener_config, field, type)
 
 static const char *const TRANSPORTS[] = {"tcp", "websocket", "udp", NULL};
+static const char *const POLICIES[] = {"pause", "busy", "shed", "close", NULL};
 
 /* A peer takes no descriptor, so nothing else would limit their number. */
 enum { UDP_PEERS = 65536, UDP_LARGEST = 65507 };
@@ -41,6 +43,10 @@ static const struct option ROWS[] = {
 
     {ROW(max_frame, SIZE), "The largest length in a frame from a device, and of a body once inflated",
      MIB, 16, 128 * MIB},
+    {ROW(max_login_frame, SIZE), "The largest body that is decoded for a device that has yet to log in",
+     16 * KIB, 16, 128 * MIB},
+    {ROW(max_decoded, SIZE), "The most Lua memory that one body may become",
+     16 * MIB, KIB, 16 * GIB},
     {ROW(deflate_above, SIZE), "Compress bodies to the device that are larger than this",
      0, 0, GIB},
     {ROW(low_watermark, SIZE), "Reading resumes when waiting output falls to this",
@@ -53,6 +59,10 @@ static const struct option ROWS[] = {
      256 * KIB, 1, GIB},
     {ROW(max_input, SIZE), "The same while a request awaits the device's reply; past it, the request fails",
      8 * MIB, 1, GIB},
+    {ROW(overload, CHOICE), "What becomes of frames that [wait too long](limits.md#a-full-worker) for their handler",
+     .choices = POLICIES},
+    {ROW(overload_after, DURATION), "How long that is",
+     1, 0.001, 600},
 
     {ROW(idle_timeout, DURATION), "No whole frame was read",
      960, 0, OPTION_LONGEST, OPTION_PROPOSABLE},
@@ -70,11 +80,21 @@ static const struct option ROWS[] = {
      30, 0, OPTION_LONGEST, OPTION_PROPOSABLE},
     {ROW(write_timeout, DURATION), "Close if the device takes none of the waiting output",
      120, 0, OPTION_LONGEST, OPTION_PROPOSABLE},
+    {ROW(slow_reader_timeout, DURATION), "Close if output that passed `high_watermark` is not down to `low_watermark` in this time",
+     600, 0, OPTION_LONGEST, OPTION_PROPOSABLE},
     {ROW(close_timeout, DURATION), "Time that a closing connection gets to flush",
      5, 0.001, OPTION_LONGEST, OPTION_PROPOSABLE},
 
     {ROW(max_connections, COUNT), "Further connections are closed at once",
      0, 0, 16e6, .usual_text = "what the descriptor limit allows; for UDP, 65536"},
+    {ROW(max_connections_per_ip, COUNT), "The same for one IPv4 address or IPv6 /64; 0 for no limit",
+     20000, 0, 16e6},
+    {ROW(max_connections_before_login, COUNT), "The same for those with a handshake or a login to come; 0 for no limit",
+     50000, 0, 16e6},
+    {ROW(accept_rate, COUNT), "Connections accepted a second; further ones wait. 0 for no limit",
+     25000, 0, BUCKET_RATE_LIMIT},
+    {ROW(message_rate, COUNT), "Frames of one connection handled a second; further ones wait. 0 for no limit",
+     100000, 0, BUCKET_RATE_LIMIT},
     {ROW(max_commands, COUNT), "Commands that may be under way for one connection; further ones are `busy`",
      64, 1, 10000},
     {ROW(backlog, COUNT), "Connections that the kernel holds until they are accepted",

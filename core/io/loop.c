@@ -79,6 +79,7 @@ uint64_t loop_step(struct loop *loop, uint64_t now) {
     ev_check_stop(loop->ev, &loop->woke);
     ev_prepare_stop(loop->ev, &loop->sleeping);
     loop->now = now;
+    loop->woke_us = now * 1000;
     ev_run(loop->ev, EVRUN_NOWAIT);
     return loop->turn(loop);
 }

@@ -30,11 +30,14 @@ static void proxy_read(struct layer *layer, struct slice bytes) {
     struct slice input = buffer_slice(proxy->held);
     const char *fault = NULL;
     if (proxy_header_take(&input, layer->transport->peer, &fault)) {
+        layer_located(layer);
         layer_opened(layer);
         layer_leave(layer, input);
         proxy_free(layer);
     } else if (fault) {
         layer_end(layer, "bad_proxy_header", fault);
+    } else {
+        layer->footprint = (uint32_t)buffer_footprint(proxy->held);
     }
 }
 

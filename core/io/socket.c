@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 enum { KEEPALIVE_PROBES = 3 };
@@ -97,6 +98,11 @@ static bool is_passing(int cause) {
 ssize_t socket_read(int fd, uint8_t *into, size_t size) {
     ssize_t count = recv(fd, into, size, 0);
     return count >= 0 ? count : is_passing(errno) ? SOCKET_AGAIN : SOCKET_BROKEN;
+}
+
+bool socket_has_input(int fd) {
+    int count = 0;
+    return !ioctl(fd, FIONREAD, &count) && count > 0;
 }
 
 ssize_t socket_write(int fd, struct iovec *parts, size_t count) {

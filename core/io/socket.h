@@ -31,6 +31,8 @@ int socket_dial_result(int fd, const struct address *peer);
 /* The bytes read, 0 at the end of the stream, SOCKET_AGAIN or SOCKET_BROKEN. */
 ssize_t socket_read(int fd, uint8_t *into, size_t size);
 
+bool socket_has_input(int fd);
+
 /* The bytes written, which may be none, or SOCKET_BROKEN. */
 ssize_t socket_write(int fd, struct iovec *parts, size_t count);
 

@@ -50,12 +50,23 @@ bool transport_is_unfinished(const struct transport *transport) {
     return false;
 }
 
+size_t transport_footprint(const struct transport *transport) {
+    size_t footprint = 0;
+    for (const struct layer *layer = transport->top; layer; layer = layer->below)
+        footprint += layer->footprint;
+    return footprint;
+}
+
 void transport_close(struct transport *transport) {
     for (struct layer *layer = transport->top, *below; layer; layer = below) {
         below = layer->below;
         layer->type->free(layer);
     }
     buffer_release(&transport->facts);
+}
+
+void layer_located(struct layer *layer) {
+    layer->transport->ended |= !layer->transport->owner->located(layer->transport);
 }
 
 void layer_opened(struct layer *layer) {

@@ -45,6 +45,8 @@ struct layer {
     struct transport *transport;
     struct layer *below, *above;
     bool unfinished; /* it holds part of a record or message, so `partial_timeout` runs */
+    uint32_t
+        footprint; /* of the pooled buffers that it keeps between calls, if they can be large */
 };
 
 struct transport_owner {
@@ -54,6 +56,8 @@ struct transport_owner {
     void (*send)(struct transport *transport, struct slice bytes);
     void (*alive)(struct transport *transport);
     void (*end)(struct transport *transport, const char *reason, const char *cause);
+    /* A balancer has named the real peer. False if that one may not stay. */
+    bool (*located)(struct transport *transport);
 };
 
 /* The owner fills in the first four, and zeroes the rest. */
@@ -83,11 +87,15 @@ void transport_write(struct transport *transport, struct slice bytes);
 void transport_finish(struct transport *transport, const char *reason);
 
 bool transport_is_unfinished(const struct transport *transport);
+size_t transport_footprint(const struct transport *transport);
 
 /* Frees the layers. */
 void transport_close(struct transport *transport);
 
 /* For layers. */
+
+/* The layer has corrected the peer's address, or found it right. */
+void layer_located(struct layer *layer);
 
 /* Ends the layer's opening phase, before its first `layer_up`. The script hears of the connection
  * when the top layer has opened. */

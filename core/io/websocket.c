@@ -126,6 +126,8 @@ static void websocket_read(struct layer *layer, struct slice bytes) {
         read_request(it, bytes);
     else if (it->phase == PHASE_DECIDING && bytes.size)
         refuse_request(it, HTTP_STATUS_BAD_REQUEST, "bytes came before the upgrade was answered");
+    layer->footprint =
+        (uint32_t)(buffer_footprint(it->reader.message) + buffer_footprint(it->request.held));
 }
 
 static void websocket_write(struct layer *layer, struct slice bytes) {

@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/bucket.h"
 #include "base/log.h"
 #include "base/metrics.h"
+#include "bus/labels.h"
 #include "io/loop.h"
 #include "io/socket.h"
 #include "io/udp.h"
@@ -19,6 +21,8 @@ struct listener {
     struct udp_port *udp;
     struct dialer *dialer;
     uint32_t connections;
+    struct bucket accepts;
+    uint64_t resting_until; /* or 0 */
 };
 
 struct acceptor {
@@ -28,7 +32,6 @@ struct acceptor {
     struct inbox inbox;
     struct outbox *outboxes;
     unsigned next_reactor;
-    uint64_t resting_until; /* after running out of descriptors */
     size_t listener_count;
     struct listener listeners[];
 };
@@ -48,6 +51,7 @@ static void close_listeners(struct acceptor *acceptor) {
         dialer_stop(listener->dialer);
         listener->io.fd = -1;
         listener->dialer = NULL;
+        listener->resting_until = 0;
     }
 }
 
@@ -65,6 +69,27 @@ static void release(struct listener *listener) {
     listener->connections--;
     if (listener->dialer)
         dialer_lost(listener->dialer);
+}
+
+/* New connections wait in the kernel's backlog meanwhile. */
+static void rest(struct acceptor *acceptor, struct listener *listener, uint64_t until) {
+    listener->resting_until = until;
+    ev_io_stop(acceptor->loop.ev, &listener->io);
+}
+
+/* Returns when the next rest ends. */
+static uint64_t end_rests(struct acceptor *acceptor) {
+    uint64_t next = CLOCK_NEVER;
+    for (size_t i = 0; i < acceptor->listener_count; i++) {
+        struct listener *listener = &acceptor->listeners[i];
+        if (listener->resting_until > acceptor->loop.now) {
+            next = listener->resting_until < next ? listener->resting_until : next;
+        } else if (listener->resting_until) {
+            listener->resting_until = 0;
+            ev_io_start(acceptor->loop.ev, &listener->io);
+        }
+    }
+    return next;
 }
 
 static void admit(struct acceptor *acceptor, size_t index, int fd, const struct address *peer) {
@@ -85,21 +110,28 @@ static void admit(struct acceptor *acceptor, size_t index, int fd, const struct 
 static void on_connections(struct ev_loop *ev, ev_io *io, int events) {
     (void)ev, (void)events;
     struct acceptor *acceptor = io->data;
-    size_t index = (size_t)(CONTAINER_OF(io, struct listener, io) - acceptor->listeners);
+    struct listener *listener = CONTAINER_OF(io, struct listener, io);
+    size_t index = (size_t)(listener - acceptor->listeners);
+    uint32_t rate = acceptor->config->listeners[index].accept_rate;
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
         struct address peer;
         int fd = socket_accept(io->fd, &peer);
         int cause = errno;
         if (fd >= 0) {
             admit(acceptor, index, fd, &peer);
+            uint64_t next = bucket_take(&listener->accepts, rate, 1, acceptor->loop.now);
+            if (next) {
+                metric_add(METRIC_DELAYS + RATE_ACCEPTS, 1);
+                rest(acceptor, listener, next);
+                return;
+            }
         } else if (cause == EAGAIN) {
             return;
         } else if (cause == EMFILE || cause == ENFILE || cause == ENOBUFS || cause == ENOMEM) {
             /* The listener stays readable, so going on would spin. */
             LOG_SAMPLED("accept", LOG_ERROR, "cannot accept", log_text("error", strerror(cause)));
             metric_add(METRIC_ACCEPT_ERRORS, 1);
-            acceptor->resting_until = acceptor->loop.now + REST_MS;
-            watch(acceptor, false);
+            rest(acceptor, listener, acceptor->loop.now + REST_MS);
             return;
         }
     }
@@ -151,11 +183,7 @@ static uint64_t turn(struct loop *loop) {
         else
             obey(acceptor, message);
     }
-    if (loop->now >= acceptor->resting_until) {
-        acceptor->resting_until = CLOCK_NEVER;
-        watch(acceptor, true);
-    }
-    return acceptor->resting_until;
+    return end_rests(acceptor);
 }
 
 static bool bind_listener(struct acceptor *acceptor, struct listener *listener,
@@ -181,7 +209,6 @@ struct acceptor *acceptor_start(struct bus *bus, const struct config *config, st
     acceptor->bus = bus;
     acceptor->inbox.channel = &bus->channels[BUS_ACCEPTOR];
     acceptor->outboxes = bus_outboxes(bus);
-    acceptor->resting_until = CLOCK_NEVER;
     loop_init(&acceptor->loop, acceptor->inbox.channel, turn);
 
     for (size_t i = 0; i < config->listener_count; i++) {

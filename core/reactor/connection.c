@@ -7,6 +7,9 @@
 #include "base/memory.h"
 #include "base/metrics.h"
 #include "io/socket.h"
+#include "reactor/admission.h"
+#include "reactor/arrival.h"
+#include "reactor/budget.h"
 #include "reactor/egress.h"
 #include "reactor/groups.h"
 #include "reactor/ingress.h"
@@ -26,12 +29,17 @@ static void on_ready(struct ev_loop *ev, ev_io *io, int events) {
         egress_flush(conn);
     if (events & EV_READ && ev_is_active(io) && io->events & EV_READ)
         ingress_read(conn);
+    budget_enforce(reactor_of(conn));
+}
+
+static size_t load_of(const struct lane *lane) {
+    return lane_lags(lane) ? SIZE_MAX : lane->connections.count;
 }
 
 static unsigned least_used_lane(const struct reactor *reactor) {
     unsigned workers = reactor->bus->worker_count, best = reactor->id % workers;
     for (unsigned i = 0; i < workers; i++)
-        if (reactor->lanes[i].connections.count < reactor->lanes[best].connections.count)
+        if (load_of(&reactor->lanes[i]) < load_of(&reactor->lanes[best]))
             best = i;
     return best;
 }
@@ -52,6 +60,8 @@ struct connection *connection_add(struct reactor *reactor, uint8_t listener, int
     metric_add(METRIC_CONNECTIONS_BEFORE_LOGIN, 1);
     connection_watch(conn);
     stack_build(conn, carrier);
+    if (!admission_enter(conn))
+        return conn;
     if (conn->stack)
         timeouts_open(conn);
     else
@@ -69,6 +79,8 @@ void connection_announce(struct connection *conn, struct slice facts) {
     if (conn->stage != STAGE_OPENING)
         return;
     conn->stage = STAGE_OPEN;
+    if (!listener_of(conn)->needs_login)
+        admission_settle(conn);
     conn->taps = taps_for_peer(&reactor_of(conn)->taps, &conn->peer);
     timeouts_open(conn);
     struct slice payload = slice_of(&conn->peer, sizeof conn->peer);
@@ -98,9 +110,12 @@ void connection_watch(struct connection *conn) {
 void connection_pause(struct connection *conn, enum pause pause, bool on) {
     uint8_t pauses = (uint8_t)(on ? conn->pauses | pause : conn->pauses & ~pause);
     bool turns = !pauses != !conn->pauses;
-    if (pauses > conn->pauses)
+    if (pauses == conn->pauses)
+        return;
+    if (on)
         metric_add(METRIC_PAUSES + (unsigned)__builtin_ctz(pause), 1);
     conn->pauses = pauses;
+    arrival_review(conn);
     if (turns) {
         (pauses ? metric_add : metric_subtract)(METRIC_CONNECTIONS_PAUSED, 1);
         timeouts_pause_changed(conn);
@@ -222,9 +237,9 @@ void connection_reap(struct reactor *reactor) {
             outbox_post(&reactor->acceptor, &released, (struct slice){0});
         metric_subtract(METRIC_CONNECTIONS_PAUSED, conn->pauses != 0);
         groups_leave_all(conn);
-        buffer_release(&conn->partial);
-        vendor_free(conn);
-        stack_free(conn);
+        admission_leave(conn);
+        budget_queued(conn, 0);
+        budget_release(conn);
         table_remove(&lane_of(conn)->connections, conn->handle.index);
         reactor->connection_count--;
     }

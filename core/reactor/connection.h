@@ -8,7 +8,8 @@ void connection_open(struct reactor *reactor, const struct message *accepted);
 
 /* For a connection that the acceptor did not make. It has a connected `fd`, or else FD_CARRIED and
  * a `carrier` as its bottom layer, which gets input through `stack_read` and opens like any layer.
- * A carrier cannot be paused, so it drops what `ingress_admits` refuses. */
+ * A carrier cannot be paused, so it drops what `ingress_admits` refuses. The result may
+ * have been dropped already, by a limit in admission.h. */
 struct connection *connection_add(struct reactor *reactor, uint8_t listener, int fd,
                                   const struct address *peer, struct layer *carrier);
 

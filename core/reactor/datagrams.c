@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/bucket.h"
 #include "base/log.h"
 #include "base/metrics.h"
 #include "io/udp.h"
@@ -26,6 +27,8 @@ struct endpoint {
     uint8_t listener;
     uint32_t overflows;
     uint64_t framing_work; /* all strangers share one budget for skipping noise */
+    struct bucket accepts;
+    uint64_t resting_until;
     struct index peers;
     struct udp_output output;
 };
@@ -104,12 +107,20 @@ static void peer_free(struct layer *layer) {
     free(peer);
 }
 
+/* The kernel spreads peers evenly over the reactors, so each has an equal part of the rate. */
+static void charge_accept(struct endpoint *endpoint) {
+    unsigned reactors = endpoint->reactor->bus->reactor_count;
+    uint32_t rate = (settings_of(endpoint)->accept_rate + reactors - 1) / reactors;
+    endpoint->resting_until = bucket_take(&endpoint->accepts, rate, 1, endpoint->reactor->loop.now);
+}
+
 static struct peer *peer_add(struct endpoint *endpoint, const struct udp_path *path) {
     static const struct layer_type TYPE = {layer_up, peer_write, .free = peer_free};
     struct peer *peer = memory_new(1, sizeof *peer);
     *peer = (struct peer){{&TYPE}, .endpoint = endpoint, .path = *path, .listed = true};
     index_add(&endpoint->peers, &peer->node, key_of(&peer->path));
     metric_add(METRIC_ACCEPTS, 1);
+    charge_accept(endpoint);
     peer->conn = connection_add(endpoint->reactor, endpoint->listener, FD_CARRIED, &path->peer,
                                 &peer->layer);
     layer_opened(&peer->layer);
@@ -156,6 +167,8 @@ static struct peer *welcome(struct endpoint *endpoint, const struct udp_path *pa
                             struct slice bytes, enum drop *cause) {
     if (endpoint->reactor->drain.begun || endpoint->reactor->halted)
         *cause = DROP_DRAINING;
+    else if (endpoint->reactor->loop.now < endpoint->resting_until)
+        *cause = DROP_ACCEPT_RATE;
     else if (!holds_a_frame(endpoint, bytes))
         *cause = DROP_NOT_A_FRAME;
     else if (!take_a_place(endpoint->port, settings_of(endpoint)->max_connections))

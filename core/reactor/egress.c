@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "io/socket.h"
+#include "reactor/budget.h"
 #include "reactor/connection.h"
 #include "reactor/lane.h"
 #include "reactor/timeouts.h"
@@ -19,13 +20,18 @@ enum { RETRY_LEAST_MS = 1000, RETRY_SPREAD_MS = 29000 };
 static void review(struct connection *conn) {
     const struct listener_config *listener = listener_of(conn);
     if (conn->output.size > listener->high_watermark) {
+        bool is_new = !(conn->pauses & PAUSE_OUTPUT);
         connection_pause(conn, PAUSE_OUTPUT, true);
+        if (is_new)
+            timeouts_start(conn, TIMEOUT_SLOW_READER);
     } else if (conn->output.size <= listener->low_watermark) {
         connection_pause(conn, PAUSE_OUTPUT, false);
         if (conn->probed && conn->stage <= STAGE_ENDING)
             lane_post(conn, (struct message){.kind = MESSAGE_DRAINED}, (struct slice){0});
         conn->probed = false;
     }
+    if (conn->blocked || conn->weight)
+        budget_weigh(conn);
     if (conn->flush_asked && !conn->output.size && conn->stage <= STAGE_ENDING) {
         struct message flushed = {.kind = MESSAGE_FLUSHED, .flags = !connection_has_socket(conn)};
         conn->flush_asked = false;

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "bus/subscription.h"
+#include "reactor/budget.h"
 #include "reactor/egress.h"
 #include "reactor/vendor.h"
 #include "wire/framer.h"
@@ -147,6 +148,7 @@ bool groups_continue(struct reactor *reactor) {
         if (member->conn->stage != STAGE_OPEN)
             continue;
         deliver(member->conn, reactor->broadcast);
+        budget_enforce(reactor);
     }
     return true;
 }

@@ -1,6 +1,8 @@
 #include "reactor/ingress.h"
 
 #include "io/socket.h"
+#include "reactor/arrival.h"
+#include "reactor/budget.h"
 #include "reactor/connection.h"
 #include "reactor/datagrams.h"
 #include "reactor/egress.h"
@@ -29,10 +31,11 @@ static void deliver(struct connection *conn, const struct listener_config *liste
         }
         return;
     }
+    uint64_t stamp = arrival_stamp(conn, listener, watch_frame(reactor_of(conn)));
     struct message head = {.kind = MESSAGE_FRAME,
                            .flags = frame->flags,
                            .type = frame->type,
-                           .number = frame->sequence | watch_frame(reactor_of(conn))};
+                           .number = frame->sequence | stamp};
     if (!conn->logged_in && is_login(listener, frame->type) && !(frame->flags & NATIVE_RESPONSE)) {
         head.flags |= MESSAGE_LOGIN_FRAME;
         timeouts_login_pending(conn, +1);
@@ -127,13 +130,17 @@ void ingress_read(struct connection *conn) {
 }
 
 void ingress_read_now(struct connection *conn) {
-    if (conn->io.fd < 0)
+    size_t room = budget_read_size(conn);
+    if (conn->io.fd < 0 || !room)
         return;
     uint8_t *scratch = reactor_of(conn)->scratch;
-    ssize_t count = socket_read(conn->io.fd, scratch, READ_SIZE);
+    ssize_t count = socket_read(conn->io.fd, scratch, room);
     if (count > 0) {
         metric_add(METRIC_BYTES_READ, (size_t)count);
         (conn->stack ? stack_read : ingress_take)(conn, slice_of(scratch, (size_t)count));
+        budget_weigh(conn);
+        if (conn->held_since)
+            arrival_review(conn);
     } else if (count == 0) {
         conn->peer_finished = true;
         connection_end(conn, REASON_PEER_CLOSED, (struct slice){0});

@@ -35,6 +35,20 @@ bool lane_admits(struct connection *conn) {
     return false;
 }
 
+bool lane_lags(const struct lane *lane) {
+    uint32_t limit = lane->reactor->config->gateway.max_lag;
+    return limit && lane->sent != lane->reached &&
+           (lane->lag > limit || lane->reactor->loop.now - lane->timed_at > limit);
+}
+
+/* The batch that was being timed is through. The newest is next, from now. */
+static void time_next_batch(struct lane *lane) {
+    uint64_t now = lane->reactor->loop.now;
+    lane->lag = now - lane->timed_at;
+    lane->timed = lane->sent;
+    lane->timed_at = now;
+}
+
 void lane_flush(struct lane *lane) {
     if (!lane->outbox.staged.size)
         return;
@@ -47,14 +61,18 @@ void lane_flush(struct lane *lane) {
     mark->number = chain_footprint(&lane->outbox.staged);
     lane->in_flight += mark->number;
     metric_add(METRIC_WORKER_QUEUE, mark->number);
-    lane->sent++;
+    if (lane->sent++ == lane->reached) {
+        time_next_batch(lane);
+        lane->lag = 0;
+    }
     outbox_flush(&lane->outbox);
 }
 
 void lane_credit(struct lane *lane, size_t footprint) {
     lane->in_flight -= footprint;
     metric_subtract(METRIC_WORKER_QUEUE, footprint);
-    lane->reached++;
+    if (++lane->reached == lane->timed)
+        time_next_batch(lane);
     /* Those in line read here and now: left to the poller, the same ones would always win. */
     struct list *next = lane->line.next;
     while (next != &lane->line && lane_has_credit(lane)) {

@@ -9,6 +9,10 @@ void lane_init(struct lane *lane, struct reactor *reactor, struct channel *worke
 /* Whether the connection may read. If not, it is paused until its turn. */
 bool lane_admits(struct connection *conn);
 
+/* Whether batches take longer than `max_lag` to reach the worker and be confirmed, which needs both
+ * threads' loops. */
+bool lane_lags(const struct lane *lane);
+
 /* Sends the batch that this turn staged. */
 void lane_flush(struct lane *lane);
 

@@ -5,6 +5,8 @@
 
 #include "base/memory.h"
 #include "base/thread.h"
+#include "reactor/admission.h"
+#include "reactor/budget.h"
 #include "reactor/connection.h"
 #include "reactor/datagrams.h"
 #include "reactor/egress.h"
@@ -33,6 +35,7 @@ struct connection *reactor_sweep(struct reactor *reactor, struct sweep *sweep) {
 static void commit(struct reactor *reactor, const struct config *config) {
     const struct config *old = reactor->config;
     reactor->config = config_hold(config);
+    buffer_set_budget(config->gateway.buffer_memory);
     struct sweep all = {0};
     for (struct connection *conn; (conn = reactor_sweep(reactor, &all));)
         timeouts_reload(conn, &old->listeners[conn->listener]);
@@ -61,11 +64,16 @@ static void obey_worker(struct connection *conn, const struct message *message) 
         connection_end(conn, REASON_SHUTDOWN, (struct slice){0});
         break;
     case MESSAGE_PAUSE:
-        connection_pause(conn, PAUSE_WORKER, message->flags);
+        connection_pause(conn, PAUSE_WORKER, message->flags == HOLD_BACK_QUEUE);
+        connection_pause(conn, PAUSE_RATE, message->flags == HOLD_BACK_RATE);
+        break;
+    case MESSAGE_HOLDING:
+        budget_queued(conn, message->flags);
         break;
     case MESSAGE_LOGGED_IN:
         metric_subtract(METRIC_CONNECTIONS_BEFORE_LOGIN, conn->stage == STAGE_OPEN);
         conn->logged_in = true;
+        admission_settle(conn);
         break;
     case MESSAGE_TAPPED:
         conn->taps =
@@ -79,6 +87,7 @@ static void obey_worker(struct connection *conn, const struct message *message) 
         break;
     case MESSAGE_RESUME:
         vendor_resume(conn);
+        budget_weigh(conn);
         break;
     case MESSAGE_FRAMED:
         timeouts_frame_read(conn);
@@ -126,6 +135,8 @@ static void obey(struct reactor *reactor, const struct message *message) {
     case MESSAGE_BROADCAST:
         groups_broadcast(reactor, message);
         break;
+    case MESSAGE_NUDGE: /* waking us was all */
+        break;
     case MESSAGE_STOP:
         loop_stop(&reactor->loop);
         bus_report(reactor->bus, NULL);
@@ -148,6 +159,7 @@ static bool empty_inbox(struct reactor *reactor) {
         if (!message)
             return true;
         obey(reactor, message);
+        budget_enforce(reactor);
     }
     return false;
 }
@@ -157,6 +169,7 @@ static uint64_t turn(struct loop *loop) {
     bool emptied = empty_inbox(reactor);
     emptied &= stack_end_turn(reactor);
     timeouts_run(reactor);
+    budget_enforce(reactor);
     connection_reap(reactor);
     uint64_t next = retreat_continue(reactor);
     egress_flush_gathered(reactor);
@@ -169,6 +182,7 @@ static uint64_t turn(struct loop *loop) {
     reactor->turn++;
     if (!emptied || !list_empty(&reactor->finished))
         return LOOP_AGAIN;
+    next = next < budget_next(reactor) ? next : budget_next(reactor);
     return next < wheel_next(&reactor->wheel) ? next : wheel_next(&reactor->wheel);
 }
 
@@ -176,6 +190,7 @@ struct reactor *reactor_new(struct bus *bus, const struct config *config, unsign
     struct reactor *reactor = memory_new(1, sizeof *reactor);
     reactor->bus = bus;
     reactor->config = config_hold(config);
+    buffer_set_budget(config->gateway.buffer_memory);
     reactor->id = id;
     reactor->turn = 1;
     reactor->inbox.channel = &bus->channels[bus_reactor(id)];

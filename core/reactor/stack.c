@@ -6,6 +6,7 @@
 #include "io/proxy.h"
 #include "io/tls.h"
 #include "io/websocket.h"
+#include "reactor/admission.h"
 #include "reactor/connection.h"
 #include "reactor/egress.h"
 #include "reactor/ingress.h"
@@ -38,8 +39,13 @@ static void on_end(struct transport *transport, const char *reason, const char *
     connection_fail(connection_of(transport), reason_named(reason), cause);
 }
 
+static bool on_located(struct transport *transport) {
+    return admission_locate(connection_of(transport));
+}
+
 static void push(struct connection *conn, struct layer *layer) {
-    static const struct transport_owner OWNER = {on_opened, on_receive, on_send, on_alive, on_end};
+    static const struct transport_owner OWNER = {on_opened, on_receive, on_send,
+                                                 on_alive,  on_end,     on_located};
     if (!conn->stack) {
         conn->stack = memory_new(1, sizeof *conn->stack);
         conn->stack->conn = conn;
@@ -64,6 +70,8 @@ void stack_build(struct connection *conn, struct layer *carrier) {
 }
 
 void stack_decide(struct connection *conn, uint16_t status, struct slice headers) {
+    if (!conn->stack) /* it was evicted */
+        return;
     struct layer *top = conn->stack->transport.top;
     conn->deciding = false;
     timeouts_open(conn);

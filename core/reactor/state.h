@@ -51,6 +51,10 @@ struct reactor {
     const struct membership *broadcast_next; /* NULL unless one is under way */
     unsigned broadcast_writes;               /* in this turn */
 
+    uint32_t holders[WEIGHT_COUNT]; /* its own among the bus's */
+    struct sweep evicting;
+    uint64_t nudged_at;
+
     struct taps taps;
     unsigned unsampled; /* frames since the last that was timed */
     uint64_t sampled_at;
@@ -67,6 +71,8 @@ struct lane {
     struct list line;       /* connections that wait for credit, longest first */
     size_t in_flight;       /* bytes that the worker has not reached */
     uint32_t sent, reached; /* batches */
+    uint32_t timed;         /* one batch at a time is timed */
+    uint64_t timed_at, lag; /* when it was sent, and what the one before it took */
 };
 
 enum stage {
@@ -84,7 +90,8 @@ enum pause {
     PAUSE_WORKER = 2,
     PAUSE_OUTPUT = 4,
     PAUSE_LOGIN = 8,
-    PAUSE_OPENING = 16
+    PAUSE_OPENING = 16,
+    PAUSE_RATE = 32,
 };
 
 enum timeout {
@@ -95,6 +102,7 @@ enum timeout {
     TIMEOUT_LOGIN, /* and before that, the opening phase */
     TIMEOUT_PARTIAL,
     TIMEOUT_WRITE,
+    TIMEOUT_SLOW_READER,
     TIMEOUT_CLOSE,
     TIMEOUT_COUNT,
 };
@@ -127,13 +135,18 @@ struct connection {
     uint64_t opened_at;
 
     uint32_t sample_read, sample_handled, sample_weight; /* while its answer waits */
+    uint32_t held_since;                                 /* see arrival.h */
     struct address peer;
     uint16_t taps;
 
     uint8_t listener, stage, pauses, reason;
-    bool blocked : 1;  /* the socket took only part of the output */
-    bool accepted : 1; /* the acceptor counts it */
-    bool deciding : 1; /* the device waits for the script's answer to its upgrade */
+    uint8_t weight, queue_weight; /* of all that it holds, and of its worker's part */
+    bool blocked : 1;             /* the socket took only part of the output */
+    bool accepted : 1;            /* the acceptor counts it */
+    bool deciding : 1;            /* the device waits for the script's answer to its upgrade */
+    bool counts_for_address : 1;
+    bool counts_before_login : 1;
+    bool evicted : 1;
     bool probed : 1;
     bool flush_asked : 1;
     bool sent_away : 1;

@@ -1,6 +1,7 @@
 #include "reactor/timeouts.h"
 
 #include "base/memory.h"
+#include "reactor/budget.h"
 #include "reactor/connection.h"
 #include "reactor/egress.h"
 #include "reactor/lane.h"
@@ -47,6 +48,8 @@ static uint32_t limit_of(const struct connection *conn, enum timeout timeout) {
         return reading && awaits_rest(conn) ? it->partial_timeout : 0;
     case TIMEOUT_WRITE:
         return conn->blocked ? it->write_timeout : 0;
+    case TIMEOUT_SLOW_READER:
+        return conn->pauses & PAUSE_OUTPUT ? it->slow_reader_timeout : 0;
     default:
         if (reactor_of(conn)->halted)
             return HALT_MS;
@@ -173,6 +176,9 @@ static void expire(struct connection *conn, enum timeout timeout) {
         else
             connection_close(conn, REASON_PARTIAL_TIMEOUT, unnamed);
         break;
+    case TIMEOUT_SLOW_READER:
+        connection_drop(conn, REASON_SLOW_READER);
+        break;
     default: /* a closing connection already has its reason */
         connection_drop(conn, REASON_WRITE_TIMEOUT);
     }
@@ -188,5 +194,6 @@ void timeouts_run(struct reactor *reactor) {
             if (deadline_of(conn, timeout) <= now)
                 expire(conn, timeout);
         arm_all(conn);
+        budget_weigh(conn);
     }
 }

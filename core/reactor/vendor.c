@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "bus/framed.h"
+#include "reactor/arrival.h"
 #include "reactor/connection.h"
 #include "reactor/egress.h"
 #include "reactor/ingress.h"
@@ -12,7 +13,9 @@
 #include "reactor/watch.h"
 
 static void pass_on(struct connection *conn, struct slice bytes, bool stalled) {
-    lane_post(conn, (struct message){.kind = MESSAGE_CHUNK, .flags = stalled}, bytes);
+    uint64_t stamp = arrival_stamp(conn, listener_of(conn), 0);
+    lane_post(conn, (struct message){.kind = MESSAGE_CHUNK, .flags = stalled, .number = stamp},
+              bytes);
     conn->unfinished = !stalled; /* for all that we know */
 }
 
@@ -34,7 +37,7 @@ static void deliver(struct connection *conn, const struct listener_config *liste
         return;
     struct message head;
     framed_head(&head, framer, listener, conn->logged_in);
-    head.number |= watch_frame(reactor_of(conn));
+    head.number |= arrival_stamp(conn, listener, watch_frame(reactor_of(conn)));
     if (head.flags & MESSAGE_LOGIN_FRAME)
         timeouts_login_pending(conn, +1);
     lane_post(conn, head, frame->content);

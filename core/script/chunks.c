@@ -14,6 +14,7 @@ struct stream {
     struct framer framer;
     struct handle handle;
     struct list ready;
+    uint64_t stamp;     /* of the last chunk, as above a frame's sequence */
     struct buffer *end; /* the END message, once it has come */
     bool reported;      /* the reactor knows of a frame in the last chunk */
     bool broken;
@@ -46,6 +47,7 @@ void chunks_add(struct script *script, struct session *session, const struct mes
     if (chunk->flags)
         framer_stall(&stream->framer);
     stream->reported = false;
+    stream->stamp = chunk->number;
     make_ready(script, stream);
     if (session->holding)
         queue_review(script, session);
@@ -63,6 +65,15 @@ bool chunks_defer_end(struct script *script, struct session *session, const stru
 
 size_t chunks_held(const struct session *session) {
     return session->holding && session->stream ? session->stream->framer.input.size : 0;
+}
+
+size_t chunks_footprint(const struct session *session) {
+    return session->stream ? buffer_footprint(session->stream->framer.held) : 0;
+}
+
+void chunks_drop(struct session *session) {
+    if (session->stream)
+        framer_close(&session->stream->framer);
 }
 
 void chunks_review(struct script *script, struct session *session) {
@@ -95,6 +106,7 @@ static const struct message *deliver(struct script *script, struct session *sess
     struct stream *stream = session->stream;
     struct message head;
     framed_head(&head, &stream->framer, session_listener(script, session), session->logged_in);
+    head.number |= stream->stamp;
     bool is_login = head.flags & MESSAGE_LOGIN_FRAME && !frame->rule->drop;
     if (!stream->reported || is_login)
         session_post(script, session, (struct message){.kind = MESSAGE_FRAMED, .flags = is_login});
@@ -150,6 +162,7 @@ const struct message *chunks_next(struct script *script) {
             return message;
         list_remove(&stream->ready);
         framer_keep(&stream->framer);
+        queue_weigh(script, session);
         framed_count(&stream->framer, session_listener(script, session));
         if (stream->end && !session->holding)
             return finish(script, session);

@@ -17,3 +17,7 @@ size_t chunks_held(const struct session *session);
 
 /* Lets framing go on after a login frame, if its handler has ended or awaits the device. */
 void chunks_review(struct script *script, struct session *session);
+
+/* The memory of the bytes that are not framed yet, and giving them up. */
+size_t chunks_footprint(const struct session *session);
+void chunks_drop(struct session *session);

@@ -39,6 +39,7 @@ enum job_hold { HOLD_NONE, HOLD_SHARED, HOLD_EXCLUSIVE };
 struct job {
     uint32_t slot, number, size;
     uint32_t read, started; /* clock stamps, if the frame is sampled */
+    uint32_t arrived;       /* the same, if `overload` applies to it */
     uint16_t type, weight;
     uint8_t listener, kind, hold;
     bool is_request, is_error, is_login, is_late, logged_in;
@@ -57,6 +58,9 @@ void script_hold(struct script *script, bool shared);
 
 /* Reads the current frame's body onto the tape. Returns NULL, or the fault. */
 const char *script_body(struct script *script);
+
+/* For a job with `arrived`: whether its frame has waited too long and must not be handled. */
+bool script_gives_up(struct script *script, bool is_low_priority);
 
 /* Queues the current reply, which nobody awaits, to come back as JOB_UNMATCHED. */
 void script_requeue(struct script *script);

@@ -7,7 +7,9 @@
 #include "script/chunks.h"
 #include "script/observe.h"
 #include "script/output.h"
+#include "script/pace.h"
 #include "script/queue.h"
+#include "vm/builder.h"
 #include "wire/deflate.h"
 
 enum { LONG_HANDLER_NS = 50 * 1000 * 1000 };
@@ -22,13 +24,17 @@ static uint64_t coarse_clock(void) {
 }
 
 static bool take_alarm(struct script *script) {
-    struct wheel_entry *due = wheel_take(&script->wheel);
-    if (!due)
-        return false;
-    uint32_t number = CONTAINER_OF(due, struct alarm, entry)->number;
-    table_remove(&script->alarms, number);
-    script->job = (struct job){.kind = JOB_ALARM, .number = number};
-    return true;
+    for (struct wheel_entry *due; (due = wheel_take(&script->wheel));) {
+        struct alarm alarm = *CONTAINER_OF(due, struct alarm, entry);
+        if (alarm.paced_slot) {
+            pace_resume(script, session_at(script, alarm.paced_slot));
+            continue;
+        }
+        table_remove(&script->alarms, alarm.number);
+        script->job = (struct job){.kind = JOB_ALARM, .number = alarm.number};
+        return true;
+    }
+    return false;
 }
 
 static bool open_session(struct script *script, const struct message *message) {
@@ -62,10 +68,23 @@ static bool start_outcome(struct script *script, const struct message *message) 
     return true;
 }
 
+/* `decode` cannot be put off, so a frame passes while a handler may yet log its device in. */
+static bool is_too_large_for_a_stranger(const struct script *script, const struct session *session,
+                                        const struct message *frame) {
+    const struct listener_config *listener = session_listener(script, session);
+    return !session->logged_in && listener->needs_login &&
+           frame->size > listener->max_login_frame && !session->logins && !session->holds;
+}
+
 static bool start_decode(struct script *script, struct session *session,
                          const struct message *message) {
     if (session->dropping)
         return false;
+    if (is_too_large_for_a_stranger(script, session, message)) {
+        script_close(script, slot_of(script, session->handle), REASON_NAMES[REASON_FRAME_TOO_LARGE],
+                     true);
+        return false;
+    }
     session->logins += !!(message->flags & MESSAGE_LOGIN_FRAME);
     session->holding |= !!(message->type & FRAMED_HOLDS);
     return job_start(script, session, JOB_DECODE, message);
@@ -109,7 +128,13 @@ static bool accept_message(struct script *script, const struct message *message)
         return session->open && job_start(script, session, JOB_FLUSHED, NULL);
     case MESSAGE_RETIRE:
         return queue_offer(script, session, message);
+    case MESSAGE_EVICT:
+        if (session->open)
+            queue_evict(script, session);
+        return false;
     default:
+        if (message->type != REASON_PEER_CLOSED)
+            pace_lift(script, session);
         if (chunks_defer_end(script, session, message))
             return false;
         session->ended = true;
@@ -175,8 +200,14 @@ int script_next(struct script *script) {
 
 const char *script_body(struct script *script) {
     struct slice body = message_payload(script->message);
+    const struct listener_config *listener = &script->config->listeners[script->job.listener];
+    size_t limit = listener->max_frame;
+    if (!script->job.logged_in && listener->needs_login && listener->max_login_frame < limit) {
+        limit = listener->max_login_frame;
+        if (body.size > limit)
+            return "the body is larger than max_login_frame: log in first";
+    }
     if (script->message->flags & NATIVE_DEFLATE) {
-        size_t limit = script->config->listeners[script->job.listener].max_frame;
         buffer_clear(script->scratch);
         const char *fault = deflate_read(&script->scratch, body, limit);
         if (fault)
@@ -184,7 +215,11 @@ const char *script_body(struct script *script) {
         body = buffer_slice(script->scratch);
         script->job.size = (uint32_t)body.size;
     }
-    return vm_unpack(script->vm, body.bytes, body.size);
+    const char *fault = vm_unpack(script->vm, body.bytes, body.size);
+    if (!fault && body.size * BUILDER_BYTES_PER_BYTE > listener->max_decoded &&
+        builder_cost(&script->vm->tape) > listener->max_decoded)
+        return "the body would be larger than max_decoded once decoded";
+    return fault;
 }
 
 double script_now(struct script *script) {

@@ -1,7 +1,7 @@
 /* Devices coming and going, from a script's side. */
 #include "script/fleet_ffi.h"
 #include "script/observe.h"
-#include "script/state.h"
+#include "script/pace.h"
 
 /* A device's events reach the store from here, and its presence through the registry. */
 static struct registry *registry_in_order(struct script *script) {
@@ -23,6 +23,7 @@ double script_register(struct script *script, uint32_t slot, const char *id, siz
     if (result == REGISTRY_REPLACED)
         script->host->send(script->host, bus_reactor(close.handle.reactor), &close,
                            (struct slice){0});
+    pace_join(script, session, slice_of(tenant, tenant_size));
     observe_device(script, session, slice_of(id, id_size));
     return (double)presence.session;
 }

@@ -4,9 +4,13 @@
 #include "base/metrics.h"
 #include "script/chunks.h"
 #include "script/observe.h"
+#include "script/pace.h"
 
 /* Handlers of one connection that `order_by` lets wait at the same time. */
 enum { SHARED_HOLD_LIMIT = 256 };
+
+/* While buffers are tight, queues get this part of `input_watermark`. */
+enum { TIGHT_SHARE = 64 };
 
 static bool is_open_to(const struct script *script, const struct session *session,
                        const struct message *message) {
@@ -18,8 +22,12 @@ static bool is_open_to(const struct script *script, const struct session *sessio
 }
 
 static bool has_work(const struct script *script, const struct session *session) {
-    return (session->parked.size || session->reloaded) &&
+    return (session->parked.size || session->reloaded) && !session->waits_for_rate &&
            is_open_to(script, session, session->reloaded ? NULL : message_first(&session->parked));
+}
+
+static bool is_due(struct script *script, struct session *session, const struct message *message) {
+    return message->kind != MESSAGE_FRAME || session->dropping || pace_admits(script, session);
 }
 
 static bool start(struct script *script, struct session *session, const struct message *message) {
@@ -33,25 +41,47 @@ static bool start(struct script *script, struct session *session, const struct m
         return job_start(script, session, JOB_UNMATCHED, message);
     job_start(script, session, JOB_FRAME, message);
     script->unsampled++;
-    script->job.read = (uint32_t)(message->number >> 32);
-    if (script->job.read)
+    uint32_t stamp = (uint32_t)(message->number >> 32);
+    if (!stamp)
+        return true;
+    /* The wait for a rate is no sign of a full worker. */
+    if (session_listener(script, session)->overload != OVERLOAD_PAUSE && !session->paced)
+        script->job.arrived = stamp;
+    if (stamp & 1) {
+        script->job.read = stamp;
         observe_start(script);
+    }
     return true;
+}
+
+static enum hold_back hold_back_for(const struct script *script, const struct session *session) {
+    const struct listener_config *listener = session_listener(script, session);
+    size_t queued = session->parked.size + chunks_held(session);
+    /* A reply can only arrive if we read on past the frames before it. */
+    if (session->requests)
+        return queued > listener->max_input ? HOLD_BACK_QUEUE : HOLD_BACK_NONE;
+    if (session->paced && !listener_has_datagrams(listener)) /* a pause would lose those */
+        return HOLD_BACK_RATE;
+    size_t limit = listener->input_watermark / (buffer_pressure() ? TIGHT_SHARE : 1);
+    return queued > (session->paused ? limit / 2 : limit) ? HOLD_BACK_QUEUE : HOLD_BACK_NONE;
+}
+
+void queue_weigh(struct script *script, struct session *session) {
+    uint8_t weight = weight_of(session->parked.size + chunks_footprint(session));
+    if (weight != session->weight)
+        session_post(script, session, (struct message){.kind = MESSAGE_HOLDING, .flags = weight});
+    session->weight = weight;
 }
 
 void queue_review(struct script *script, struct session *session) {
     if (session->holding)
         chunks_review(script, session);
-
-    /* A reply can only arrive if we read on past the frames before it. */
-    const struct listener_config *listener = session_listener(script, session);
-    size_t limit = session->requests ? listener->max_input
-                   : session->paused ? listener->input_watermark / 2
-                                     : listener->input_watermark;
-    bool paused = session->parked.size + chunks_held(session) > limit;
+    session->paced = session->paced && session->parked.size;
+    uint8_t paused = (uint8_t)hold_back_for(script, session);
     if (paused != session->paused)
         session_post(script, session, (struct message){.kind = MESSAGE_PAUSE, .flags = paused});
-    session->paused = paused;
+    session->paused = paused & 3U;
+    queue_weigh(script, session);
 
     if (!list_linked(&session->ready) && has_work(script, session))
         list_append(&script->ready, &session->ready);
@@ -71,9 +101,26 @@ void queue_drop_first(struct session *session) {
     message_drop_first(&session->parked);
 }
 
+void queue_evict(struct script *script, struct session *session) {
+    session->muted = session->dropping = true;
+    chunks_drop(session);
+    struct chain kept = {0};
+    for (const struct message *first; (first = message_first(&session->parked));) {
+        if (first->kind == MESSAGE_FRAME) {
+            queue_drop_first(session);
+        } else {
+            message_push(&kept, first, message_payload(first));
+            message_drop_first(&session->parked);
+        }
+    }
+    session->parked = kept;
+    pace_lift(script, session);
+    queue_review(script, session);
+}
+
 bool queue_offer(struct script *script, struct session *session, const struct message *message) {
     if (message->kind == MESSAGE_FRAME && !session->parked.size && !list_linked(&session->ready) &&
-        is_open_to(script, session, message))
+        is_open_to(script, session, message) && is_due(script, session, message))
         return start(script, session, message);
     park(script, session, message, message_payload(message));
     return false;
@@ -87,6 +134,8 @@ bool queue_take_ready(struct script *script) {
         } else if (session->reloaded) {
             session->reloaded = false;
             return job_start(script, session, JOB_RELOAD, NULL);
+        } else if (!is_due(script, session, message_first(&session->parked))) {
+            queue_review(script, session);
         } else if (start(script, session, message_first(&session->parked))) {
             script->lender = session;
             return true;

@@ -14,6 +14,12 @@ bool queue_take_ready(struct script *script);
 
 void queue_drop_first(struct session *session);
 
+/* Drops the frames that have not started, now and later, to free their memory. */
+void queue_evict(struct script *script, struct session *session);
+
+/* Tells the reactor if what the session holds has doubled or halved. */
+void queue_weigh(struct script *script, struct session *session);
+
 /* Gives up what the current job holds. */
 void queue_finish(struct script *script);
 

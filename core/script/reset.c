@@ -53,7 +53,7 @@ void reset_abandon(struct script *script, const char *cause) {
             continue;
         session->holds = session->requests = 0;
         session->held_bytes = session->logins = 0;
-        session->exclusive = session->reloaded = false;
+        session->exclusive = session->reloaded = session->waits_for_rate = false;
         script_close(script, slot, REASON_NAMES[REASON_WORKER_RESET], true);
         queue_review(script, session);
     }

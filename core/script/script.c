@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "script/jobs.h"
+#include "script/pace.h"
 #include "script/reset.h"
 #include "script/rules.h"
 
@@ -210,6 +211,8 @@ void script_discard(struct script *script) {
 }
 
 void script_halt(struct script *script) {
+    for (uint32_t slot = 0; slot < script->sessions.capacity; slot++)
+        pace_lift(script, session_at(script, slot));
     vm_push(script->vm, "scheduler", "halt");
     call_runtime(script, 0);
 }

@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "bus/reason.h"
 #include "script/observe.h"
+#include "script/pace.h"
 #include "script/queue.h"
 
 bool script_can_send(struct script *script, uint32_t slot) {
@@ -91,6 +92,7 @@ void script_forget(struct script *script, const char *device, size_t device_size
     while (session->parked.size)
         queue_drop_first(session);
     list_remove(&session->ready);
+    pace_leave(script, session);
     *session = (struct session){0};
     script->lender = NULL;
 }

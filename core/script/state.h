@@ -1,6 +1,8 @@
 /* What the files of the script layer share. */
 #pragma once
 
+#include "base/bucket.h"
+#include "base/index.h"
 #include "base/wheel.h"
 #include "bus/taps.h"
 #include "script/ffi.h"
@@ -15,14 +17,18 @@ struct session {
     uint32_t held_bytes;   /* the frames of the handlers that are waiting */
     uint32_t unconfirmed;  /* output since the last PROBE */
     struct stream *stream; /* once a CHUNK has come */
-    uint32_t logins;       /* vendor frames with MESSAGE_LOGIN_FRAME that are not handled yet */
+    struct tenant *tenant;
+    struct bucket bucket; /* for `message_rate` */
+    uint32_t rate_alarm;  /* while it waits for a rate */
+    uint32_t logins;      /* vendor frames with MESSAGE_LOGIN_FRAME that are not handled yet */
     uint16_t holds, requests, taps;
     struct address peer;
     uint8_t listener;
+    uint8_t weight;     /* of its queue, as its reactor knows it */
+    uint8_t paused : 2; /* enum hold_back */
     bool open : 1;
     bool exclusive : 1; /* one of the holds keeps every other job out */
     bool logged_in : 1;
-    bool paused : 1;
     bool probing : 1;
     bool congested : 1; /* handlers wait for the device to take their output */
     bool reloaded : 1;
@@ -30,11 +36,16 @@ struct session {
     bool ended : 1;    /* nothing more will arrive */
     bool muted : 1;    /* nothing more may be sent, but for answers */
     bool dropping : 1; /* queued frames are not handled */
+    bool waits_for_rate : 1;
+    bool prepaid : 1; /* its next frame has paid the rates */
+    bool paced : 1;   /* its queue has not been empty since a rate held it up */
+    bool unpaced : 1;
 };
 
 struct alarm {
     struct wheel_entry entry;
     uint32_t number;
+    uint32_t paced_slot; /* whose wait for a rate it ends, or 0 if it is Lua's */
 };
 
 struct script {
@@ -56,6 +67,7 @@ struct script {
     struct list ready;
     struct list streams;                        /* those with bytes to frame */
     struct list commands_taken, commands_given; /* Lua holds them */
+    struct index tenants;
     struct table alarms;
     struct wheel wheel;
 

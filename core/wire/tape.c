@@ -126,7 +126,12 @@ const char *tape_read(struct tape *tape, struct slice input) {
     if (!input.size)
         input = slice_text("\xc0");
     /* Pages that no value reaches are never touched, so the worst case costs only addresses. */
-    tape->items = (void *)buffer_reserve(&tape->storage, input.size * sizeof(struct tape_item));
+    size_t room = input.size * sizeof(struct tape_item);
+    if (!tape->storage || tape->storage->capacity < room) {
+        buffer_release(&tape->storage);
+        tape->storage = buffer_acquire_workspace(room);
+    }
+    tape->items = (void *)tape->storage->bytes;
 
     struct parser_context parser;
     parser.user = (struct reader){.next = tape->items, .unclaimed = input.size - 1};

@@ -24,6 +24,15 @@ local vendor = require "moongate.vendor"
 local C, script, job = native.C, native.script, native.job
 local by_slot, of_listener = link.by_slot, protocol.of_listener
 
+local OVERLOADED = "the gateway is overloaded"
+
+---@param running moongate.Running
+---@param frame_type moongate.Type
+---@return boolean
+local function waited_too_long(running, frame_type)
+  return job.arrived ~= 0 and C.script_gives_up(script, running.low_priority[frame_type] or false)
+end
+
 --- Why the current frame cannot be handled, if so.
 ---@param running moongate.Running
 ---@param frame_type moongate.Type
@@ -31,6 +40,8 @@ local by_slot, of_listener = link.by_slot, protocol.of_listener
 local function screen(running, frame_type)
   if job.is_late then
     return errors.refusal("busy", "the gateway is draining")
+  elseif waited_too_long(running, frame_type) then
+    return errors.refusal("busy", OVERLOADED)
   elseif running.logins and not job.logged_in and not running.logins[frame_type] then
     return errors.refusal("unauthorized", "log in first")
   end
@@ -55,6 +66,9 @@ local function handle(conn, running, frame_type, body)
     if key ~= nil then
       turns.take(conn, key)
       running = link.protocol(conn) -- a reload may have come meanwhile
+      if waited_too_long(running, frame_type) then
+        error(errors.refusal("busy", OVERLOADED))
+      end
     end
   end
 

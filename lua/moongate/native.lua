@@ -13,6 +13,7 @@ ffi.cdef((core.declarations():gsub("\n#[^\n]*", "")))
 ---@field kind integer
 ---@field is_request boolean
 ---@field is_error boolean
+---@field arrived integer
 ---@field is_late boolean
 ---@field logged_in boolean
 

@@ -19,6 +19,7 @@ local protocol = {
 ---@class moongate.ProtocolOptions
 ---@field login? moongate.Type|moongate.Type[] Up to 8 types, the only ones before `conn:login`.
 ---@field order_by? fun(type: moongate.Type, body: any): any Only frames with one key take turns.
+---@field low_priority? moongate.Type|moongate.Type[] Notifications that `overload = "shed"` drops.
 ---@field identity_only? boolean Its devices have no secret to present, so listed ids need none.
 ---@field subprotocols? string[] For a WebSocket, the preferred one first.
 ---@field frame? moongate.Rule|moongate.Rule[]|string Makes it a vendor protocol. Tried in order.
@@ -61,6 +62,7 @@ local protocol = {
 ---@field logins table<moongate.Type, true>|false
 ---@field login_types moongate.Type[]
 ---@field order_by function|false
+---@field low_priority table<moongate.Type, true>
 ---@field vendor moongate.Vendor|false
 ---@field is_type fun(value: any): boolean
 ---@field type_rule string
@@ -74,7 +76,8 @@ local protocol = {
 
 local HOOKS = { "on_unknown", "on_unmatched", "on_connect", "on_close", "on_idle", "on_reload",
   "on_upgrade" }
-local OPTIONS = { "login", "order_by", "identity_only", "subprotocols", unpack(framing.OPTIONS) }
+local OPTIONS = { "login", "order_by", "identity_only", "subprotocols", "low_priority",
+  unpack(framing.OPTIONS) }
 
 ---@param value any
 ---@return boolean
@@ -106,6 +109,13 @@ local function read_kind(running, implied)
       error("gw.protocol: login: " .. running.type_rule, 0)
     end
     running.logins[running.login_types[i]] = true
+  end
+  local low = running.options.low_priority
+  for _, frame_type in pairs(type(low) == "table" and low or { low }) do
+    if not running.is_type(frame_type) then
+      error("gw.protocol: low_priority: " .. running.type_rule, 0)
+    end
+    running.low_priority[frame_type] = true
   end
 end
 
@@ -142,7 +152,7 @@ local function read_options(running, options)
       running.identity_only = value
     elseif key ~= "after_timeout" and tostring(key):find("_[ti]") then
       running.timeouts[key] = value -- a timeout or interval, which the option table checks
-    elseif not framing.is_option(key) then
+    elseif key ~= "low_priority" and not framing.is_option(key) then
       error(('gw.protocol: unknown key "%s"%s'):format(key, errors.hint(key, OPTIONS)), 3)
     end
   end
@@ -162,6 +172,7 @@ function protocol.new(options)
     logins = false,
     login_types = {},
     order_by = false,
+    low_priority = {},
     options = options or {},
     subprotocols = {},
     timeouts = {},

@@ -52,7 +52,7 @@ def test_a_full_worker_pauses_its_connections_and_the_reactor_goes_on(gateway):
           gw.log("stuck")
           while not pcall(require, "rel" .. "eased") do end
         end
-    """, gateway="handler_cpu = 100", listener=TIGHT)
+    """, gateway="handler_cpu = 100, max_lag = 0", listener=TIGHT)
     devices = [gateway.connect() for _ in range(3)]
     devices[0].notify(WORK)
     gateway.log.wait("stuck")

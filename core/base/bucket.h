@@ -1,0 +1,25 @@
+/* A token bucket that holds one second's tokens. It may go into debt, so those who wait for it are
+ * served in the order that they asked. A zeroed bucket is full. */
+#pragma once
+
+#include <stdint.h>
+
+enum { BUCKET_RATE_LIMIT = 10 * 1000 * 1000 };
+
+struct bucket {
+    uint64_t full_at; /* nanoseconds */
+};
+
+/* Takes `count` tokens of `rate` a second, which is unlimited if 0. Returns 0 if they were there,
+ * and else the time from which they may be used. Times are milliseconds. */
+static inline uint64_t bucket_take(struct bucket *bucket, uint32_t rate, uint32_t count,
+                                   uint64_t now) {
+    enum { SECOND = 1000 * 1000 * 1000, MILLISECOND = 1000 * 1000 };
+    if (!rate)
+        return 0;
+    uint64_t now_ns = now * MILLISECOND, from = bucket->full_at > now_ns ? bucket->full_at : now_ns;
+    bucket->full_at = from + (uint64_t)count * (SECOND / rate);
+    if (bucket->full_at <= now_ns + SECOND)
+        return 0;
+    return (bucket->full_at - SECOND + MILLISECOND - 1) / MILLISECOND;
+}

@@ -1,0 +1,21 @@
+/* When a frame arrived, for an `overload` that goes by how long it has waited. Input that we left
+ * in the socket because the worker was behind is as old as that pause: were it new when read, a
+ * backlog in the kernel would be served in full, long after its senders gave up. */
+#pragma once
+
+#include "reactor/state.h"
+
+/* The pauses have changed, or a read took input that was held back. */
+void arrival_review(struct connection *conn);
+
+static inline uint32_t arrival_now(const struct connection *conn) {
+    return ((uint32_t)reactor_of(conn)->loop.woke_us & ~3U) | 2; /* even, and never 0 */
+}
+
+/* What to put above a frame's sequence. `sample` is from `watch_frame`, or 0. */
+static inline uint64_t arrival_stamp(const struct connection *conn,
+                                     const struct listener_config *listener, uint64_t sample) {
+    if (listener->overload == OVERLOAD_PAUSE)
+        return sample;
+    return (uint64_t)((conn->held_since ? conn->held_since : arrival_now(conn)) | !!sample) << 32;
+}

@@ -1,0 +1,89 @@
+#include "script/pace.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/metrics.h"
+#include "bus/labels.h"
+#include "script/queue.h"
+
+/* A worker takes a tenant's tokens for a hundredth of a second at a time. */
+enum { LEASES_PER_SECOND = 100 };
+
+/* This worker's share of a tenant. */
+struct tenant {
+    struct index_node node;
+    uint32_t sessions, tokens;
+    uint64_t usable_at; /* of those tokens */
+    uint8_t name[];
+};
+
+void pace_join(struct script *script, struct session *session, struct slice tenant) {
+    if (!tenant.size || session->tenant || !session->open)
+        return;
+    struct index_node *node = index_find(&script->tenants, tenant);
+    if (!node) {
+        struct tenant *share = memory_new(1, sizeof *share + tenant.size);
+        memcpy(share->name, tenant.bytes, tenant.size);
+        node = &share->node;
+        index_add(&script->tenants, node, slice_of(share->name, tenant.size));
+        census_enter(script->host->bus->tenants, tenant, 0);
+    }
+    session->tenant = CONTAINER_OF(node, struct tenant, node);
+    session->tenant->sessions++;
+}
+
+static void cancel_wait(struct script *script, struct session *session) {
+    if (session->waits_for_rate)
+        script_cancel_alarm(script, session->rate_alarm);
+    session->waits_for_rate = false;
+}
+
+void pace_leave(struct script *script, struct session *session) {
+    cancel_wait(script, session);
+    struct tenant *tenant = session->tenant;
+    session->tenant = NULL;
+    if (!tenant || --tenant->sessions)
+        return;
+    census_leave(script->host->bus->tenants, tenant->node.key);
+    index_remove(&script->tenants, &tenant->node);
+    free(tenant);
+}
+
+void pace_resume(struct script *script, struct session *session) {
+    cancel_wait(script, session);
+    queue_review(script, session);
+}
+
+void pace_lift(struct script *script, struct session *session) {
+    session->prepaid = session->unpaced = true;
+    if (session->waits_for_rate)
+        pace_resume(script, session);
+}
+
+/* Returns when the token may be used. */
+static uint64_t take_token(struct script *script, struct tenant *tenant) {
+    uint32_t rate = script->config->gateway.tenant_message_rate;
+    if (!rate)
+        return 0;
+    if (!tenant->tokens) {
+        tenant->tokens = (rate + LEASES_PER_SECOND - 1) / LEASES_PER_SECOND;
+        tenant->usable_at = census_take(script->host->bus->tenants, tenant->node.key, rate,
+                                        tenant->tokens, script->wheel.now);
+    }
+    tenant->tokens--;
+    return tenant->usable_at;
+}
+
+bool pace_settle(struct script *script, struct session *session, uint64_t usable_at) {
+    uint64_t tenant_at = session->tenant ? take_token(script, session->tenant) : 0;
+    uint64_t at = tenant_at > usable_at ? tenant_at : usable_at;
+    if (at <= script->wheel.now)
+        return true;
+    metric_add(METRIC_DELAYS + (at == usable_at ? RATE_MESSAGES : RATE_TENANT), 1);
+    session->rate_alarm = script_alarm(script, (double)at);
+    struct alarm *alarm = table_at(&script->alarms, session->rate_alarm);
+    alarm->paced_slot = slot_of(script, session->handle);
+    session->waits_for_rate = session->prepaid = session->paced = true;
+    return false;
+}
