@@ -9,6 +9,7 @@ from harness.device import DEFLATE, PING, frame, request
 from harness.gate import GATE, open_gate
 from harness.gateway import ECHO, LOGIN, OTHER, WORK
 from harness.proxy import TRUSTED, binary_header
+from harness.udp import UDP, UdpDevice
 
 LOGS_IN = "p.on[LOGIN] = function(conn, body) conn:login(body[1], { tenant = body[2] }) end\n"
 
@@ -119,6 +120,28 @@ def test_the_message_rate_counts_vendor_frames_also_after_a_fin(gateway):
     device.half_close()
     assert device.read_to_end() == lines
     assert time.monotonic() - began > 0.29
+
+
+def test_datagrams_wait_for_the_message_rate_and_are_not_lost(gateway):
+    device = gateway.start(listener=UDP + "message_rate = 100").connect(kind=UdpDevice)
+    began = time.monotonic()
+    device.write(b"".join(request(ECHO, n, n) for n in range(130)))
+    answers = device.receive_many(105)
+    device.send(ECHO, 130)
+    assert [answer.body for answer in answers + device.receive_many(26)] == list(range(131))
+    assert time.monotonic() - began > 0.3
+
+
+@pytest.mark.parametrize("limit, counted_in", [
+    ("max_connections_per_ip", 'closes_total{reason="address_limit"}'),
+    ("accept_rate", 'datagrams_dropped_total{cause="accept_rate"}')])
+def test_udp_peers_are_admitted_like_connections(gateway, limit, counted_in):
+    first = gateway.start(listener=f"{UDP} {limit} = 1", admin="").connect(kind=UdpDevice)
+    assert gets_in(first)
+    for _ in range(20):
+        gateway.connect(kind=UdpDevice).send(ECHO)
+    wait_until(lambda: metric(gateway, counted_in) >= 10, "refusals")
+    assert first.call(ECHO, 1) == 1
 
 
 def test_a_drain_does_not_wait_for_a_rate(gateway):
