@@ -7,7 +7,7 @@
 #include "base/memory.h"
 
 /* An empty page serves any size next, so a burst of one size ties up no memory afterwards. */
-enum { PAGE_SIZE = 64 << 10, SPARE_LIMIT = 160 };
+enum { PAGE_SIZE = 64 << 10 };
 
 struct page {
     struct list link;
@@ -44,7 +44,7 @@ static __attribute__((noinline)) void open_page(struct heap *heap, size_t size_c
 
 static __attribute__((noinline)) void retire_page(struct heap *heap, struct page *page) {
     list_remove(&page->link);
-    if (heap->spare_count == SPARE_LIMIT) {
+    if (heap->spare_count == HEAP_SPARE_PAGES) {
         free(page);
         return;
     }

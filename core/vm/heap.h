@@ -8,6 +8,9 @@
 
 enum { HEAP_GRAIN = 8, HEAP_LARGEST_BLOCK = 512, HEAP_CLASSES = HEAP_LARGEST_BLOCK / HEAP_GRAIN };
 
+/* Empty pages that are kept: enough for the garbage of one cycle of the collector under load. */
+enum { HEAP_SPARE_PAGES = 160 };
+
 struct heap {
     size_t used, limit;
     /* Called for growth past `limit`, which is granted: compiled code can crash on a refusal. */

@@ -59,7 +59,7 @@ TEST(heap_keeps_few_empty_pages_and_gives_them_to_any_size) {
     for (size_t i = 0; i < COUNT_OF(blocks); i++)
         heap_allocate(&heap, blocks[i], HEAP_LARGEST_BLOCK, 0);
     size_t spare = heap.spare_count;
-    assert_in_range(spare, 1, 64);
+    assert_in_range(spare, 1, HEAP_SPARE_PAGES);
 
     void *small = heap_allocate(&heap, NULL, 0, 1);
     assert_int_equal(heap.spare_count, spare - 1);
