@@ -73,6 +73,8 @@ static uint64_t turn(struct loop *loop) {
         receive(admin, message);
     uint64_t next = server_turn(admin);
     bus_flush(admin->bus, admin->outboxes);
+    buffer_release(&admin->packed);
+    buffer_release(&admin->json);
     if (admin->drain_unreported && !admin->requests.count) {
         admin->drain_unreported = false;
         bus_report(admin->bus, NULL);
