@@ -113,7 +113,8 @@ bool app_run(const char *path, struct error *error) {
     chain_clear(&app.reloads_asked);
     loop_close(&app.loop);
     bus_close(&app.crew.bus);
-    log_stop();
+    if (!log_stop())
+        _Exit(served ? EXIT_SUCCESS : EXIT_FAILURE);
     *error = app.failure;
     return served;
 }

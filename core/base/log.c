@@ -123,7 +123,7 @@ void log_start(void) {
     writer.thread = thread_start("log", write_queued, NULL);
 }
 
-void log_stop(void) {
+bool log_stop(void) {
     pthread_mutex_lock(&writer.lock);
     writer.running = false;
     pthread_cond_signal(&writer.changed);
@@ -133,5 +133,5 @@ void log_stop(void) {
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += STOP_PATIENCE_S;
-    pthread_timedjoin_np(writer.thread, NULL, &deadline);
+    return !pthread_timedjoin_np(writer.thread, NULL, &deadline);
 }

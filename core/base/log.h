@@ -40,7 +40,9 @@ void log_write(const struct log_line *line);
 
 /* Between these two a thread does the writing; otherwise `log_write` writes itself. */
 void log_start(void);
-void log_stop(void);
+
+/* False if standard error takes nothing. The thread then still runs, so end with `_Exit`. */
+bool log_stop(void);
 
 static inline struct log_field log_slice(const char *name, struct slice text) {
     return (struct log_field){text.size ? name : NULL, LOG_FIELD_TEXT, .text = text};
