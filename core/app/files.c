@@ -29,7 +29,11 @@ static bool same_version(const struct stat *a, const struct stat *b) {
 
 static struct open_file *read_whole(int fd, const struct stat *identity, struct error *error) {
     size_t size = (size_t)identity->st_size, done = 0;
-    struct open_file *open = memory_new(1, sizeof *open + size);
+    struct open_file *open = calloc(1, sizeof *open + size);
+    if (!open) {
+        error_set(error, "there is not enough memory for it");
+        return NULL;
+    }
     for (ssize_t count; done < size && (count = read(fd, open->content + done, size - done)) > 0;)
         done += (size_t)count;
     if (done < size || fstat(fd, &open->identity) || !same_version(&open->identity, identity)) {

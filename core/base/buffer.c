@@ -43,9 +43,10 @@ static unsigned class_of(size_t capacity) {
     return 64 - (unsigned)__builtin_clzll(capacity - 1) - SMALLEST_BITS;
 }
 
-static struct buffer *acquire(size_t capacity, bool is_workspace) {
+/* NULL if the system refuses. */
+static struct buffer *try_acquire(size_t capacity, bool is_workspace) {
     if (capacity > UINT32_MAX)
-        abort();
+        return NULL;
     unsigned size_class = class_of(capacity);
     if (size_class < CLASSES)
         capacity = (size_t)1 << (size_class + SMALLEST_BITS);
@@ -61,8 +62,14 @@ static struct buffer *acquire(size_t capacity, bool is_workspace) {
     review_pressure();
     pthread_mutex_unlock(&pool.lock);
 
-    if (!buffer)
-        buffer = memory_resize(NULL, sizeof *buffer + capacity);
+    if (!buffer && !(buffer = malloc(sizeof *buffer + capacity))) {
+        pthread_mutex_lock(&pool.lock);
+        pool.usage.held -= capacity;
+        pool.usage.workspace -= is_workspace ? capacity : 0;
+        review_pressure();
+        pthread_mutex_unlock(&pool.lock);
+        return NULL;
+    }
     ASAN_UNPOISON_MEMORY_REGION(buffer->bytes, capacity);
     *buffer =
         (struct buffer){.capacity = (uint32_t)capacity, .held = true, .is_workspace = is_workspace};
@@ -70,11 +77,11 @@ static struct buffer *acquire(size_t capacity, bool is_workspace) {
 }
 
 struct buffer *buffer_acquire(size_t capacity) {
-    return acquire(capacity, false);
+    return memory_granted(try_acquire(capacity, false));
 }
 
 struct buffer *buffer_acquire_workspace(size_t capacity) {
-    return acquire(capacity, true);
+    return try_acquire(capacity, true);
 }
 
 void buffer_release(struct buffer **owner) {
@@ -103,14 +110,24 @@ void buffer_release(struct buffer **owner) {
         free(buffer);
 }
 
-void buffer_grow(struct buffer **buffer, size_t size) {
+static struct buffer *try_grow(struct buffer **buffer, size_t size) {
     struct slice content = buffer_slice(*buffer);
     /* Half as much again keeps appending linear above the largest class too. */
-    struct buffer *larger = buffer_acquire(content.size + content.size / 2 + size);
+    struct buffer *larger = try_acquire(content.size + content.size / 2 + size, false);
+    if (!larger)
+        return NULL;
     memcpy(larger->bytes, content.bytes, content.size);
     larger->end = content.size;
     buffer_release(buffer);
-    *buffer = larger;
+    return *buffer = larger;
+}
+
+void buffer_grow(struct buffer **buffer, size_t size) {
+    memory_granted(try_grow(buffer, size));
+}
+
+bool buffer_try_reserve(struct buffer **buffer, size_t size) {
+    return buffer_room(*buffer) >= size || try_grow(buffer, size);
 }
 
 void buffer_printf(struct buffer **buffer, const char *format, ...) {

@@ -44,6 +44,10 @@ void buffer_release(struct buffer **owner);
 /* Moves the content so that `size` more bytes fit. Use `buffer_reserve`. */
 void buffer_grow(struct buffer **buffer, size_t size);
 
+/* Makes room as `buffer_reserve` does, but gives false if the system refuses the memory. For where
+ * a few bytes from a peer ask for many. */
+bool buffer_try_reserve(struct buffer **buffer, size_t size);
+
 void buffer_printf(struct buffer **buffer, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 

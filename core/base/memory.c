@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void *granted(void *block) {
+void *memory_granted(void *block) {
     if (!block) {
         fputs("moongate: out of memory\n", stderr);
         abort();
@@ -13,15 +13,15 @@ static void *granted(void *block) {
 }
 
 void *memory_new(size_t count, size_t size) {
-    return granted(calloc(count ? count : 1, size));
+    return memory_granted(calloc(count ? count : 1, size));
 }
 
 void *memory_resize(void *block, size_t size) {
-    return granted(realloc(block, size));
+    return memory_granted(realloc(block, size));
 }
 
 void *memory_aligned(size_t size) {
-    return granted(aligned_alloc(size, size));
+    return memory_granted(aligned_alloc(size, size));
 }
 
 char *memory_copy(const void *bytes, size_t size) {

@@ -6,6 +6,9 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)(((char *)(pointer)) - offsetof(type, member)))
 
+/* Returns `block`, or for NULL ends the process. */
+void *memory_granted(void *block) __attribute__((returns_nonnull));
+
 /* Zeroed. */
 void *memory_new(size_t count, size_t size) __attribute__((returns_nonnull));
 

@@ -43,6 +43,7 @@ struct job {
     uint16_t type, weight;
     uint8_t listener, kind, hold;
     bool is_request, is_error, is_login, is_late, logged_in;
+    bool lacks_memory;   /* the cause of `script_body`'s fault */
     struct buffer *kept; /* a copy of a frame's message, made at its handler's first wait */
 };
 

@@ -198,7 +198,7 @@ int script_next(struct script *script) {
     return script->job.kind;
 }
 
-const char *script_body(struct script *script) {
+static const char *read_body(struct script *script) {
     struct slice body = message_payload(script->message);
     const struct listener_config *listener = &script->config->listeners[script->job.listener];
     size_t limit = listener->max_frame;
@@ -215,10 +215,18 @@ const char *script_body(struct script *script) {
         body = buffer_slice(script->scratch);
         script->job.size = (uint32_t)body.size;
     }
+    if (!tape_prepare(&script->vm->tape, body.size))
+        return BODY_NO_MEMORY;
     const char *fault = vm_unpack(script->vm, body.bytes, body.size);
     if (!fault && body.size * BUILDER_BYTES_PER_BYTE > listener->max_decoded &&
         builder_cost(&script->vm->tape) > listener->max_decoded)
         return "the body would be larger than max_decoded once decoded";
+    return fault;
+}
+
+const char *script_body(struct script *script) {
+    const char *fault = read_body(script);
+    script->job.lacks_memory = fault == BODY_NO_MEMORY;
     return fault;
 }
 

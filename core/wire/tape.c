@@ -5,6 +5,8 @@
 #include <msgpack/unpack.h>
 #include <msgpack/unpack_define.h>
 
+#include "base/memory.h"
+
 _Static_assert(MSGPACK_EMBED_STACK_SIZE == TAPE_DEPTH_LIMIT, "the parser sets the depth limit");
 
 enum { CUT_SHORT = -10, NAN_KEY = -11 };
@@ -120,17 +122,22 @@ static const char *describe(int status) {
     }
 }
 
+bool tape_prepare(struct tape *tape, size_t size) {
+    /* Pages that no value reaches are never touched, so the worst case costs only addresses. */
+    size_t room = size * sizeof(struct tape_item);
+    if (size > TAPE_INPUT_LIMIT || (tape->storage && tape->storage->capacity >= room))
+        return true;
+    buffer_release(&tape->storage);
+    return (tape->storage = buffer_acquire_workspace(room)) != NULL;
+}
+
 const char *tape_read(struct tape *tape, struct slice input) {
     if (input.size > TAPE_INPUT_LIMIT)
         return "the value is larger than 128 MiB";
     if (!input.size)
         input = slice_text("\xc0");
-    /* Pages that no value reaches are never touched, so the worst case costs only addresses. */
-    size_t room = input.size * sizeof(struct tape_item);
-    if (!tape->storage || tape->storage->capacity < room) {
-        buffer_release(&tape->storage);
-        tape->storage = buffer_acquire_workspace(room);
-    }
+    if (!tape_prepare(tape, input.size))
+        memory_granted(NULL);
     tape->items = (void *)tape->storage->bytes;
 
     struct parser_context parser;

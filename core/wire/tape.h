@@ -21,6 +21,9 @@ struct tape {
  * what is wrong. Memory follows the bytes that are there, never what a count claims. */
 const char *tape_read(struct tape *tape, struct slice input);
 
+/* Gets the memory that `tape_read` needs for so many bytes. False if the system refuses it. */
+bool tape_prepare(struct tape *tape, size_t size);
+
 void tape_release(struct tape *tape);
 
 static inline struct slice tape_bytes(const struct tape_item *item) {

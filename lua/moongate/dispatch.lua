@@ -112,7 +112,8 @@ local function on_frame()
   end
   local fault = C.script_body(script)
   if fault ~= nil then
-    return answers.refuse(errors.refusal("bad_body", ffi.string(fault)))
+    return answers.refuse(errors.refusal(job.lacks_memory and "busy" or "bad_body",
+      ffi.string(fault)))
   end
   local result = handle(conn, running, frame_type, shapes.build())
   if job.is_request then

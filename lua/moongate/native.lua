@@ -16,6 +16,7 @@ ffi.cdef((core.declarations():gsub("\n#[^\n]*", "")))
 ---@field arrived integer
 ---@field is_late boolean
 ---@field logged_in boolean
+---@field lacks_memory boolean
 
 ---@class moongate.native
 ---@field script ffi.cdata* Set by `attach`, before any module that needs it is loaded.

@@ -75,7 +75,9 @@ end
 ---@return moongate.Outcome
 local function read_reply()
   local fault = C.script_body(script)
-  if fault ~= nil then
+  if job.lacks_memory then
+    return { err = errors.failure("busy", ffi.string(fault)) }
+  elseif fault ~= nil then
     return { err = errors.failure("bad_body", "the device's reply is bad: " .. ffi.string(fault)) }
   end
   local body = shapes.build()
