@@ -18,3 +18,10 @@ add_executable(tls-load EXCLUDE_FROM_ALL bench/tls_load.c)
 target_link_libraries(tls-load PRIVATE core)
 
 add_custom_target(benchmarks DEPENDS broadcast-bench)
+
+add_subdirectory(fuzz)
+
+add_library(faults MODULE e2e/harness/faults.c)
+set_target_properties(faults PROPERTIES C_VISIBILITY_PRESET default)
+target_compile_options(faults PRIVATE -fno-sanitize=all)
+target_link_options(faults PRIVATE -fno-sanitize=all)

@@ -53,5 +53,9 @@ class Log:
             raise AssertionError(f"the log lacks {count} of {message!r} {fields or ''}")
         return found()[0]
 
+    def unread(self):
+        """Within `with log.unread():` nobody reads the pipe."""
+        return self._changed
+
     def join(self):
         self._reader.join(PATIENCE)
