@@ -123,7 +123,7 @@ static struct buffer *try_grow(struct buffer **buffer, size_t size) {
 }
 
 void buffer_grow(struct buffer **buffer, size_t size) {
-    memory_granted(try_grow(buffer, size));
+    *buffer = memory_granted(try_grow(buffer, size));
 }
 
 bool buffer_try_reserve(struct buffer **buffer, size_t size) {

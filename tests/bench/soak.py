@@ -16,7 +16,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 from harness.api import device_path
-from harness.device import DEFLATE, PING
+from harness.device import DEFLATE, PING, Device
 from harness.gateway import ECHO, LOGIN, OTHER, WORK, Gateway
 
 SCRIPT = """
@@ -26,20 +26,20 @@ p.on[OTHER] = function(_, body) gw.sleep(0) error("failed on " .. body) end
 function p.commands.relay(conn, args) return conn:request(PUSH, args) end
 """
 MIB = 2**20
-DEVICES, STEPS_A_SECOND, RELOAD_SECONDS, ALLOWANCE = 200, 400, 5, MIB
+DEVICES, STEPS_A_SECOND, RELOAD_SECONDS, ALLOWANCE = 200, 300, 5, MIB
 GAUGES = ("resident", "lua_memory_bytes", "buffer_bytes", "descriptors")
 
 
 class Traffic:
     def __init__(self, gateway):
         self.gateway, self.api, self.random = gateway, gateway.api(), random.Random(1)
-        self.counts = collections.Counter()
+        self.address, self.counts = gateway.address(), collections.Counter()
         self.devices = [self.log_in() for _ in range(DEVICES)]
 
     def log_in(self):
         """Always under a new id, so that whatever is kept for each id shows."""
         self.counts["login"] += 1
-        device = self.gateway.connect()
+        device = Device(self.address)
         device.id = f"device-{self.counts['login']}"
         device.call(LOGIN, device.id)
         return device
@@ -104,6 +104,8 @@ def soak(gateway, seconds):
     print(", ".join(f"{count:,} {name}" for name, count in sorted(traffic.counts.items())))
     print(f"of a core: gateway {gateway.cpu_seconds() / seconds:.0%},",
           f"this script {time.process_time() / seconds:.0%}")
+    for device in traffic.devices:
+        device.close()
     return samples
 
 

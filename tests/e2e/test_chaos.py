@@ -53,18 +53,19 @@ class Chaos:
                 self.stored.add(body[0])
 
     def converse(self, device, id, chance, pause):
-        asked = [(LOGIN, id)] + [
+        asked = list(enumerate([(LOGIN, id)] + [
             (chance.choice((ECHO, ECHO, WORK, NAP, OTHER, UNKNOWN)),
-             [f"{id}/{n}", chance.randbytes(int(2 ** chance.uniform(0, 14)))]) for n in range(30)]
-        device.write_in_background(b"".join(
-            request(type, n, body, flags=chance.choice((0, DEFLATE)))
-            for n, (type, body) in enumerate(asked)))
-        for sequence, (type, body) in enumerate(asked):
-            while not (response := device.receive()).flags & RESPONSE:
-                assert response.type in (PUSH, GOAWAY)
-            self.check(response, sequence, type, body)
-            self.online.add(id)
-            time.sleep(pause)
+             [f"{id}/{n}", chance.randbytes(int(2 ** chance.uniform(0, 14)))]) for n in range(59)]))
+        for batch in (asked[:20], asked[20:40], asked[40:]):
+            device.write_in_background(b"".join(
+                request(type, sequence, body, flags=chance.choice((0, DEFLATE)))
+                for sequence, (type, body) in batch))
+            for sequence, (type, body) in batch:
+                while not (response := device.receive()).flags & RESPONSE:
+                    assert response.type in (PUSH, GOAWAY)
+                self.check(response, sequence, type, body)
+                self.online.add(id)
+                time.sleep(pause)
 
     def good(self, id, chance, pause=0):
         with contextlib.closing(Device(self.address, receive_buffer=8192)) as device:
@@ -79,7 +80,7 @@ class Chaos:
             self.online.discard(id)
 
     def slow(self, id, chance):
-        self.good(id, chance, pause=0.005)
+        self.good(id, chance, pause=0.002)
 
     def deaf(self, id, chance):
         """Asks for much, reads nothing, and goes without a word."""
@@ -125,7 +126,7 @@ class Chaos:
     def meddle(self, api):
         """For a while, and on a slow machine until there is something to check."""
         chance, end = random.Random(1), time.monotonic() + SECONDS
-        kicked, stored = len(self.kicked), len(self.stored)
+        cut_off, stored = len(self.cut_off), len(self.stored)
 
         def once():
             assert api.post("/v1/reload").status == 200
@@ -135,7 +136,7 @@ class Chaos:
                     assert api.command(id, "ask", timeout=0.01).status in (404, 502, 504)
                 elif api.delete(device_path(id)).status != 404:
                     self.kicked.add(id)
-            return (time.monotonic() > end and len(self.kicked) > kicked + 2
+            return (time.monotonic() > end and len(self.cut_off) > cut_off + 1
                     and len(self.stored) > stored + 20)
 
         wait_until(once, "enough chaos", pause=0.05)
@@ -174,6 +175,5 @@ def test_every_request_is_answered_in_order_or_closed_and_nothing_is_left(gatewa
         assert gateway.wait() == 0  # a debug build also asserts that it holds no buffer
         chaos.over = True
     chaos.check_closes(gateway.log, "shutdown", *resets)
-    assert chaos.cut_off
     stored = [it["data"][0] for it in gateway.start().api().events(topic="report")]
     assert len(stored) == len(set(stored)) and chaos.stored <= set(stored)

@@ -1,14 +1,22 @@
-# It links only with clang and -DMOONGATE_SANITIZE=...,fuzzer-no-link, as `./dev fuzz` builds it.
+# Only the parsers and what they need. The linter sees these files as part of `core`.
 set(CORE ${PROJECT_SOURCE_DIR}/core)
-file(GLOB SOURCES CONFIGURE_DEPENDS *.c ${CORE}/wire/*.c ${CORE}/vm/*.c)
+file(GLOB PARSERS CONFIGURE_DEPENDS ${CORE}/wire/*.c ${CORE}/vm/*.c)
 foreach(name base/address base/buffer base/error base/log base/log_format base/memory base/metrics
         base/spelling base/thread bus/event config/device_cell config/device_list config/secret
         config/sheet io/redis_url)
-  list(APPEND SOURCES ${CORE}/${name}.c)
+  list(APPEND PARSERS ${CORE}/${name}.c)
 endforeach()
+set(EMBEDDED ${PROJECT_BINARY_DIR}/embedded.c)
+get_property(EMBEDDED_FILES SOURCE ${EMBEDDED} DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTY OBJECT_DEPENDS)
+set_property(SOURCE ${EMBEDDED} PROPERTY OBJECT_DEPENDS ${EMBEDDED_FILES})
+add_library(parsers OBJECT EXCLUDE_FROM_ALL ${PARSERS} ${EMBEDDED})
+set_target_properties(parsers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_include_directories(parsers PUBLIC ${CORE})
+target_include_directories(parsers SYSTEM PUBLIC ${MSGPACK_INCLUDE_DIRS})
+target_link_libraries(parsers PUBLIC PkgConfig::LIBRARIES ${CSV} ${UNISTRING} m)
 
-add_executable(fuzz EXCLUDE_FROM_ALL ${SOURCES} ${PROJECT_BINARY_DIR}/embedded.c)
-target_include_directories(fuzz PRIVATE ${CORE})
-target_include_directories(fuzz SYSTEM PRIVATE ${MSGPACK_INCLUDE_DIRS})
-target_link_libraries(fuzz PRIVATE PkgConfig::LIBRARIES ${CSV} ${UNISTRING} m)
+# It links only with clang and -DMOONGATE_SANITIZE=...,fuzzer-no-link, as `./dev fuzz` builds it.
+file(GLOB TARGETS CONFIGURE_DEPENDS *.c)
+add_executable(fuzz EXCLUDE_FROM_ALL ${TARGETS})
+target_link_libraries(fuzz PRIVATE parsers)
 target_link_options(fuzz PRIVATE -fsanitize=fuzzer LINKER:--wrap=getaddrinfo)

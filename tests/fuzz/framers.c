@@ -13,14 +13,15 @@ static void log_native(struct buffer **log, const struct native_frame *frame) {
 static void read_native(struct cutter *cutter, const void *unused, struct buffer **log) {
     (void)unused;
     struct buffer **held = fuzz_buffer();
+    size_t taken = 0;
     enum native_result result = NATIVE_PARTIAL;
     for (struct slice piece; result == NATIVE_PARTIAL && (piece = cutter_next(cutter)).size;) {
         buffer_append(held, piece);
-        struct slice rest = buffer_slice(*held);
+        struct slice rest = slice_skip(buffer_slice(*held), taken);
         struct native_frame frame;
         while ((result = native_take(&rest, MAX_FRAME, &frame)) == NATIVE_WHOLE)
             log_native(log, &frame);
-        (*held)->start = (*held)->end - rest.size;
+        taken = buffer_size(*held) - rest.size;
     }
     buffer_printf(log, "|end %d", result);
 }
@@ -32,7 +33,8 @@ static uint32_t big_endian(const uint8_t *at, size_t width) {
 /* The manual's table, with all bytes at hand. */
 static bool model_native(struct slice *rest, struct native_frame *frame) {
     const uint8_t *at = rest->bytes;
-    if (rest->size < 10 || memcmp(at, "MG\1", 3) != 0 || !memchr("\0\1\2\6", at[3] & ~8, 4))
+    static const uint8_t ROLES[] = {0, 1, 2, 6};
+    if (rest->size < 10 || memcmp(at, "MG\1", 3) != 0 || !memchr(ROLES, at[3] & ~8, sizeof ROLES))
         return false;
     size_t length = big_endian(at + 6, 4), sequence = at[3] & 3 ? 4 : 0;
     if (length > MAX_FRAME || length < sequence || 10 + length > rest->size)

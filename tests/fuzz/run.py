@@ -35,6 +35,9 @@ TARGETS = {
                        b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: " + b"A" * 22 + b"==\r\n\r\n"]),
     "websocket": (5000, [b"\1\x81\0\0\0\0a\x89\x80\0\0\0\0\x80\x81\1\2\3\4b\x88\x82\0\0\0\0\3\xe8",
                          b"\x82\xfe\0\x7e" + bytes(130)]),
+    "mqtt": (20000, [b"\x10\0\4MQTT\5\xce\0\x3c\3\x21\0\1\0\1c\0\0\1w\0\1p\0\1u\0\1s",
+                     b"\x10\0\4MQTT\4\2\0\0\0\1c", b"\x32\0\3a/b\0\1\7\x26\0\1k\0\1vhi",
+                     b"\x82\0\1\0\0\5a/+/#\1", b"\x40\0\1\x10\0", b"\xe0\4"]),
     "tape": (20000, VALUES + [b"\x91" * 31 + b"\x90"]),
     "values": (2000, VALUES),
     "to_json": (10000, VALUES),
@@ -55,7 +58,7 @@ TARGETS = {
     "replay": (3000, [b"7e 01,0x02 \\x03 # a\n/* b */ 0000  01 02\n", "7e01\n".encode("utf-16"),
                       b'data: {"kind":"read","peer":"a","time":1,"hex":"00"}\n{"kind":"close"}\n',
                       b'{"events":[{"topic":"error","device":"d","data":{"bytes":"AA=="}}]}',
-                      b"2027-01-01T05:18:24Z a:1 read device=d hex=00\ndropped 1\n"]),
+                      b"2027-01-01T05:18:24Z a:1 read device=d hex=00\ndropped 1\n", b'{"events":1}']),
 }
 
 

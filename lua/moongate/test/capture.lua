@@ -86,7 +86,7 @@ end
 ---@param record any
 ---@param line integer?
 local function add(steps, by_peer, record, line)
-  if type(record) ~= "table" then
+  if type(record) ~= "table" or record.events and type(record.events) ~= "table" then
     error("this is no record of a trace, and no event", 0)
   elseif record.topic then
     add_event(steps, record, line)
