@@ -32,7 +32,8 @@ extern atomic_uint buffer_pressure_now;
 /* An empty buffer with room for at least `capacity` bytes, which must be under 4 GiB. */
 struct buffer *buffer_acquire(size_t capacity);
 
-/* The same, outside the budget: room for a worst case that is given back within the turn. */
+/* The same, outside the budget: room for a worst case that is given back within the turn. NULL
+ * if the system refuses it. */
 struct buffer *buffer_acquire_workspace(size_t capacity);
 
 /* No buffer is ever refused: it is for their owners to act on the pressure. */

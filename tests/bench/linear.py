@@ -23,7 +23,8 @@ from harness.gateway import LOGIN, WORK, Gateway
 from harness.vendor import script
 
 USUAL, ROUNDS, BYTES_A_ROUND, LIMIT = 100_000, 5, 3_000_000, 3
-SETTINGS = {"listener": "receive_buffer = 8192", "gateway": "handler_cpu = 100", "admin": ""}
+SETTINGS = {"listener": "receive_buffer = 8192, max_decoded = 2 ^ 30",
+            "gateway": "handler_cpu = 100", "admin": ""}
 NATIVE = """
 p.on[LOGIN] = function(conn) conn:login("d") end
 p.on[WORK] = function(_, body) return body end
