@@ -23,6 +23,7 @@ struct dialer {
     ev_timer timer;        /* the rest, or the deadline of the step under way */
     struct lookup *lookup; /* while resolving */
     ev_io io;              /* active while connecting */
+    bool reached;          /* it has connected, and the descriptor is still ours */
     struct resolved resolved;
     size_t tried; /* of its addresses */
     struct address peer;
@@ -89,7 +90,7 @@ static void abandon(struct dialer *dialer) {
     if (dialer->lookup)
         lookup_cancel(dialer->lookup);
     dialer->lookup = NULL;
-    if (ev_is_active(&dialer->io)) {
+    if (ev_is_active(&dialer->io) || dialer->reached) {
         ev_io_stop(dialer->loop->ev, &dialer->io);
         close(dialer->io.fd);
     }
@@ -104,20 +105,31 @@ static void on_writable(struct ev_loop *ev, ev_io *io, int events) {
         try_next(dialer, cause);
         return;
     }
+    /* libev takes a descriptor out of epoll only at its next poll, and no reactor may close this
+     * one before that. */
     ev_io_stop(ev, io);
-    ev_timer_stop(ev, &dialer->timer);
+    dialer->reached = true;
+    loop_set_timer(ev, &dialer->timer, 0);
+}
+
+static void hand_over(struct dialer *dialer) {
+    dialer->reached = false;
     dialer->connected_at = dialer->loop->now;
     metric_add(METRIC_DIALS, 1);
     metric_subtract(METRIC_DIALS_PENDING, 1);
     LOG_SAMPLED("dialled", LOG_INFO, "connected",
                 log_text("listener", settings_of(dialer)->block.name),
                 log_text("peer", address_format(&dialer->peer).text));
-    dialer->connected(dialer->context, dialer->listener, io->fd, &dialer->peer);
+    dialer->connected(dialer->context, dialer->listener, dialer->io.fd, &dialer->peer);
 }
 
 static void on_timer(struct ev_loop *ev, ev_timer *timer, int events) {
     (void)events;
     struct dialer *dialer = CONTAINER_OF(timer, struct dialer, timer);
+    if (dialer->reached) {
+        hand_over(dialer);
+        return;
+    }
     bool resolving = dialer->lookup, connecting = ev_is_active(&dialer->io);
     abandon(dialer);
     if (resolving) {
