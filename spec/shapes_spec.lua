@@ -97,7 +97,9 @@ describe("shapes", function()
       for i = first, last do
         decode(map_with(i))
       end
-      collectgarbage()
+      for _ = 1, 10 do -- the table of strings shrinks by half a cycle
+        collectgarbage()
+      end
       return collectgarbage("count")
     end
     local settled = memory_after(1, 5000)

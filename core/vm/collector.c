@@ -32,6 +32,7 @@ void collector_step(struct collector *collector, struct guard *guard, lua_State 
     int kib = (int)((owed < STEP_LIMIT ? owed : STEP_LIMIT) * STEP_SPEED >> 10);
     bool finished = lua_gc(lua, LUA_GCSTEP, kib);
     metric_add(METRIC_LUA_COLLECTION, clock_us() - start);
+    guard_notice_room(guard);
 
     size_t slack = finished ? next_slack(collector, &guard->heap, start) : STEP_BYTES;
     collector->due_at = *used + (finished && *used / 2 > slack ? *used / 2 : slack);

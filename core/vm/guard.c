@@ -81,6 +81,11 @@ static void on_excess(struct heap *heap) {
     arm_hook(guard);
 }
 
+void guard_notice_room(struct guard *guard) {
+    if (guard->heap.used <= guard->heap.limit / 8 * 7)
+        guard->futile_collections = 0;
+}
+
 /* Whether a collection leaves room to work in. The first futile one may be a runaway's, whose data
  * the second frees; after that the data is there to stay, and collections are spaced out. */
 static bool make_room(struct guard *guard, lua_State *lua) {
@@ -90,9 +95,9 @@ static bool make_room(struct guard *guard, lua_State *lua) {
         guard->ticks = ticks;
         guard->stuck_ticks = stuck_ticks;
         guard->collected_at = clock_ms();
-        bool roomy = guard->heap.used <= guard->heap.limit / 8 * 7;
-        guard->futile_collections = roomy ? 0 : guard->futile_collections + 1;
+        guard->futile_collections++;
     }
+    guard_notice_room(guard);
     lua_gc(lua, LUA_GCSETSTEPMUL, USUAL_STEP_MULTIPLIER);
     guard->hurried_at = guard->heap.used;
     guard->over_memory = false;

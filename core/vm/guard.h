@@ -43,6 +43,9 @@ void guard_close(struct guard *guard);
 /* Code that goes on for `stuck_ms` after it should have stopped costs the whole state. */
 void guard_limit(struct guard *guard, uint32_t cpu_ms, uint32_t stuck_ms, size_t memory);
 
+/* To call after any collection: earlier futile ones no longer count once there is room. */
+void guard_notice_room(struct guard *guard);
+
 /* Whether scripts have held too much memory for so long that no handler can work. */
 bool guard_is_exhausted(const struct guard *guard);
 

@@ -10,7 +10,7 @@
 #include "wire/shape.h"
 
 /* Loading a file may use this much CPU even where handlers get less. */
-enum { VM_LOAD_CPU_MS = 2000, VM_LOAD_STUCK_MS = 3000 };
+enum { VM_LOAD_CPU_MS = 2000, VM_LOAD_STUCK_MS = 500 };
 
 struct vm {
     struct guard guard;

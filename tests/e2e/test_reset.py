@@ -131,3 +131,12 @@ def test_live_fails_while_a_thread_is_stuck(gateway):
     gateway.write("free", "")
     device.receive()
     wait_until(lambda: api.get("/live").status == 200, "/live to pass again")
+
+
+def test_runaways_that_each_give_their_memory_back_never_add_up_to_a_reset(gateway):
+    gateway.start(SCRIPT % "local all = {} while true do all[#all + 1] = { #all } end",
+                  gateway="worker_memory = 16e6, handler_cpu = 30")
+    device = gateway.connect()
+    for n in range(12):
+        assert device.ask(WORK).code == "internal"
+        assert device.call(ECHO, n) == n
