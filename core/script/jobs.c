@@ -159,6 +159,7 @@ static bool take_message(struct script *script) {
 static bool take_job(struct script *script) {
     for (unsigned i = 0; i < SOURCE_COUNT; i++) {
         enum source source = (script->first_source + i) % SOURCE_COUNT;
+        script->last_source = source;
         if (source == SOURCE_ALARMS   ? take_alarm(script)
             : source == SOURCE_PARKED ? queue_take_ready(script)
                                       : take_message(script))
@@ -168,8 +169,10 @@ static bool take_job(struct script *script) {
 }
 
 void jobs_begin(struct script *script) {
-    /* Under load the sources take turns at being first, so that none starves. */
-    script->first_source = script->out_of_time ? (script->first_source + 1) % SOURCE_COUNT : 0;
+    /* The source that used up the last slice goes last. None starves, and a flood that is parked
+     * holds up the other connections' frames for one slice at most. */
+    script->first_source = script->out_of_time ? (script->last_source + 1) % SOURCE_COUNT : 0;
+    script->yielded = script->out_of_time ? script->yielded : NULL;
     script->out_of_time = false;
     script->slice = coarse_clock();
     wheel_advance(&script->wheel, script->host->now(script->host));

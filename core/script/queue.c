@@ -120,8 +120,11 @@ void queue_evict(struct script *script, struct session *session) {
 
 bool queue_offer(struct script *script, struct session *session, const struct message *message) {
     if (message->kind == MESSAGE_FRAME && !session->parked.size && !list_linked(&session->ready) &&
-        is_open_to(script, session, message) && is_due(script, session, message))
+        session != script->yielded && is_open_to(script, session, message) &&
+        is_due(script, session, message))
         return start(script, session, message);
+    if (session == script->yielded)
+        script->yielded = NULL;
     park(script, session, message, message_payload(message));
     return false;
 }
@@ -172,6 +175,7 @@ void queue_finish(struct script *script) {
 }
 
 void queue_yield(struct script *script, struct session *session) {
+    script->yielded = session;
     list_remove(&session->ready);
     if (session->open)
         list_append(&script->ready, &session->ready);

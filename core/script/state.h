@@ -76,8 +76,9 @@ struct script {
     uint16_t sample_weight;
     uint64_t sample_stamps;
 
-    uint64_t slice; /* the coarse clock when this run began */
-    unsigned first_source;
+    uint64_t slice;          /* the coarse clock when this run began */
+    struct session *yielded; /* it used up the last slice, so its next frame is parked */
+    unsigned first_source, last_source;
     bool out_of_time;
 };
 
