@@ -77,10 +77,13 @@ static SSL_TICKET_RETURN review_ticket(SSL *ssl, SSL_SESSION *session, const uin
     return expired ? SSL_TICKET_RETURN_IGNORE_RENEW : SSL_TICKET_RETURN_USE_RENEW;
 }
 
-/* A pre-shared key is looked up each time, so that a reload can take it away. */
+/* A pre-shared key is looked up each time, so that a reload can take it away. RSA-PSK has one too,
+ * though OpenSSL files its authentication under RSA. */
 static int forbids_ticket(SSL *ssl, int forward_secure) {
     (void)forward_secure;
-    return SSL_CIPHER_get_auth_nid(SSL_get_pending_cipher(ssl)) == NID_auth_psk;
+    const SSL_CIPHER *cipher = SSL_get_pending_cipher(ssl);
+    return SSL_CIPHER_get_auth_nid(cipher) == NID_auth_psk ||
+           SSL_CIPHER_get_kx_nid(cipher) == NID_kx_rsa_psk;
 }
 
 static void set_scope(SSL_CTX *context, const char *listener) {

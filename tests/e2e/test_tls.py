@@ -280,9 +280,11 @@ def test_naming_a_key_without_proving_it_gives_no_id(gateway):
     assert ("id" in facts, refusal) == (False, "no_secret_listed")
 
 
-@both_versions
-def test_a_key_that_a_reload_changed_cannot_be_resumed(gateway, version):
-    start(gateway, "psk = true")
+@pytest.mark.parametrize("version, more", [
+    ("1.3", ""), ("1.2", ""), ("1.2", PAIR + 'ciphers = "kRSAPSK"')])
+def test_a_key_that_a_reload_changed_cannot_be_resumed(gateway, version, more):
+    start(gateway, "psk = true," + more,
+          files=more and ROOT.issue("gateway", kind="rsa").files("server"))
     assert s_client(gateway, version, *with_key("keyed"), "-sess_out", "session")
     gateway.reload(files={"devices.csv": DEVICES.replace(KEY, "22" * 16)})
     saved = ["-sess_in", "session"] if (gateway.folder / "session").exists() else []
