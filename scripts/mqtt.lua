@@ -20,8 +20,10 @@ end
 local function data_of(message)
   if gw.settings.json and message.is_text then
     local ok, value = pcall(gw.json.decode, message.payload)
-    if ok then
-      return { json = value == nil and gw.null or value }
+    local data = ok and { json = value == nil and gw.null or value }
+    -- The key adds a level, and a message too deep to store would be sent again for ever.
+    if data and (type(value) ~= "table" or pcall(gw.msgpack.encode, data)) then
+      return data
     end
   end
   return message.is_text and { text = message.payload } or { base64 = gw.bin(message.payload) }

@@ -158,6 +158,15 @@ def test_a_repeated_id_at_qos_2_is_stored_once(fleet, version):
     assert fleet.find("t") == [{"text": "first"}, {"text": "second"}]
 
 
+def test_json_that_is_too_deep_for_an_event_is_kept_as_text(gateway):
+    fleet = Shipped(gateway, "mqtt.lua", DEVICES, "json = true")
+    client = online(fleet)
+    for depth in 31, 32, 33:
+        client.publish("t", b"[" * depth + b"]" * depth, qos=1)
+        assert client.receive() == (PUBACK, u16(1))
+    assert [list(data) for data in fleet.find("t")] == [["json"], ["text"], ["text"]]
+
+
 def test_no_device_reaches_the_gateways_topics(fleet):
     client = online(fleet)
     for topic in "online", "offline", "error", "command", "a\nb", "x" * 256:
