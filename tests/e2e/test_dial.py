@@ -96,6 +96,8 @@ def test_socat_is_dialled(gateway, server):
     ("plc", "", '"connect" is not usable: "plc" is not an address'),
     ("plc:0", "", '"connect" needs a port other than 0'),
     ("plc:502", 'listen = "127.0.0.1:0"', '"listen" does not go with "connect"'),
+    ("plc:502", "tls = { psk = true }", '"tls" does not go with "connect"'),
+    ("plc:502", 'proxy_protocol = "10.0.0.0/8"', '"proxy_protocol" does not go with "connect"'),
     ("plc:502", 'transport = "udp"', '"connect" works only with transport = "tcp"'),
     (None, "max_backoff = 1", '"max_backoff" needs "connect"'),
 ])

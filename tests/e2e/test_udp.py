@@ -248,7 +248,8 @@ def test_a_drain_takes_no_new_peer(gateway):
 def test_tcp_and_udp_may_have_one_port_but_not_all_keys(gateway):
     other = 'listener "other" { listen = "127.0.0.1:9", script = "main.lua" }'
     assert gateway.check(listen="127.0.0.1:9", listener=UDP, config=other).returncode == 0
-    result = gateway.check(listener=UDP + 'proxy_protocol = "10.0.0.0/8"')
-    assert '"proxy_protocol" does not go with transport = "udp"' in result.stderr
+    for key, value in ("proxy_protocol", '"10.0.0.0/8"'), ("tls", "{ psk = true }"):
+        result = gateway.check(listener=f"{UDP} {key} = {value}")
+        assert f'"{key}" does not go with transport = "udp"' in result.stderr
     result = gateway.check(listener=UDP, files={"main.lua": (ROOT / "scripts/mqtt.lua").read_bytes()})
     assert "MQTT needs a stream" in result.stderr
