@@ -49,13 +49,15 @@ void budget_release(struct connection *conn) {
     budget_weigh(conn);
 }
 
+/* Its weight goes only after its memory, or another reactor would close the next largest too. */
 static void evict(struct connection *conn) {
-    conn->evicted = true;
     holders_of(conn)->leaving += weight_size(conn->queue_weight);
     if (conn->stage == STAGE_OPEN || conn->stage == STAGE_ENDING)
         lane_post(conn, (struct message){.kind = MESSAGE_EVICT}, (struct slice){0});
     budget_release(conn); /* first, or closing would hand it to the worker */
     connection_drop(conn, REASON_BUFFER_MEMORY);
+    conn->evicted = true;
+    budget_weigh(conn);
 }
 
 /* Whether more than `limit` is in use, beyond what workers are about to free. */
@@ -95,9 +97,9 @@ static void nudge_others(struct reactor *reactor) {
 
 void budget_evict(struct reactor *reactor) {
     uint64_t budget = reactor->config->gateway.buffer_memory;
-    for (uint64_t limit = budget; is_over(reactor, limit); limit = budget - budget / 8) {
+    for (uint64_t limit = budget;; limit = budget - budget / 8) {
         uint8_t weight = heaviest(&reactor->bus->holders);
-        if (!weight)
+        if (!weight || !is_over(reactor, limit))
             return;
         if (!reactor->holders[weight]) {
             nudge_others(reactor);

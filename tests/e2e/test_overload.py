@@ -123,7 +123,7 @@ def test_half_sent_frames_cannot_wedge_the_rest(gateway):
 
 def test_the_largest_holder_goes_first_from_another_reactor(gateway):
     gateway.start('p.on[WORK] = function(conn) conn:send(PUSH, ("x"):rep(2 ^ 22)) end',
-                  gateway="buffer_memory = 24 * 2 ^ 20", listener=TIGHT, reactors=2, admin="")
+                  gateway="buffer_memory = 16 * 2 ^ 20", listener=TIGHT, reactors=2, admin="")
     deaf = gateway.connect(receive_buffer=4096)
     deaf.notify(WORK)
     wait_until(lambda: metric(gateway, "output_bytes") > 3 * MIB, "output")
