@@ -58,8 +58,8 @@ end
 --- Reaches the whole group, whichever online device is asked.
 function device.commands.broadcast(_, args)
   local payload = payload_of(args)
-  if type(args.group) ~= "string" or args.group == "" then
-    gw.fail("bad_arguments", "give a group")
+  if type(args.group) ~= "string" or not args.group:find("^%Z") or #args.group > 256 then
+    gw.fail("bad_arguments", "give a group, of 1 to 256 bytes")
   end
   gw.broadcast(args.group, { topic = args.topic, payload = payload })
 end

@@ -118,7 +118,8 @@ local function decide(login)
   else
     device, refusal = look_up(login)
   end
-  if not device and refusal ~= "too_many_failures" then
+  -- No secret is no guess, and HTTP clients ask without one until they are challenged.
+  if not device and refusal ~= "too_many_failures" and refusal ~= "missing_secret" then
     C.script_login_failed(script, link.slot(login.conn), login.id, #login.id)
   end
   return device, refusal

@@ -76,6 +76,13 @@ def test_missing_secret(gateway, protocol):
     assert real.call(ECHO, 1) == 1
 
 
+def test_asking_without_a_secret_first_never_locks_a_device_out(gateway):
+    start(gateway, keys="max_failures = 2")
+    device = gateway.connect()
+    assert [log_in(device, "a", None) for _ in range(5)] == ["missing_secret"] * 5
+    assert device.call(LOGIN, {"id": "a", "secret": "alpha"})["id"] == "a"
+
+
 def test_an_id_of_any_type_is_only_refused(gateway):
     start(gateway)
     device = gateway.connect()
