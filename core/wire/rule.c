@@ -156,11 +156,20 @@ static enum rule_result cut_sized(const struct rule *rule, struct slice *wire,
     return RULE_WHOLE;
 }
 
-/* Every try starts over, but `need` lets there be only a few of them. */
+/* Counts the bytes that came since the last try. Returns whether the frame is whole. */
+static bool skim(const struct rule *rule, struct slice wire, struct rule_attempt *attempt) {
+    struct slice rest = slice_skip(wire, attempt->seen);
+    while (attempt->missing && take_byte(rule, &rest, &(uint8_t){0}))
+        attempt->missing--;
+    attempt->seen = (uint32_t)(wire.size - rest.size);
+    return !attempt->missing && rest.size >= rule->stop.size;
+}
+
+/* A frame that comes in pieces is unescaped when its size shows, and again when it is whole. */
 static enum rule_result cut_sized_escaped(const struct rule *rule, struct slice *wire,
                                           struct rule_attempt *attempt,
                                           struct rule_scratch *scratch, struct slice *plain) {
-    if (wire->size < attempt->need)
+    if (attempt->seen && !skim(rule, *wire, attempt))
         return RULE_PARTIAL;
     struct buffer **out = &scratch->plain;
     struct slice rest = slice_skip(*wire, rule->start.size);
@@ -176,7 +185,8 @@ static enum rule_result cut_sized_escaped(const struct rule *rule, struct slice 
     bool whole = unescape(rule, &rest, size - rule->stop.size, out);
     size_t need = wire->size - rest.size + size - buffer_size(*out);
     if (!whole || need > wire->size) {
-        attempt->need = need < rule->max ? (uint32_t)need : rule->max;
+        attempt->seen = (uint32_t)(wire->size - rest.size);
+        attempt->missing = (uint32_t)(size - rule->stop.size - buffer_size(*out));
         return RULE_PARTIAL;
     }
     buffer_append(out, slice_of(rest.bytes, rule->stop.size));

@@ -70,7 +70,8 @@ struct rule_frame {
 
 /* What is known from trying one rule at one place, so that no byte is gone over again and again. */
 struct rule_attempt {
-    uint32_t need;    /* bytes without which there is no use in trying */
+    uint32_t seen;    /* bytes of an escaped frame that were gone over, or 0 */
+    uint32_t missing; /* what must follow them before `stop`, once unescaped */
     uint32_t offered; /* bytes of the last RULE_ASK */
     uint32_t size;    /* its answer: the size, 0 for "too few bytes to tell", or RULE_NO_FRAME */
     bool escaped;

@@ -251,6 +251,26 @@ TEST(framer_goes_over_a_large_escaped_frame_once) {
     framing_release(framing);
 }
 
+TEST(framer_unescapes_a_sized_frame_twice_however_many_its_pieces) {
+    enum { SIZE = 4096 };
+    struct framing *framing = framing_new(1);
+    framing->rules[0] = (struct rule){.extent = EXTENT_FIXED, .size = SIZE, .max = 2 * SIZE};
+    add_escapes(&framing->rules[0]);
+    struct framer framer = {0};
+    struct rule_frame frame;
+    size_t passes = 0;
+    for (size_t left = SIZE; left--;) {
+        framer_feed(&framer, BYTES("\x7d\x02"));
+        assert_int_equal(framer_next(&framer, framing, true, &frame),
+                         left ? FRAMER_WAIT : FRAMER_FRAME);
+        passes += framer.scratch.plain != NULL;
+    }
+    assert_int_equal(frame.content.size, SIZE);
+    assert_int_equal(passes, 2);
+    framer_close(&framer);
+    framing_release(framing);
+}
+
 TEST(framer_searches_noise_full_of_start_markers_once) {
     struct framing *framing = delimited(BYTES("$"), BYTES("\r\n"), 1 << 16);
     struct buffer *stream = NULL, *log = NULL;
