@@ -11,13 +11,12 @@ import socket
 import statistics
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 from harness.binary import BINARY, wait_until
-from harness.gateway import Gateway
+from harness.gateway import running
 
 COMMANDS = """
 p.on[LOGIN] = function(conn, body) conn:login(body.id) end
@@ -41,16 +40,6 @@ p.on[0x0101] = function() gw.broadcast("all", PUSH, { interval = 60, mode = "eco
 """
 DEVICES, ROUNDS = 19000, 15
 TIMER = BINARY.parent / "tests/broadcast-bench"
-
-
-@contextlib.contextmanager
-def running(script, **options):
-    with tempfile.TemporaryDirectory() as folder:
-        gateway = Gateway(Path(folder)).start(script, **options)
-        try:
-            yield gateway
-        finally:
-            gateway.stop()
 
 
 @contextlib.contextmanager

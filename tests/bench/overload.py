@@ -9,7 +9,6 @@ import contextlib
 import multiprocessing
 import statistics
 import sys
-import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +17,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 from harness.device import frame, request
-from harness.gateway import ECHO, OTHER, WORK, Gateway
+from harness.gateway import ECHO, OTHER, WORK, running
 
 SCRIPT = """
 p.on[WORK] = function()
@@ -31,16 +30,6 @@ DEVICES, TICK, BODY, MIB = 20, 0.01, bytes(1000), 2**20
 HANDLERS = {"burns 1 ms": WORK, "waits 20 ms": OTHER}  # either serves about 1,000 a second
 PER_TICK = 5  # from each device, which makes 10,000 a second
 BUDGET, RECOVERY, P99 = 512 * MIB, 2, 0.02
-
-
-@contextlib.contextmanager
-def running(**options):
-    with tempfile.TemporaryDirectory() as folder:
-        gateway = Gateway(Path(folder)).start(SCRIPT, **options)
-        try:
-            yield gateway
-        finally:
-            gateway.stop()
 
 
 def latency(device, type):
@@ -64,7 +53,8 @@ def play(device, type, ticks):
 
 
 def recover(policy, seconds, name, type):
-    with running(listener=f'overload = "{policy}"') as gateway, ThreadPoolExecutor(DEVICES) as pool:
+    with (running(SCRIPT, listener=f'overload = "{policy}"') as gateway,
+          ThreadPoolExecutor(DEVICES) as pool):
         devices = [gateway.connect() for _ in range(DEVICES)]
         usual = statistics.median(latency(device, type) for device in devices)
         before, began = gateway.memory(), time.monotonic()
@@ -117,7 +107,8 @@ def beside(function, *arguments):
 
 
 def among_neighbours(name, type):
-    with (running(gateway="drain_timeout = 0") as gateway, beside(flood, gateway.connect(), type),
+    with (running(SCRIPT, gateway="drain_timeout = 0") as gateway,
+          beside(flood, gateway.connect(), type),
           beside(never_read, gateway.connect()),
           beside(trickle, [gateway.connect() for _ in range(1000)])):
         device, times, stop = gateway.connect(), [], time.monotonic() + 8

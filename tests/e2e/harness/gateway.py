@@ -1,8 +1,10 @@
 """One gateway process in a folder of its own."""
+import contextlib
 import os
 import re
 import signal
 import subprocess
+import tempfile
 import textwrap
 from pathlib import Path
 
@@ -208,3 +210,14 @@ class Gateway:
     def cpu_seconds(self):
         fields = (self.proc / "stat").read_text().rsplit(")", 1)[1].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+@contextlib.contextmanager
+def running(script, **options):
+    """A started gateway in a temporary folder, for use outside pytest."""
+    with tempfile.TemporaryDirectory() as folder:
+        gateway = Gateway(Path(folder)).start(script, **options)
+        try:
+            yield gateway
+        finally:
+            gateway.stop()
