@@ -41,6 +41,8 @@ static inline struct list *list_shift(struct list *head) {
     if (list_empty(head))
         return NULL;
     struct list *first = head->next;
-    list_remove(first);
+    head->next = first->next;
+    head->next->previous = head;
+    *first = (struct list){0};
     return first;
 }

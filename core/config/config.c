@@ -22,7 +22,7 @@ const struct option_table *const OPTION_TABLES[] = {
 };
 
 #define EACH_TABLE(table)                                                                          \
-    for (const struct option_table *const *at_ = OPTION_TABLES, *table; (table = *at_); at_++)
+    for (const struct option_table *const *at_ = OPTION_TABLES, *(table); ((table) = *at_); at_++)
 
 static void *member_at(const struct config *config, size_t offset) {
     return (char *)config + offset;

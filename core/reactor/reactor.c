@@ -43,6 +43,30 @@ static void commit(struct reactor *reactor, const struct config *config) {
     bus_report(reactor->bus, NULL);
 }
 
+/* What a worker says about framing and the clocks of input. */
+static void obey_on_input(struct connection *conn, const struct message *message) {
+    switch (message->kind) {
+    case MESSAGE_LOGIN_OVER:
+        timeouts_login_pending(conn, -1);
+        break;
+    case MESSAGE_RESUME:
+        vendor_resume(conn);
+        budget_weigh(conn);
+        break;
+    case MESSAGE_FRAMED:
+        timeouts_frame_read(conn);
+        timeouts_login_pending(conn, message->flags);
+        break;
+    case MESSAGE_GIVE_UP:
+        vendor_give_up(conn, message->type);
+        break;
+    default: /* SET_IDLE */
+        conn->own_idle = true;
+        conn->idle_ms = (uint32_t)message->number;
+        timeouts_start(conn, TIMEOUT_READ_IDLE);
+    }
+}
+
 static void obey_worker(struct connection *conn, const struct message *message) {
     switch (message->kind) {
     case MESSAGE_WRITE:
@@ -82,30 +106,14 @@ static void obey_worker(struct connection *conn, const struct message *message) 
     case MESSAGE_TIMED:
         watch_handled(conn, message);
         break;
-    case MESSAGE_LOGIN_OVER:
-        timeouts_login_pending(conn, -1);
-        break;
-    case MESSAGE_RESUME:
-        vendor_resume(conn);
-        budget_weigh(conn);
-        break;
-    case MESSAGE_FRAMED:
-        timeouts_frame_read(conn);
-        timeouts_login_pending(conn, message->flags);
-        break;
-    case MESSAGE_GIVE_UP:
-        vendor_give_up(conn, message->type);
-        break;
-    case MESSAGE_SET_IDLE:
-        conn->own_idle = true;
-        conn->idle_ms = (uint32_t)message->number;
-        timeouts_start(conn, TIMEOUT_READ_IDLE);
-        break;
     case MESSAGE_CLOSE:
         connection_close(conn, message->type, message_payload(message));
         break;
-    default:
+    case MESSAGE_DONE:
         connection_done(conn);
+        break;
+    default:
+        obey_on_input(conn, message);
     }
 }
 
