@@ -48,7 +48,8 @@ bool script_store_is_jammed(struct script *script) {
 
 const char *script_frame_bytes(struct script *script, size_t *size) {
     const struct buffer *kept = script->job.kept;
-    const struct message *message = kept ? (const struct message *)kept->bytes : script->message;
+    const struct message *message =
+        kept ? (const struct message *)buffer_slice(kept).bytes : script->message;
     struct native_frame frame = {message->flags & (NATIVE_REQUEST | NATIVE_DEFLATE), message->type,
                                  (uint32_t)message->number, message_payload(message)};
     buffer_clear(script->scratch);

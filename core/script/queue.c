@@ -149,6 +149,28 @@ bool queue_take_ready(struct script *script) {
     return false;
 }
 
+/* Only Lua's copy of a waiting job points to its frame, and a reset loses that. So the buffer has a
+ * link before its content. */
+static struct buffer *keep(struct script *script, const struct message *message) {
+    struct slice whole = slice_of(message, sizeof *message + message->size);
+    struct buffer *kept = buffer_acquire(sizeof(struct list) + whole.size);
+    kept->start = kept->end = sizeof(struct list);
+    list_append(&script->kept, (struct list *)kept->bytes);
+    buffer_append(&kept, whole);
+    return kept;
+}
+
+static void release_kept(struct buffer **kept) {
+    if (*kept)
+        list_remove((struct list *)(*kept)->bytes);
+    buffer_release(kept);
+}
+
+void queue_release_kept(struct script *script) {
+    while (!list_empty(&script->kept))
+        release_kept(&(struct buffer *){CONTAINER_OF(script->kept.next, struct buffer, bytes)});
+}
+
 void queue_finish(struct script *script) {
     struct job *job = &script->job;
     if (script->lender) {
@@ -166,7 +188,7 @@ void queue_finish(struct script *script) {
         session->logins -= session->logins > 0;
     }
     if (job->hold) {
-        buffer_release(&job->kept);
+        release_kept(&job->kept);
         session->holds--;
         session->held_bytes -= job->size;
         session->exclusive = session->exclusive && job->hold != HOLD_EXCLUSIVE;
@@ -192,8 +214,7 @@ void script_hold(struct script *script, bool shared) {
     session->exclusive = !shared;
     /* The message is gone after the wait, and a handler that fails then still leaves its frame. */
     if (job->kind == JOB_FRAME)
-        buffer_append(&job->kept,
-                      slice_of(script->message, sizeof(struct message) + script->message->size));
+        job->kept = keep(script, script->message);
 }
 
 void script_requeue(struct script *script) {

@@ -23,6 +23,9 @@ void queue_weigh(struct script *script, struct session *session);
 /* Gives up what the current job holds. */
 void queue_finish(struct script *script);
 
+/* Frees the frames of the waiting handlers, which are lost with their Lua state. */
+void queue_release_kept(struct script *script);
+
 /* Acts on any change to what a session has parked or is waiting for. */
 void queue_review(struct script *script, struct session *session);
 

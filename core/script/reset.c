@@ -37,6 +37,7 @@ void reset_abandon(struct script *script, const char *cause) {
         script->lender = NULL; /* its END stays, for the new state to take */
     script->job = (struct job){.kind = JOB_NONE};
     queue_finish(script);
+    queue_release_kept(script);
 
     table_free(&script->alarms);
     table_init(&script->alarms, sizeof(struct alarm));

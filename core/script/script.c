@@ -54,6 +54,7 @@ struct script *script_new(struct script_host *host, const struct config *config)
     list_init(&script->commands_taken);
     list_init(&script->commands_given);
     list_init(&script->streams);
+    list_init(&script->kept);
     table_init(&script->alarms, sizeof(struct alarm));
     wheel_init(&script->wheel, host ? host->now(host) : 0);
 

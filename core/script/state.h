@@ -67,6 +67,7 @@ struct script {
     struct list ready;
     struct list streams;                        /* those with bytes to frame */
     struct list commands_taken, commands_given; /* Lua holds them */
+    struct list kept;                           /* the buffers of `job.kept` */
     struct index tenants;
     struct table alarms;
     struct wheel wheel;

@@ -64,6 +64,19 @@ def test_one_call_that_takes_many_times_the_memory_resets_the_worker(gateway):
     assert gateway.connect().call(ECHO, 1) == 1
 
 
+def test_a_reset_gives_back_the_frames_of_waiting_handlers(gateway):
+    gateway.start("""
+        p.on[OTHER] = function() gw.log("waits") gw.sleep(50) end
+        p.on[WORK] = function() return #(("y"):rep(500):gsub("y", ("x"):rep(1e6))) end
+    """, gateway="worker_memory = 16e6, handler_cpu = 30", admin="")
+    api, waiting = gateway.api(), gateway.connect()
+    waiting.send(OTHER, bytes(900_000))
+    gateway.log.wait("waits")
+    gateway.connect().send(WORK)
+    assert gateway.close_reason(waiting) == "worker_reset"
+    wait_until(lambda: api.metrics()["buffer_bytes"] < 900_000, "the frame's return")
+
+
 def test_memory_that_scripts_keep_for_good_resets_the_worker(gateway):
     gateway.start("local kept = {}" + SCRIPT % 'kept[#kept + 1] = ("x"):rep(1e5) .. #kept',
                   gateway="worker_memory = 16e6, handler_cpu = 30")
