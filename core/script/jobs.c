@@ -9,7 +9,6 @@
 #include "script/output.h"
 #include "script/pace.h"
 #include "script/queue.h"
-#include "vm/builder.h"
 #include "wire/deflate.h"
 
 enum { LONG_HANDLER_NS = 50 * 1000 * 1000 };
@@ -221,10 +220,7 @@ static const char *read_body(struct script *script) {
     if (!tape_prepare(&script->vm->tape, body.size))
         return BODY_NO_MEMORY;
     const char *fault = vm_unpack(script->vm, body.bytes, body.size);
-    if (!fault && body.size * BUILDER_BYTES_PER_BYTE > listener->max_decoded &&
-        builder_cost(&script->vm->tape) > listener->max_decoded)
-        return "the body would be larger than max_decoded once decoded";
-    return fault;
+    return fault ? fault : vm_check_decoded(script->vm, body.size, listener->max_decoded);
 }
 
 const char *script_body(struct script *script) {

@@ -96,6 +96,8 @@ static bool load_listener(struct script *script, const struct config *config, si
     lua_setfield(lua, -2, "keeps_messages");
     lua_pushboolean(lua, listener->transport == TRANSPORT_WEBSOCKET);
     lua_setfield(lua, -2, "upgrades");
+    lua_pushnumber(lua, (lua_Number)listener->max_decoded);
+    lua_setfield(lua, -2, "max_decoded");
     vm_push_slice(lua, listener->settings);
     lua_setfield(lua, -2, "settings");
     vm_push_slice(lua, listener->sources);

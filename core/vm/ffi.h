@@ -25,6 +25,9 @@ const struct vm_results *vm_results(struct vm *vm);
 /* Reads msgpack onto the tape, which then points into `bytes`. Returns NULL, or the fault. */
 const char *vm_unpack(struct vm *vm, const uint8_t *bytes, size_t size);
 
+/* After a `vm_unpack` of `size` bytes: NULL, or the fault if the value is over `max_decoded`. */
+const char *vm_check_decoded(struct vm *vm, size_t size, size_t max_decoded);
+
 /* Turns a value that `string.buffer` encoded into msgpack. Returns NULL, or the fault. */
 const char *vm_pack(struct vm *vm, const uint8_t *serial);
 

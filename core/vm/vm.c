@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "vm/bindings.h"
+#include "vm/builder.h"
 #include "vm/embedded.h"
 #include "vm/serial.h"
 
@@ -130,6 +131,12 @@ const char *vm_unpack(struct vm *vm, const uint8_t *bytes, size_t size) {
     vm->results.items = vm->tape.items;
     vm->results.shape_size = fault ? 0 : (uint32_t)shape_write(vm->shape, &vm->tape);
     return fault;
+}
+
+const char *vm_check_decoded(struct vm *vm, size_t size, size_t max_decoded) {
+    if (size * BUILDER_BYTES_PER_BYTE > max_decoded && builder_cost(&vm->tape) > max_decoded)
+        return "the body would be larger than max_decoded once decoded";
+    return NULL;
 }
 
 const char *vm_pack(struct vm *vm, const uint8_t *serial) {

@@ -40,6 +40,30 @@ function codec.pack(value)
   end
 end
 
+---@param bytes string|moongate.Bin
+---@param max_decoded integer?
+---@return any
+local function from_msgpack(bytes, max_decoded)
+  bytes = values.bytes("gw.msgpack.decode", bytes)
+  codec.input = bytes -- the tape points into it, which the collector cannot see
+  local fault = C.vm_unpack(vm, bytes, #bytes)
+  if fault == nil and max_decoded then
+    fault = C.vm_check_decoded(vm, #bytes, max_decoded)
+  end
+  if fault ~= nil then
+    error(errors.failure("bad_body", ffi.string(fault)))
+  end
+  return shapes.build()
+end
+
+---@param text string|moongate.Bin
+---@param max_decoded integer?
+---@return any
+local function from_json(text, max_decoded)
+  text = values.bytes("gw.json.decode", text)
+  return from_msgpack(errors.or_bad_body(core.json_to_msgpack(text)), max_decoded)
+end
+
 codec.msgpack = {}
 
 --- The value as msgpack. Raises `internal` for a function, a cycle or more than 32 levels.
@@ -54,13 +78,7 @@ end
 ---@param bytes string|moongate.Bin
 ---@return any
 function codec.msgpack.decode(bytes)
-  bytes = values.bytes("gw.msgpack.decode", bytes)
-  codec.input = bytes -- the tape points into it, which the collector cannot see
-  local fault = C.vm_unpack(vm, bytes, #bytes)
-  if fault ~= nil then
-    error(errors.failure("bad_body", ffi.string(fault)))
-  end
-  return shapes.build()
+  return from_msgpack(bytes)
 end
 
 codec.json = {}
@@ -77,8 +95,23 @@ end
 ---@param text string|moongate.Bin
 ---@return any
 function codec.json.decode(text)
-  text = values.bytes("gw.json.decode", text)
-  return codec.msgpack.decode(errors.or_bad_body(core.json_to_msgpack(text)))
+  return from_json(text)
+end
+
+--- `gw.msgpack` and `gw.json` for one listener's script.
+---@param max_decoded integer
+---@return table msgpack
+---@return table json
+function codec.limited_to(max_decoded)
+  local function limited(format, decode)
+    return {
+      encode = format.encode,
+      decode = function(input)
+        return decode(input, max_decoded)
+      end,
+    }
+  end
+  return limited(codec.msgpack, from_msgpack), limited(codec.json, from_json)
 end
 
 return codec

@@ -24,6 +24,7 @@ local deploy = {}
 ---@field allow_ffi boolean
 ---@field keeps_messages boolean? Its transport carries whole messages.
 ---@field upgrades boolean? Its connections are WebSockets.
+---@field max_decoded integer
 ---@field settings string msgpack
 ---@field sources string msgpack of `moongate.Sources`, once surveyed.
 
@@ -41,6 +42,7 @@ local function load_script(listener, sources)
   for name, value in pairs(api) do
     gw[name] = value
   end
+  gw.msgpack, gw.json = codec.limited_to(listener.max_decoded)
   local globals = {
     print = api.log.info,
     io = listener.allow_io and io or nil,

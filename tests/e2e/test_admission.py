@@ -1,7 +1,9 @@
 """Who gets in, how fast, and with how much. Counts refuse; rates only delay."""
 import contextlib
+import json
 import time
 
+import msgpack
 import pytest
 
 from harness.binary import wait_until
@@ -194,3 +196,14 @@ def test_a_body_that_would_decode_too_large_costs_only_its_frame(gateway, item):
     assert refused.code == "bad_body" and "max_decoded" in refused.body["message"]
     assert metric(gateway, 'lua_memory_bytes{thread="worker-0"}') < 8 * 2**20
     assert device.call(OTHER, [1] * 1_000_000) == 1_000_000
+
+
+@pytest.mark.parametrize("codec, pack", [("json", json.dumps), ("msgpack", msgpack.packb)])
+def test_what_a_script_decodes_has_its_listeners_limit(gateway, codec, pack):
+    script = f"p.on[OTHER] = function(_, bytes) gw.sleep(0) return #gw.{codec}.decode(bytes) end"
+    device = gateway.start(script, listener="max_decoded = 2 ^ 20").connect()
+    refused = device.ask(OTHER, pack([[]] * 20_000))
+    assert refused.code == "bad_body" and "max_decoded" in refused.body["message"]
+    assert device.call(OTHER, pack([1] * 20_000)) == 20_000
+    gateway.reload(script, listener="max_decoded = 2 ^ 21")
+    assert device.call(OTHER, pack([[]] * 20_000)) == 20_000
