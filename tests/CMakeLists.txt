@@ -17,7 +17,7 @@ target_link_libraries(broadcast-bench PRIVATE core)
 add_executable(tls-load EXCLUDE_FROM_ALL bench/tls_load.c)
 target_link_libraries(tls-load PRIVATE core)
 
-add_custom_target(benchmarks DEPENDS broadcast-bench)
+add_custom_target(benchmarks DEPENDS broadcast-bench tls-load)
 
 add_subdirectory(fuzz)
 

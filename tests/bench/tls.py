@@ -1,7 +1,6 @@
 """Measures TLS: CPU per request beside Netty's SslHandler, and memory per idle connection.
 
-    ninja -C build moongate tls-load
-    /usr/bin/python3 tests/bench/tls.py cpu [RUNS] | memory
+    /usr/bin/python3 tests/bench/tls.py [cpu [RUNS] | memory]
 
 Each server is pinned to one core, with one I/O thread, and the load to another. Netty needs
 libnetty-java, libmsgpack-java and default-jdk-headless.
@@ -107,4 +106,5 @@ if __name__ == "__main__":
                  "device.pem": device.pem + device.key}
         for name, content in files.items():
             Path(temporary, name).write_bytes(content)
-        {"cpu": cpu, "memory": memory}[sys.argv[1]](Path(temporary), *sys.argv[2:])
+        for name in sys.argv[1:2] or ("cpu", "memory"):
+            {"cpu": cpu, "memory": memory}[name](Path(temporary), *sys.argv[2:])
