@@ -90,7 +90,7 @@ static const struct option ROWS[] = {
     {ROW(max_connections_per_ip, COUNT), "The same for one IPv4 address or IPv6 /64; 0 for no limit",
      20000, 0, 16e6},
     {ROW(max_connections_before_login, COUNT), "The same for those with a handshake or a login to come; 0 for no limit",
-     50000, 0, 16e6},
+     50000, 0, 16e6, .usual_text = "50000; with `tls`, 10000"},
     {ROW(accept_rate, COUNT), "Connections accepted a second; further ones wait. 0 for no limit",
      25000, 0, BUCKET_RATE_LIMIT},
     {ROW(message_rate, COUNT), "Frames of one connection handled a second; further ones wait. 0 for no limit",
@@ -196,6 +196,9 @@ static bool check_listener(struct config *config, struct block block, struct err
     }
     if (it->tls.block.line && !tls_complete(block_nested(&block, "tls"), error))
         return false;
+    /* An unfinished handshake takes about 46 KB that `buffer_memory` does not see. */
+    if (it->tls.block.line && !block_gives(block, "max_connections_before_login"))
+        it->max_connections_before_login = 10000;
     return order_limits(block, "high_watermark", &it->high_watermark, "max_output", it->max_output,
                         error) &&
            order_limits(block, "low_watermark", &it->low_watermark, "high_watermark",

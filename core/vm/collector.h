@@ -6,8 +6,6 @@
 
 struct collector {
     size_t due_at; /* the heap's size at which to call `collector_step` */
-    size_t slack;
-    uint64_t finished_at;
 };
 
 void collector_step(struct collector *collector, struct guard *guard, lua_State *lua);

@@ -9,7 +9,7 @@
 enum { HEAP_GRAIN = 8, HEAP_LARGEST_BLOCK = 512, HEAP_CLASSES = HEAP_LARGEST_BLOCK / HEAP_GRAIN };
 
 /* Empty pages that are kept: enough for the garbage of one cycle of the collector under load. */
-enum { HEAP_SPARE_PAGES = 160 };
+enum { HEAP_SPARE_PAGES = 64 };
 
 struct heap {
     size_t used, limit;

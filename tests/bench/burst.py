@@ -7,6 +7,7 @@ It runs build/moongate, or $MOONGATE, on one core. $MOONGATE_UNCOUNTED names the
 is made with -DCMAKE_C_FLAGS=-DMETRICS_ON=0.
 """
 import contextlib
+import itertools
 import os
 import statistics
 import sys
@@ -21,7 +22,8 @@ from harness.device import request
 from harness.gateway import Gateway
 from test_jt808 import LOCATION, Terminal
 
-DEVICES, DEPTH, ROUNDS, SECONDS = 100, 32, 15, 0.4
+DEVICES, DEPTH, ROUNDS, SECONDS = 100, 32, 25, 0.2
+BATCHES = 32  # for each device. As from real ones, no frame repeats while Lua may still hold it
 GATEWAY_CORE, OWN_CORE = sorted(os.sched_getaffinity(0))[:2]
 
 REPORT = """
@@ -48,13 +50,18 @@ class Load:
         before, reports, stop = self.cpu_ns(), 0, time.monotonic() + SECONDS
         while time.monotonic() < stop:
             for link, batch in self.batches:
-                link.sendall(batch)
+                link.sendall(next(batch))
             for link, _ in self.batches:
                 replies = b""
                 while replies.count(self.marker) < DEPTH * self.per_reply:
                     replies += link.recv(1 << 16)
             reports += DEVICES * DEPTH
         self.costs.append((self.cpu_ns() - before) / reports)
+
+
+def batches(make_frame):
+    return itertools.cycle([b"".join(make_frame(batch * DEPTH + n) for n in range(DEPTH))
+                            for batch in range(BATCHES)])
 
 
 def start(stack, binary=None, **parts):
@@ -67,10 +74,10 @@ def start(stack, binary=None, **parts):
 
 def native(stack, binary=None):
     gateway = start(stack, binary, script=REPORT)
-    return Load(gateway, [(gateway.connect().socket, b"".join(
-        request(0x0110, n, {"id": f"dev-{device:05}", "ts": 1700000000 + n, "temp": 15.05 + n,
-                            "hum": n, "bat": 3000 + device, "samples": []})
-        for n in range(DEPTH))) for device in range(DEVICES)], b"\xa2ok\xc3", 1)
+    return Load(gateway, [(gateway.connect().socket, batches(lambda n: request(
+        0x0110, n, {"id": f"dev-{device:05}", "ts": 1700000000 + n, "temp": 15.05 + n % 20,
+                    "hum": n % 100, "bat": 3000 + n, "samples": []})))
+        for device in range(DEVICES)], b"\xa2ok\xc3", 1)
 
 
 def jt808(stack):
@@ -81,9 +88,8 @@ def jt808(stack):
     terminals = [Terminal(gateway, f"0139{n:08}") for n in range(DEVICES)]
     assert all(terminal.authenticate(b"code") == 0 for terminal in terminals)
     fix_and_odometer = LOCATION[:34]
-    return Load(gateway, [(it.link.socket, b"".join(it.frame(0x0200, fix_and_odometer)
-                                                    for _ in range(DEPTH))) for it in terminals],
-                b"\x7e", 2)
+    return Load(gateway, [(it.link.socket, batches(lambda _: it.frame(0x0200, fix_and_odometer)))
+                          for it in terminals], b"\x7e", 2)
 
 
 def main():
