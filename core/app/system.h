@@ -3,5 +3,6 @@
 
 #include "config/config.h"
 
-/* Raises the descriptor limit as far as allowed, and warns of limits that the config outgrows. */
+/* Tunes malloc, raises the descriptor limit as far as allowed, and warns of limits that the config
+ * outgrows. */
 void system_prepare(const struct config *config);
