@@ -24,6 +24,17 @@ local function unencodable(cause)
   error(errors.failure("internal", "cannot encode " .. cause:gsub("^%l+$", "a %0")))
 end
 
+--- Compiled code ends at `core.pcall`, and now and then LuaJIT never compiles what follows it. FFI
+--- calls that come after it therefore have functions of their own, which are compiled regardless.
+local function transcode()
+  local fault = C.vm_pack(vm, (serial:ref()))
+  if fault ~= nil then
+    unencodable(ffi.string(fault))
+  elseif #serial > KEPT_BUFFER then
+    serial:free()
+  end
+end
+
 --- Leaves the value's msgpack where the C core sends from.
 ---@param value any
 function codec.pack(value)
@@ -32,12 +43,7 @@ function codec.pack(value)
   if not ok then
     unencodable(tostring(err))
   end
-  local fault = C.vm_pack(vm, (serial:ref()))
-  if fault ~= nil then
-    unencodable(ffi.string(fault))
-  elseif #serial > KEPT_BUFFER then
-    serial:free()
-  end
+  transcode()
 end
 
 ---@param bytes string|moongate.Bin
