@@ -159,7 +159,6 @@ void guard_open(struct guard *guard) {
     *guard = (struct guard){0};
     heap_init(&guard->heap);
     guard->heap.on_excess = on_excess;
-    guard->heap.awaits_state = true;
     guard->lua = lua_newstate(heap_allocate, &guard->heap);
     start_timer(guard);
 }

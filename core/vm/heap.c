@@ -7,7 +7,7 @@
 #include "base/memory.h"
 
 /* An empty page serves any size next, so a burst of one size ties up no memory afterwards. */
-enum { PAGE_SIZE = REGION_PAGE };
+enum { PAGE_SIZE = 64 << 10 };
 
 struct page {
     struct list link;
@@ -34,7 +34,7 @@ static __attribute__((noinline)) void open_page(struct heap *heap, size_t size_c
     if (page)
         heap->spare_count--;
     else
-        page = region_take(&heap->region);
+        page = memory_aligned(PAGE_SIZE);
     *page = (struct page){
         .unused = (uint8_t *)(page + 1),
         .capacity = (uint32_t)((PAGE_SIZE - sizeof *page) / block_size(size_class)),
@@ -45,7 +45,7 @@ static __attribute__((noinline)) void open_page(struct heap *heap, size_t size_c
 static __attribute__((noinline)) void retire_page(struct heap *heap, struct page *page) {
     list_remove(&page->link);
     if (heap->spare_count == HEAP_SPARE_PAGES) {
-        region_return(&heap->region, page);
+        free(page);
         return;
     }
     list_append(heap->spare.next, &page->link); /* first, while it is in the CPU's cache */
@@ -54,12 +54,6 @@ static __attribute__((noinline)) void retire_page(struct heap *heap, struct page
 
 /* Large blocks are the C library's, behind a link by which `heap_close` finds them. */
 static __attribute__((noinline)) void *resize_large(struct heap *heap, void *block, size_t size) {
-    if (heap->awaits_state && heap->region.size && size <= PAGE_SIZE) {
-        heap->awaits_state = false;
-        return region_take(&heap->region);
-    }
-    if (region_holds(&heap->region, block))
-        return NULL; /* the state is only ever freed */
     struct list *link = block ? (struct list *)block - 1 : NULL;
     if (link)
         list_remove(link);
@@ -129,7 +123,6 @@ void *heap_allocate(void *owner, void *block, size_t old_size, size_t size) {
 
 void heap_init(struct heap *heap) {
     *heap = (struct heap){.limit = SIZE_MAX};
-    region_open(&heap->region);
     list_init(&heap->full);
     list_init(&heap->large);
     list_init(&heap->spare);
@@ -137,19 +130,17 @@ void heap_init(struct heap *heap) {
         list_init(&heap->open[i]);
 }
 
-static void free_all(struct heap *heap, struct list *head) {
+static void free_all(struct list *head) {
     for (struct list *link = head->next, *next; link != head; link = next) {
         next = link->next;
-        if (!region_holds(&heap->region, link))
-            free(link);
+        free(link);
     }
 }
 
 void heap_close(struct heap *heap) {
     for (size_t i = 0; i < HEAP_CLASSES; i++)
-        free_all(heap, &heap->open[i]);
-    free_all(heap, &heap->full);
-    free_all(heap, &heap->large);
-    free_all(heap, &heap->spare);
-    region_close(&heap->region);
+        free_all(&heap->open[i]);
+    free_all(&heap->full);
+    free_all(&heap->large);
+    free_all(&heap->spare);
 }

@@ -5,7 +5,6 @@
 #include <stddef.h>
 
 #include "base/list.h"
-#include "vm/region.h"
 
 enum { HEAP_GRAIN = 8, HEAP_LARGEST_BLOCK = 512, HEAP_CLASSES = HEAP_LARGEST_BLOCK / HEAP_GRAIN };
 
@@ -20,8 +19,6 @@ struct heap {
     struct list full, large;
     struct list spare;
     size_t spare_count;
-    struct region region;
-    bool awaits_state; /* the next large block is LuaJIT's own state, which goes in the region */
 };
 
 void heap_init(struct heap *heap);

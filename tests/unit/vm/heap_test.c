@@ -84,18 +84,3 @@ TEST(heap_reports_growth_past_the_limit_and_grants_it) {
     resize(&heap, &held, 0);
     heap_close(&heap);
 }
-
-TEST(heap_keeps_small_blocks_within_2_gib_of_the_state) {
-    struct heap heaps[2];
-    for (size_t i = 0; i < COUNT_OF(heaps); i++) {
-        heap_init(&heaps[i]);
-        heaps[i].awaits_state = true;
-        uintptr_t anchor = (uintptr_t)heap_allocate(&heaps[i], NULL, 0, 6000);
-        for (int block = 0; block < 10000; block++) {
-            uintptr_t at = (uintptr_t)heap_allocate(&heaps[i], NULL, 0, HEAP_LARGEST_BLOCK);
-            assert_in_range(at - anchor, 1, INT32_MAX);
-        }
-    }
-    for (size_t i = 0; i < COUNT_OF(heaps); i++)
-        heap_close(&heaps[i]);
-}
