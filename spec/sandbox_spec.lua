@@ -11,6 +11,12 @@ local function run(text, files)
 end
 
 describe("the sandbox", function()
+  it("iterates with functions that LuaJIT does not compile", function()
+    local funcinfo = require("jit.util").funcinfo
+    assert.same({}, { funcinfo(run "return next").ffid, funcinfo(run "return (pairs {})").ffid })
+    assert.equal(3, run "local s = 0 for _, n in pairs { 1, a = 2 } do s = s + n end return s")
+  end)
+
   it("has nothing that blocks, ends the process or leaves the limits", function()
     for name in ([[io dofile loadfile getfenv setfenv newproxy jit ffi module os.exit os.execute
         os.remove os.rename os.setlocale debug.sethook debug.getinfo package.loadlib
