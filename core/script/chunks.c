@@ -25,16 +25,21 @@ static void make_ready(struct script *script, struct stream *stream) {
         list_append(&script->streams, &stream->ready);
 }
 
+static struct stream *stream_of(const struct session *session) {
+    return queue_of(session)->stream;
+}
+
 static bool has_datagrams(struct script *script, const struct session *session) {
     return listener_has_datagrams(session_listener(script, session));
 }
 
 void chunks_add(struct script *script, struct session *session, const struct message *chunk) {
-    if (!session->stream) {
-        session->stream = memory_new(1, sizeof *session->stream);
-        session->stream->handle = session->handle;
+    struct queue *queue = queue_open(session);
+    if (!queue->stream) {
+        queue->stream = memory_new(1, sizeof *queue->stream);
+        queue->stream->handle = session->handle;
     }
-    struct stream *stream = session->stream;
+    struct stream *stream = queue->stream;
     if (stream->broken || session->dropping)
         return;
     /* The rest of one datagram waits behind a login, and must not be joined to the next. */
@@ -54,7 +59,7 @@ void chunks_add(struct script *script, struct session *session, const struct mes
 }
 
 bool chunks_defer_end(struct script *script, struct session *session, const struct message *end) {
-    struct stream *stream = session->stream;
+    struct stream *stream = stream_of(session);
     if (!stream)
         return false;
     buffer_append(&stream->end, slice_of(end, sizeof *end + end->size));
@@ -64,30 +69,30 @@ bool chunks_defer_end(struct script *script, struct session *session, const stru
 }
 
 size_t chunks_held(const struct session *session) {
-    return session->holding && session->stream ? session->stream->framer.input.size : 0;
+    return session->holding && stream_of(session) ? stream_of(session)->framer.input.size : 0;
 }
 
 size_t chunks_footprint(const struct session *session) {
-    return session->stream ? buffer_footprint(session->stream->framer.held) : 0;
+    return stream_of(session) ? buffer_footprint(stream_of(session)->framer.held) : 0;
 }
 
 void chunks_drop(struct session *session) {
-    if (session->stream)
-        framer_close(&session->stream->framer);
+    if (stream_of(session))
+        framer_close(&stream_of(session)->framer);
 }
 
 void chunks_review(struct script *script, struct session *session) {
-    if (session->logins && !session->requests && !session->dropping)
+    if (queue_of(session)->logins && !queue_of(session)->requests && !session->dropping)
         return;
     session->holding = false;
-    if (session->stream)
-        make_ready(script, session->stream);
+    if (stream_of(session))
+        make_ready(script, stream_of(session));
     else
         session_post(script, session, (struct message){.kind = MESSAGE_RESUME});
 }
 
 void script_measured(struct script *script, uint32_t size) {
-    framer_tell(&session_at(script, script->job.slot)->stream->framer, size);
+    framer_tell(&stream_of(session_at(script, script->job.slot))->framer, size);
 }
 
 static const struct message *compose(struct script *script, const struct stream *stream,
@@ -103,7 +108,7 @@ static const struct message *compose(struct script *script, const struct stream 
 /* NULL for a keepalive. */
 static const struct message *deliver(struct script *script, struct session *session,
                                      const struct rule_frame *frame) {
-    struct stream *stream = session->stream;
+    struct stream *stream = stream_of(session);
     struct message head;
     framed_head(&head, &stream->framer, session_listener(script, session), session->logged_in);
     head.number |= stream->stamp;
@@ -118,7 +123,7 @@ static const struct message *deliver(struct script *script, struct session *sess
 }
 
 static const struct message *take_frame(struct script *script, struct session *session) {
-    struct stream *stream = session->stream;
+    struct stream *stream = stream_of(session);
     const struct framing *framing = session_listener(script, session)->framing;
     const struct message *message = NULL;
     while (!message && !session->holding && !session->dropping) {
@@ -144,12 +149,12 @@ static const struct message *take_frame(struct script *script, struct session *s
 }
 
 static const struct message *finish(struct script *script, struct session *session) {
-    struct stream *stream = session->stream;
+    struct stream *stream = stream_of(session);
     buffer_release(&script->framed);
     script->framed = stream->end;
     framer_close(&stream->framer);
     free(stream);
-    session->stream = NULL;
+    session->queue->stream = NULL;
     return (const struct message *)script->framed->bytes;
 }
 

@@ -72,7 +72,8 @@ static bool is_too_large_for_a_stranger(const struct script *script, const struc
                                         const struct message *frame) {
     const struct listener_config *listener = session_listener(script, session);
     return !session->logged_in && listener->needs_login &&
-           frame->size > listener->max_login_frame && !session->logins && !session->holds;
+           frame->size > listener->max_login_frame && !queue_of(session)->logins &&
+           !queue_of(session)->holds;
 }
 
 static bool start_decode(struct script *script, struct session *session,
@@ -84,7 +85,8 @@ static bool start_decode(struct script *script, struct session *session,
                      true);
         return false;
     }
-    session->logins += !!(message->flags & MESSAGE_LOGIN_FRAME);
+    if (message->flags & MESSAGE_LOGIN_FRAME)
+        queue_open(session)->logins++;
     session->holding |= !!(message->type & FRAMED_HOLDS);
     return job_start(script, session, JOB_DECODE, message);
 }
@@ -109,7 +111,7 @@ static bool accept_message(struct script *script, const struct message *message)
         if (message->flags & NATIVE_RESPONSE)
             return job_start(script, session, JOB_REPLY, message);
         return queue_offer(script, session, message) ||
-               (session->requests && session->paused &&
+               (queue_of(session)->requests && session->paused &&
                 job_start(script, session, JOB_OVERRUN, NULL));
     case MESSAGE_CHUNK:
         chunks_add(script, session, message);

@@ -35,7 +35,7 @@ void pace_join(struct script *script, struct session *session, struct slice tena
 
 static void cancel_wait(struct script *script, struct session *session) {
     if (session->waits_for_rate)
-        script_cancel_alarm(script, session->rate_alarm);
+        script_cancel_alarm(script, queue_of(session)->rate_alarm);
     session->waits_for_rate = false;
 }
 
@@ -81,8 +81,8 @@ bool pace_settle(struct script *script, struct session *session, uint64_t usable
     if (at <= script->wheel.now)
         return true;
     metric_add(METRIC_DELAYS + (at == usable_at ? RATE_MESSAGES : RATE_TENANT), 1);
-    session->rate_alarm = script_alarm(script, (double)at);
-    struct alarm *alarm = table_at(&script->alarms, session->rate_alarm);
+    struct alarm *alarm = table_at(&script->alarms, script_alarm(script, (double)at));
+    queue_open(session)->rate_alarm = alarm->number;
     alarm->paced_slot = slot_of(script, session->handle);
     session->waits_for_rate = session->prepaid = session->paced = true;
     return false;

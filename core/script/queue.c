@@ -1,5 +1,7 @@
 #include "script/queue.h"
 
+#include <stdlib.h>
+
 #include "base/memory.h"
 #include "base/metrics.h"
 #include "script/chunks.h"
@@ -12,18 +14,52 @@ enum { SHARED_HOLD_LIMIT = 256 };
 /* While buffers are tight, queues get this part of `input_watermark`. */
 enum { TIGHT_SHARE = 64 };
 
+struct queue *queue_open(struct session *session) {
+    if (!session->queue) {
+        session->queue = memory_resize(NULL, sizeof *session->queue);
+        *session->queue = (struct queue){.session = session};
+    }
+    return session->queue;
+}
+
+static void drop_first(struct chain *parked) {
+    metric_subtract(METRIC_PARKED_FRAMES, 1);
+    metric_subtract(METRIC_PARKED_BYTES, message_first(parked)->size);
+    message_drop_first(parked);
+}
+
+void queue_close(struct session *session) {
+    struct queue *queue = session->queue;
+    if (!queue)
+        return;
+    while (queue->parked.size)
+        drop_first(&queue->parked);
+    list_remove(&queue->ready);
+    free(queue);
+    session->queue = NULL;
+}
+
+static void close_if_empty(struct session *session) {
+    const struct queue *queue = queue_of(session);
+    if (!queue->parked.size && !list_linked(&queue->ready) && !queue->stream && !queue->logins &&
+        !queue->holds && !queue->requests && !session->waits_for_rate)
+        queue_close(session);
+}
+
 static bool is_open_to(const struct script *script, const struct session *session,
                        const struct message *message) {
-    if (!session->holds)
+    const struct queue *queue = queue_of(session);
+    if (!queue->holds)
         return !session->congested;
-    return !session->congested && !session->exclusive && session->holds < SHARED_HOLD_LIMIT &&
-           session->held_bytes <= session_listener(script, session)->input_watermark &&
+    return !session->congested && !session->exclusive && queue->holds < SHARED_HOLD_LIMIT &&
+           queue->held_bytes <= session_listener(script, session)->input_watermark &&
            (!message || message->kind == MESSAGE_FRAME);
 }
 
 static bool has_work(const struct script *script, const struct session *session) {
-    return (session->parked.size || session->reloaded) && !session->waits_for_rate &&
-           is_open_to(script, session, session->reloaded ? NULL : message_first(&session->parked));
+    const struct chain *parked = &queue_of(session)->parked;
+    return (parked->size || session->reloaded) && !session->waits_for_rate &&
+           is_open_to(script, session, session->reloaded ? NULL : message_first(parked));
 }
 
 static bool is_due(struct script *script, struct session *session, const struct message *message) {
@@ -56,9 +92,9 @@ static bool start(struct script *script, struct session *session, const struct m
 
 static enum hold_back hold_back_for(const struct script *script, const struct session *session) {
     const struct listener_config *listener = session_listener(script, session);
-    size_t queued = session->parked.size + chunks_held(session);
+    size_t queued = queue_of(session)->parked.size + chunks_held(session);
     /* A reply can only arrive if we read on past the frames before it. */
-    if (session->requests)
+    if (queue_of(session)->requests)
         return queued > listener->max_input ? HOLD_BACK_QUEUE : HOLD_BACK_NONE;
     if (session->paced && !listener_has_datagrams(listener)) /* a pause would lose those */
         return HOLD_BACK_RATE;
@@ -67,7 +103,7 @@ static enum hold_back hold_back_for(const struct script *script, const struct se
 }
 
 void queue_weigh(struct script *script, struct session *session) {
-    uint8_t weight = weight_of(session->parked.size + chunks_footprint(session));
+    uint8_t weight = weight_of(queue_of(session)->parked.size + chunks_footprint(session));
     if (weight != session->weight)
         session_post(script, session, (struct message){.kind = MESSAGE_HOLDING, .flags = weight});
     session->weight = weight;
@@ -76,50 +112,46 @@ void queue_weigh(struct script *script, struct session *session) {
 void queue_review(struct script *script, struct session *session) {
     if (session->holding)
         chunks_review(script, session);
-    session->paced = session->paced && session->parked.size;
+    session->paced = session->paced && queue_of(session)->parked.size;
     uint8_t paused = (uint8_t)hold_back_for(script, session);
     if (paused != session->paused)
         session_post(script, session, (struct message){.kind = MESSAGE_PAUSE, .flags = paused});
     session->paused = paused & 3U;
     queue_weigh(script, session);
 
-    if (!list_linked(&session->ready) && has_work(script, session))
-        list_append(&script->ready, &session->ready);
+    if (!list_linked(&queue_of(session)->ready) && has_work(script, session))
+        list_append(&script->ready, &queue_open(session)->ready);
+    close_if_empty(session);
 }
 
 static void park(struct script *script, struct session *session, const struct message *head,
                  struct slice payload) {
-    message_push(&session->parked, head, payload);
+    message_push(&queue_open(session)->parked, head, payload);
     metric_add(METRIC_PARKED_FRAMES, 1);
     metric_add(METRIC_PARKED_BYTES, payload.size);
     queue_review(script, session);
 }
 
-void queue_drop_first(struct session *session) {
-    metric_subtract(METRIC_PARKED_FRAMES, 1);
-    metric_subtract(METRIC_PARKED_BYTES, message_first(&session->parked)->size);
-    message_drop_first(&session->parked);
-}
-
 void queue_evict(struct script *script, struct session *session) {
     session->muted = session->dropping = true;
     chunks_drop(session);
-    struct chain kept = {0};
-    for (const struct message *first; (first = message_first(&session->parked));) {
+    struct chain *parked = &queue_open(session)->parked, kept = {0};
+    for (const struct message *first; (first = message_first(parked));) {
         if (first->kind == MESSAGE_FRAME) {
-            queue_drop_first(session);
+            drop_first(parked);
         } else {
             message_push(&kept, first, message_payload(first));
-            message_drop_first(&session->parked);
+            message_drop_first(parked);
         }
     }
-    session->parked = kept;
+    *parked = kept;
     pace_lift(script, session);
     queue_review(script, session);
 }
 
 bool queue_offer(struct script *script, struct session *session, const struct message *message) {
-    if (message->kind == MESSAGE_FRAME && !session->parked.size && !list_linked(&session->ready) &&
+    const struct queue *queue = queue_of(session);
+    if (message->kind == MESSAGE_FRAME && !queue->parked.size && !list_linked(&queue->ready) &&
         session != script->yielded && is_open_to(script, session, message) &&
         is_due(script, session, message))
         return start(script, session, message);
@@ -131,19 +163,21 @@ bool queue_offer(struct script *script, struct session *session, const struct me
 
 bool queue_take_ready(struct script *script) {
     while (!list_empty(&script->ready)) {
-        struct session *session = CONTAINER_OF(script->ready.next, struct session, ready);
+        struct queue *queue = CONTAINER_OF(script->ready.next, struct queue, ready);
+        struct session *session = queue->session;
         if (!has_work(script, session)) {
-            list_remove(&session->ready);
+            list_remove(&queue->ready);
+            close_if_empty(session);
         } else if (session->reloaded) {
             session->reloaded = false;
             return job_start(script, session, JOB_RELOAD, NULL);
-        } else if (!is_due(script, session, message_first(&session->parked))) {
+        } else if (!is_due(script, session, message_first(&queue->parked))) {
             queue_review(script, session);
-        } else if (start(script, session, message_first(&session->parked))) {
+        } else if (start(script, session, message_first(&queue->parked))) {
             script->lender = session;
             return true;
         } else {
-            queue_drop_first(session);
+            drop_first(&queue->parked);
         }
     }
     return false;
@@ -174,7 +208,7 @@ void queue_release_kept(struct script *script) {
 void queue_finish(struct script *script) {
     struct job *job = &script->job;
     if (script->lender) {
-        queue_drop_first(script->lender);
+        drop_first(&script->lender->queue->parked);
         queue_review(script, script->lender);
         script->lender = NULL;
     }
@@ -183,14 +217,15 @@ void queue_finish(struct script *script) {
     if (job->kind == JOB_NONE || !(job->hold || job->is_login))
         return;
     struct session *session = session_at(script, job->slot);
+    struct queue *queue = queue_open(session);
     if (job->is_login) {
         session_post(script, session, (struct message){.kind = MESSAGE_LOGIN_OVER});
-        session->logins -= session->logins > 0;
+        queue->logins -= queue->logins > 0;
     }
     if (job->hold) {
         release_kept(&job->kept);
-        session->holds--;
-        session->held_bytes -= job->size;
+        queue->holds--;
+        queue->held_bytes -= job->size;
         session->exclusive = session->exclusive && job->hold != HOLD_EXCLUSIVE;
     }
     queue_review(script, session);
@@ -198,9 +233,11 @@ void queue_finish(struct script *script) {
 
 void queue_yield(struct script *script, struct session *session) {
     script->yielded = session;
-    list_remove(&session->ready);
-    if (session->open)
-        list_append(&script->ready, &session->ready);
+    if (!session->open)
+        return;
+    struct queue *queue = queue_open(session);
+    list_remove(&queue->ready);
+    list_append(&script->ready, &queue->ready);
 }
 
 void script_hold(struct script *script, bool shared) {
@@ -209,8 +246,9 @@ void script_hold(struct script *script, bool shared) {
         return;
     struct session *session = session_at(script, job->slot);
     job->hold = shared ? HOLD_SHARED : HOLD_EXCLUSIVE;
-    session->holds++;
-    session->held_bytes += job->size;
+    struct queue *queue = queue_open(session);
+    queue->holds++;
+    queue->held_bytes += job->size;
     session->exclusive = !shared;
     /* The message is gone after the wait, and a handler that fails then still leaves its frame. */
     if (job->kind == JOB_FRAME)

@@ -5,14 +5,24 @@
 #include "script/state.h"
 #include "wire/native.h"
 
+/* For reading. A session without a queue has an empty one. */
+static inline const struct queue *queue_of(const struct session *session) {
+    static const struct queue EMPTY;
+    return session->queue ? session->queue : &EMPTY;
+}
+
+/* For writing. The queue lasts until `queue_review` finds nothing in it. */
+struct queue *queue_open(struct session *session);
+
+/* Frees the session's queue with all that is parked in it. */
+void queue_close(struct session *session);
+
 /* Makes `message` the current job, or parks it and returns false. */
 bool queue_offer(struct script *script, struct session *session, const struct message *message);
 
 /* Makes a parked message of the longest-ready connection the current job. False if there is none.
  */
 bool queue_take_ready(struct script *script);
-
-void queue_drop_first(struct session *session);
 
 /* Drops the frames that have not started, now and later, to free their memory. */
 void queue_evict(struct script *script, struct session *session);

@@ -52,8 +52,9 @@ void reset_abandon(struct script *script, const char *cause) {
         struct session *session = session_at(script, slot);
         if (!session->open)
             continue;
-        session->holds = session->requests = 0;
-        session->held_bytes = session->logins = 0;
+        struct queue *queue = queue_open(session);
+        queue->holds = queue->requests = 0;
+        queue->held_bytes = queue->logins = 0;
         session->exclusive = session->reloaded = session->waits_for_rate = false;
         script_close(script, slot, REASON_NAMES[REASON_WORKER_RESET], true);
         queue_review(script, session);

@@ -16,13 +16,16 @@ bool script_can_receive(struct script *script, uint32_t slot) {
 
 bool script_is_overrun(struct script *script, uint32_t slot) {
     const struct session *session = session_at(script, slot);
-    return session->parked.size > session_listener(script, session)->max_input ||
-           session->requests == UINT16_MAX;
+    return queue_of(session)->parked.size > session_listener(script, session)->max_input ||
+           queue_of(session)->requests == UINT16_MAX;
 }
 
 void script_awaiting(struct script *script, uint32_t slot, int change) {
     struct session *session = session_at(script, slot);
-    session->requests = (uint16_t)(session->requests + change);
+    if (!session->open)
+        return;
+    struct queue *queue = queue_open(session);
+    queue->requests = (uint16_t)(queue->requests + change);
     queue_review(script, session);
 }
 
@@ -89,10 +92,8 @@ void script_forget(struct script *script, const char *device, size_t device_size
                 log_number("lifetime_ms", ending->lifetime_ms));
     observe_hand_over(script);
     session_post(script, session, (struct message){.kind = MESSAGE_DONE});
-    while (session->parked.size)
-        queue_drop_first(session);
-    list_remove(&session->ready);
     pace_leave(script, session);
+    queue_close(session);
     *session = (struct session){0};
     script->lender = NULL;
 }

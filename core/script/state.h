@@ -1,6 +1,8 @@
 /* What the files of the script layer share. */
 #pragma once
 
+#include <assert.h>
+
 #include "base/bucket.h"
 #include "base/index.h"
 #include "base/wheel.h"
@@ -9,19 +11,26 @@
 #include "script/script.h"
 #include "vm/vm.h"
 
+/* What a session has only while something waits in it or for it. See queue.h. */
+struct queue {
+    struct session *session;
+    struct chain parked;   /* messages that wait for their turn */
+    struct list ready;     /* linked while it waits for the worker, not for a handler */
+    struct stream *stream; /* once a CHUNK has come */
+    uint32_t held_bytes;   /* the frames of the handlers that are waiting */
+    uint32_t rate_alarm;   /* while it waits for a rate */
+    uint32_t logins;       /* vendor frames with MESSAGE_LOGIN_FRAME that are not handled yet */
+    uint16_t holds, requests;
+};
+
 /* A connection as its worker knows it. */
 struct session {
     struct handle handle;
-    struct chain parked;   /* messages that wait for their turn */
-    struct list ready;     /* linked while it waits for the worker, not for a handler */
-    uint32_t held_bytes;   /* the frames of the handlers that are waiting */
-    uint32_t unconfirmed;  /* output since the last PROBE */
-    struct stream *stream; /* once a CHUNK has come */
+    struct queue *queue; /* or NULL */
     struct tenant *tenant;
     struct bucket bucket; /* for `message_rate` */
-    uint32_t rate_alarm;  /* while it waits for a rate */
-    uint32_t logins;      /* vendor frames with MESSAGE_LOGIN_FRAME that are not handled yet */
-    uint16_t holds, requests, taps;
+    uint32_t unconfirmed; /* output since the last PROBE */
+    uint16_t taps;
     struct address peer;
     uint8_t listener;
     uint8_t weight;     /* of its queue, as its reactor knows it */
@@ -41,6 +50,8 @@ struct session {
     bool paced : 1;   /* its queue has not been empty since a rate held it up */
     bool unpaced : 1;
 };
+
+static_assert(sizeof(struct session) <= 64, "every idle connection pays for this: use its queue");
 
 struct alarm {
     struct wheel_entry entry;
