@@ -2,10 +2,14 @@
 
 #include <stdlib.h>
 
+#include "app/notify.h"
 #include "base/log.h"
 
 /* After `drain_timeout`, the time for failed handlers to answer and for sessions to be closed. */
 enum { HALT_GRACE_MS = 1500 };
+
+/* And after that, for closing the store and flushing the log. */
+enum { EXIT_GRACE_MS = 5000 };
 
 static void leave_loop(struct app *app) {
     loop_stop(&app->loop);
@@ -52,6 +56,7 @@ void drain_ask(struct app *app, const char *cause) {
         app->drain_deadline +=
             (uint64_t)config->gateway.drain_delay + config->gateway.drain_timeout;
     LOG(LOG_INFO, "draining", log_text("cause", cause));
+    notify_stopping(app->drain_deadline - app->loop.now + HALT_GRACE_MS + EXIT_GRACE_MS);
 }
 
 void drain_enforce(struct app *app) {

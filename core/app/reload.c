@@ -2,6 +2,7 @@
 
 #include "app/app.h"
 #include "app/drain.h"
+#include "app/notify.h"
 #include "app/revoke.h"
 #include "base/log.h"
 #include "base/metrics.h"
@@ -26,6 +27,8 @@ static void conclude(struct app *app, const char *failure) {
     } else {
         LOG(LOG_INFO, "reloaded", log_text("config", app->path));
     }
+    if (!app->drain_asked)
+        notify_ready(failure);
     if (app->crew.admin)
         bus_send(&app->crew.bus, BUS_ADMIN, &(struct message){.kind = MESSAGE_RELOADED},
                  slice_text(failure ? failure : ""));
@@ -59,6 +62,8 @@ static void after_commit(struct app *app) {
     else
         LOG(LOG_INFO, "ready", log_text("version", MOONGATE_VERSION),
             log_number("reactors", gateway->reactors), log_number("workers", gateway->workers));
+    if (!app->config && !app->drain_asked)
+        notify_ready(NULL);
     config_release(app->config);
     app->config = app->candidate;
     app->candidate = NULL;
@@ -93,6 +98,7 @@ void reload_begin(struct app *app) {
         conclude(app, "the gateway is draining");
         return;
     }
+    notify_reloading();
     struct error error;
     struct config *config = app_load(app->path, &error);
     if (config && config_succeed(config, app->config, &error) &&

@@ -1,0 +1,24 @@
+#include "app/notify.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <systemd/sd-daemon.h>
+
+#include "base/clock.h"
+
+void notify_ready(const char *failure) {
+    /* Only the first line: a further one would be read as another assignment. */
+    if (failure)
+        sd_notifyf(0, "READY=1\nSTATUS=Serving; the last reload failed: %.*s",
+                   (int)strcspn(failure, "\r\n"), failure);
+    else
+        sd_notify(0, "READY=1\nSTATUS=Serving");
+}
+
+void notify_reloading(void) {
+    sd_notifyf(0, "RELOADING=1\nSTATUS=Reloading\nMONOTONIC_USEC=%" PRIu64, clock_us());
+}
+
+void notify_stopping(uint64_t ms) {
+    sd_notifyf(0, "STOPPING=1\nSTATUS=Draining\nEXTEND_TIMEOUT_USEC=%" PRIu64, ms * 1000);
+}

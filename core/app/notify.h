@@ -1,0 +1,12 @@
+/* What systemd is told under Type=notify. Without NOTIFY_SOCKET, none of these does anything. */
+#pragma once
+
+#include <stdint.h>
+
+/* After start-up, and after each reload. `failure` is why that reload changed nothing, or NULL. */
+void notify_ready(const char *failure);
+
+void notify_reloading(void);
+
+/* Also asks not to be killed within `ms`, whatever the unit's own stop timeout. */
+void notify_stopping(uint64_t ms);
