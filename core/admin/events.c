@@ -7,6 +7,16 @@
 
 enum { USUAL_PAGE = 100, PAGE_LIMIT = 10000, LONGEST_WAIT = 3600, STORE_PATIENCE_MS = 30000 };
 
+static void list_device_events(struct request *request);
+
+/* What a page that was read backwards has looked through. */
+static void put_reach(struct buffer **json, const struct event_page *page) {
+    buffer_printf(json, ",\"newest\":\"%s\"",
+                  cursor_format((struct cursor){page->next.store, page->newest}).text);
+    if (page->reached)
+        buffer_printf(json, ",\"reached\":%.3f", (double)page->reached / 1000);
+}
+
 static void answer_page(struct request *request, struct slice payload) {
     const struct event_page *page = (const struct event_page *)payload.bytes;
     struct buffer **json = &request->admin->json;
@@ -21,6 +31,8 @@ static void answer_page(struct request *request, struct slice payload) {
                   page->more ? "true" : "false");
     if (query_text(request, "sink").bytes)
         buffer_printf(json, ",\"lag\":%" PRIu64, page->lag);
+    if (request->route->handle == list_device_events)
+        put_reach(json, page);
     buffer_printf(json, "}");
     request_answer_as(request, MHD_HTTP_OK, "application/json", buffer_slice(*json));
 }
@@ -50,8 +62,8 @@ static void conclude(struct request *request, const struct message *message) {
     }
 }
 
-static bool read_filter(struct request *request, const char *name, char *filter, size_t room) {
-    struct slice text = query_text(request, name);
+static bool take_filter(struct request *request, const char *name, struct slice text, char *filter,
+                        size_t room) {
     if (!text.bytes)
         return true;
     if (!text.size || text.size >= room || memchr(text.bytes, 0, text.size))
@@ -61,12 +73,23 @@ static bool read_filter(struct request *request, const char *name, char *filter,
     return true;
 }
 
-/* The parameters that both routes take. */
+static bool read_filters(struct request *request, struct slice device, struct event_query *query) {
+    return take_filter(request, "device", device, query->device, sizeof query->device) &&
+           take_filter(request, "topic", query_text(request, "topic"), query->topic,
+                       sizeof query->topic);
+}
+
+static bool read_cursor(struct request *request, const char *name, struct cursor *cursor) {
+    struct slice text = query_text(request, name);
+    return !text.size || cursor_parse(cursor, text) ||
+           request_fail(request, MHD_HTTP_BAD_REQUEST, "bad_request",
+                        "\"%s\" must be a page's \"next\" or an event's \"id\"", name);
+}
+
+/* The parameters that all routes take. */
 static bool read_range(struct request *request, struct event_query *query) {
-    struct slice after = query_text(request, "after");
-    if (after.size && !cursor_parse(&query->after, after))
-        return request_fail(request, MHD_HTTP_BAD_REQUEST, "bad_request",
-                            "\"after\" must be a page's \"next\" or an event's \"id\"");
+    if (!read_cursor(request, "after", &query->after))
+        return false;
     uint64_t limit = USUAL_PAGE;
     bool sound = query_count(request, "limit", 1, PAGE_LIMIT, &limit);
     query->limit = (uint32_t)limit;
@@ -117,11 +140,17 @@ static void list_events(struct request *request) {
     uint64_t wait = 0;
     if (read_range(request, &query) && read_pull(request, &query) && read_last(request, &query) &&
         query_duration(request, "wait", 0, LONGEST_WAIT, &wait) &&
-        read_filter(request, "device", query.device, sizeof query.device) &&
-        read_filter(request, "topic", query.topic, sizeof query.topic)) {
+        read_filters(request, query_text(request, "device"), &query)) {
         query.wait_ms = (uint32_t)wait;
         ask(request, &query);
     }
+}
+
+static void list_device_events(struct request *request) {
+    struct event_query query = {.sink = NO_SINK, .backward = true};
+    if (read_range(request, &query) && read_cursor(request, "from", &query.from) &&
+        read_filters(request, request->arguments[0], &query))
+        ask(request, &query);
 }
 
 static void list_set_aside(struct request *request) {
@@ -140,6 +169,7 @@ static const struct route ROUTES[] = {
      "/v1/events",
      list_events,
      {"after", "limit", "wait", "sink", "device", "topic", "last"}},
+    {"GET", "/v1/devices/{id}/events", list_device_events, {"from", "after", "limit", "topic"}},
     {"GET", "/v1/sinks/{name}/set-aside", list_set_aside, {"after", "limit"}},
 };
 

@@ -122,12 +122,15 @@ static uint64_t open_descriptors(uint64_t limit) {
 }
 
 static void put_process(struct buffer **out, struct bus *bus) {
-    struct rlimit limit;
-    getrlimit(RLIMIT_NOFILE, &limit);
     struct buffer_usage buffers = buffer_usage();
     put_gauge(out, "devices_online", "Devices that are online", registry_count(bus->registry));
     put_gauge(out, "buffer_bytes", "Buffers in use, on all threads", buffers.held);
     put_gauge(out, "buffer_cache_bytes", "Buffers kept for reuse", buffers.cached);
+}
+
+void exposition_write_descriptors(struct buffer **out) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
     put_gauge(out, "descriptors", "Open descriptors", open_descriptors(limit.rlim_cur));
     put_gauge(out, "descriptor_limit", "The most that may be open", limit.rlim_cur);
 }

@@ -69,13 +69,22 @@ static void pack_last_reload(struct buffer **out, const struct admin *admin) {
     }
 }
 
+static void add_connections(void *context, const char *thread, const _Atomic uint64_t *values) {
+    (void)thread;
+    *(uint64_t *)context += values[METRIC_CONNECTIONS];
+}
+
 static void get_status(struct request *request) {
     const struct admin *admin = request->admin;
+    uint64_t connections = 0;
+    metrics_visit(add_connections, &connections);
     const struct {
         const char *name;
         double value;
     } numbers[] = {
+        {"time", round(ev_time() * 1000) / 1000},
         {"uptime", (double)(admin->loop.now - admin->started) / 1000},
+        {"connections", (double)connections},
         {"devices", (double)registry_count(admin->bus->registry)},
         {"listeners", (double)admin->config->listener_count},
         {"reactors", admin->bus->reactor_count},

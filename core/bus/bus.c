@@ -12,6 +12,7 @@ void bus_init(struct bus *bus, unsigned reactors, unsigned workers, unsigned sin
         .registry = registry_new(),
         .shared = shared_new(),
         .failures = failures_new(),
+        .incidents = incidents_new(),
         .peers = census_new(),
         .tenants = census_new(),
     };
@@ -25,6 +26,7 @@ void bus_close(struct bus *bus) {
     registry_free(bus->registry);
     shared_free(bus->shared);
     failures_free(bus->failures);
+    incidents_free(bus->incidents);
     census_free(bus->peers);
     census_free(bus->tenants);
     for (unsigned i = 0; i < bus->address_count; i++)

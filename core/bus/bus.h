@@ -5,6 +5,7 @@
 #include "bus/census.h"
 #include "bus/failures.h"
 #include "bus/holders.h"
+#include "bus/incidents.h"
 #include "bus/mailbox.h"
 #include "bus/registry.h"
 #include "bus/shared.h"
@@ -19,6 +20,7 @@ struct bus {
     struct shared *shared;
     struct gate gate; /* before the store's inbox */
     struct failures *failures;
+    struct incidents *incidents;
     struct census *peers, *tenants;
     struct holders holders;
 };

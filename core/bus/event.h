@@ -43,6 +43,8 @@ struct event_query {
     bool confirms;       /* also confirms `after` for that sink */
     bool newest;         /* instead of `after`: from `limit` events before the end */
     bool set_aside;      /* reads what that sink has set aside, and never waits */
+    bool backward;       /* newest first, from `from` back to `after`; never waits */
+    struct cursor from;  /* zeroed: the end */
     uint32_t limit;      /* events. 0 asks only for the page's numbers */
     uint32_t byte_limit; /* of their data; one event always fits. 0 or too much means 1 MiB */
     uint32_t wait_ms;    /* for a first event, after which the page is empty */
@@ -63,6 +65,7 @@ struct event_page {
     bool more;          /* reading on may bring further events at once */
     struct cursor next; /* where to read on; with PAGE_TRIMMED, just before the oldest event */
     uint64_t newest;    /* the number of the store's last event */
+    uint64_t reached;   /* backward: the time of the oldest event that was looked at, or 0 */
     uint64_t lag;       /* events that the query's sink has not confirmed */
 };
 

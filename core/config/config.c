@@ -226,6 +226,7 @@ void config_release(const struct config *held) {
         return;
     for (size_t i = 0; i < config->listener_count; i++) {
         free((void *)config->listeners[i].sources.bytes);
+        free((void *)config->listeners[i].summary.bytes);
         framing_release(config->listeners[i].framing);
         SSL_CTX_free(config->listeners[i].tls.context);
     }

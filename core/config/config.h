@@ -83,6 +83,7 @@ struct listener_config {
 
     /* From loading the script once, before the config is shared. */
     struct slice sources; /* the script and its modules as they were read, for all workers */
+    struct slice summary; /* msgpack: its entry in `GET /v1/scripts` */
     uint16_t login_types[CONFIG_LOGIN_TYPE_LIMIT];
     size_t login_type_count;
     bool needs_login;

@@ -69,6 +69,13 @@ void observe_hand_over(struct script *script) {
     script->sample_slot = 0;
 }
 
+void script_note_error(struct script *script, const char *listener, const char *place,
+                       const char *handler, const char *device, const char *error,
+                       const char *traceback) {
+    incidents_add(script->host->bus->incidents,
+                  &(struct incident_report){listener, place, handler, device, error, traceback});
+}
+
 void script_count_refusal(const char *code) {
     metric_add(METRIC_REFUSALS + label_index(REFUSAL_NAMES, code), 1);
 }

@@ -9,13 +9,15 @@
 
 static void log_reset(struct script *script, const char *cause) {
     const struct session *session = session_at(script, script->job.slot);
+    const char *listener = session->open ? session_listener(script, session)->block.name : NULL;
     LOG(LOG_ERROR, "a worker's Lua state is replaced, and its connections are closed",
-        log_text("cause", cause),
-        log_text("listener", session->open ? session_listener(script, session)->block.name : NULL),
+        log_text("cause", cause), log_text("listener", listener),
         log_text("peer", session->open ? address_format(&session->peer).text : NULL),
         script->job.kind == JOB_FRAME ? log_number("type", script->job.type)
                                       : (struct log_field){0});
     metric_add(METRIC_WORKER_RESETS, 1);
+    incidents_add(script->host->bus->incidents,
+                  &(struct incident_report){listener, "reset", .error = cause});
 }
 
 static void abandon_commands(struct script *script) {

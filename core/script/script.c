@@ -117,12 +117,13 @@ static bool load_listener(struct script *script, const struct config *config, si
     return loaded;
 }
 
-/* Takes the results of `deploy.survey`: sources, login types, timeouts, where those stand, and
- * what makes it a vendor protocol. */
+/* Takes the results of `deploy.survey`: sources, login types, timeouts, where those stand, what
+ * makes it a vendor protocol, and its summary. */
 static bool take_survey(struct listener_config *listener, lua_State *lua, struct error *error) {
-    enum { SOURCES = RUN_FUNCTION + 1, LOGIN_TYPES, TIMEOUTS, PLACE, VENDOR };
-    struct slice sources = vm_check_slice(lua, SOURCES);
+    enum { SOURCES = RUN_FUNCTION + 1, LOGIN_TYPES, TIMEOUTS, PLACE, VENDOR, SUMMARY };
+    struct slice sources = vm_check_slice(lua, SOURCES), summary = vm_check_slice(lua, SUMMARY);
     listener->sources = slice_of(memory_copy(sources.bytes, sources.size), sources.size);
+    listener->summary = slice_of(memory_copy(summary.bytes, summary.size), summary.size);
     size_t count = lua_objlen(lua, LOGIN_TYPES);
     listener->needs_login = count > 0;
     if (lua_istable(lua, VENDOR)) {
@@ -154,7 +155,7 @@ bool script_survey(struct config *config, struct error *error) {
     struct script *script = script_new(NULL, config);
     bool sound = true;
     for (size_t i = 0; sound && i < config->listener_count; i++) {
-        sound = load_listener(script, config, i, "survey", 5, error) &&
+        sound = load_listener(script, config, i, "survey", 6, error) &&
                 take_survey(&config->listeners[i], script->vm->lua, error);
         lua_settop(script->vm->lua, RUN_FUNCTION);
     }

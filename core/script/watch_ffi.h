@@ -10,6 +10,11 @@
 void script_trace(struct script *script, uint32_t slot);
 bool script_is_traced(struct script *script, uint32_t slot);
 
+/* For `GET /v1/scripts`. Any of the texts may be NULL. */
+void script_note_error(struct script *script, const char *listener, const char *place,
+                       const char *handler, const char *device, const char *error,
+                       const char *traceback);
+
 void script_count_refusal(const char *code);
 void script_count_unmatched(void);
 

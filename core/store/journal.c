@@ -85,26 +85,44 @@ uint64_t journal_bytes_up_to(struct store *store, uint64_t number) {
     return row ? db_number_at(row, 0) - store->ledger.start.bytes : 0;
 }
 
-static bool next_batch(struct scan *scan) {
-    struct db *db = &scan->store->db;
-    scan->row = scan->row ? db_next(db, scan->row)
-                          : DB_QUERY(db,
-                                     "SELECT last - count, time, crc, records FROM batches"
-                                     " WHERE last > ? ORDER BY last",
-                                     db_number(scan->after));
+/* Takes the scan's row, which must hold the event of this number. */
+static bool open_batch(struct scan *scan, uint64_t wanted) {
     if (scan->row) {
         scan->number = db_number_at(scan->row, 0);
         scan->time = db_number_at(scan->row, 1);
         scan->records = db_bytes_at(scan->row, 3);
         scan->cost += ROW_COST + scan->records.size;
-        if (scan->number <= scan->after && checksum(scan->records) == db_number_at(scan->row, 2))
+        if (scan->number < wanted && wanted <= db_number_at(scan->row, 4) &&
+            checksum(scan->records) == db_number_at(scan->row, 2))
             return true;
     }
     struct error cause;
     error_set(&cause, "the batch that holds event %" PRIu64 " is missing or fails its checksum",
-              scan->after + 1);
-    db_damaged(db, cause.text);
+              wanted);
+    db_damaged(&scan->store->db, cause.text);
     return false;
+}
+
+#define SELECT_BATCHES "SELECT last - count, time, crc, records, last FROM batches"
+
+static bool next_batch(struct scan *scan) {
+    struct db *db = &scan->store->db;
+    scan->row = scan->row ? db_next(db, scan->row)
+                          : DB_QUERY(db, SELECT_BATCHES " WHERE last > ? ORDER BY last",
+                                     db_number(scan->after));
+    return open_batch(scan, scan->after + 1);
+}
+
+bool journal_previous_batch(struct scan *scan, uint64_t number) {
+    struct db *db = &scan->store->db;
+    scan->row = scan->row
+                    ? db_next(db, scan->row)
+                    : DB_QUERY(db,
+                               SELECT_BATCHES
+                               " WHERE last <= (SELECT min(last) FROM batches WHERE last >= ?)"
+                               " ORDER BY last DESC",
+                               db_number(number));
+    return open_batch(scan, number);
 }
 
 bool journal_next(struct scan *scan, struct event *event) {

@@ -32,3 +32,7 @@ struct scan {
 /* False at the end, or on a failure that `db_end` will tell of. The event is valid until the next
  * call. */
 bool journal_next(struct scan *scan, struct event *event);
+
+/* For reading backwards, in place of `journal_next`: loads the batch that holds the event of this
+ * number, which after the first call is the scan's own `number`. */
+bool journal_previous_batch(struct scan *scan, uint64_t number);

@@ -58,9 +58,13 @@ static bool is_wanted(const char *filter, struct slice text) {
     return !filter[0] || slice_is(text, filter);
 }
 
+static bool passes(const struct event_query *query, const struct event *event) {
+    return is_wanted(query->device, event->device) && is_wanted(query->topic, event->topic);
+}
+
 /* Moves the page past the event, unless it is full. */
 static bool offer(struct draft *draft, const struct event_query *query, const struct event *event) {
-    if (is_wanted(query->device, event->device) && is_wanted(query->topic, event->topic)) {
+    if (passes(query, event)) {
         draft->data_size += event->data.size;
         if (draft->page.count && draft->data_size > query->byte_limit)
             return false;
@@ -68,6 +72,7 @@ static bool offer(struct draft *draft, const struct event_query *query, const st
         draft->page.count++;
     }
     draft->page.next = event->id;
+    draft->page.next.number -= query->backward;
     return draft->page.count < query->limit;
 }
 
@@ -77,6 +82,41 @@ static void read_journal(struct store *store, const struct event_query *query,
     for (struct event event = {0}; journal_next(&scan, &event) && offer(draft, query, &event);)
         if (scan.cost > SCAN_COST_LIMIT && !scan.records.size)
             break;
+}
+
+/* Offers the events of the scan's batch that lie between `floor` and the page's `next`, the last
+ * first. False once the page is full. */
+static bool offer_backward(struct draft *draft, const struct event_query *query, struct scan *scan,
+                           uint64_t floor) {
+    struct buffer *found = NULL;
+    struct event event = {{scan->store->id, scan->number}, scan->time};
+    while (event.id.number < draft->page.next.number && record_take(&scan->records, &event))
+        if (++event.id.number > floor && passes(query, &event))
+            buffer_append(&found, slice_of(&event, sizeof event));
+    const struct event *events = (const struct event *)buffer_slice(found).bytes;
+    bool has_room = true;
+    for (size_t left = buffer_size(found) / sizeof event; left && has_room; left--)
+        has_room = offer(draft, query, &events[left - 1]);
+    buffer_release(&found);
+    return has_room;
+}
+
+/* With no index by device, a quiet one's events take several pages to reach. */
+static void read_backward(struct store *store, const struct event_query *query,
+                          struct draft *draft) {
+    struct event_page *page = &draft->page;
+    uint64_t start = store->ledger.start.number;
+    uint64_t floor = query->after.number > start ? query->after.number : start;
+    page->next.number = query->from.store ? query->from.number : page->newest;
+    struct scan scan = {store};
+    while (page->next.number > floor && scan.cost <= SCAN_COST_LIMIT &&
+           journal_previous_batch(&scan, page->next.number)) {
+        page->reached = scan.time;
+        if (!offer_backward(draft, query, &scan, floor))
+            break;
+        page->next.number = scan.number > floor ? scan.number : floor;
+    }
+    page->more = page->next.number > floor;
 }
 
 static void read_set_aside(struct store *store, const struct event_query *query,
@@ -98,16 +138,18 @@ static void read_set_aside(struct store *store, const struct event_query *query,
 
 static enum page_result fill(struct store *store, const struct event_query *query,
                              struct draft *draft) {
-    if (is_foreign(store, query->after))
+    if (is_foreign(store, query->after) || (query->from.store && is_foreign(store, query->from)))
         return PAGE_FOREIGN;
-    if (query->after.number < store->ledger.start.number && !query->set_aside) {
+    if (query->after.number < store->ledger.start.number && !query->set_aside && !query->backward) {
         draft->page.next.number = store->ledger.start.number;
         return PAGE_TRIMMED;
     }
     /* While nothing can be written, sinks must not go on setting events aside. */
     if (query->sink != NO_SINK && store->failing && store->asides.size > ASIDE_BYTE_LIMIT)
         return PAGE_FAILED;
-    if (query->limit)
+    if (query->backward)
+        read_backward(store, query, draft);
+    else if (query->limit)
         (query->set_aside ? read_set_aside : read_journal)(store, query, draft);
     if (db_end(&store->db))
         return PAGE_OK;
@@ -130,8 +172,9 @@ static bool serve(struct store *store, struct reader *reader) {
     buffer_append(&draft.bytes, slice_of(&draft.page, sizeof draft.page));
     draft.page.result = fill(store, query, &draft);
     draft.page.lag = query->sink == NO_SINK ? 0 : claims_lag(store, (size_t)query->sink);
-    draft.page.more =
-        query->set_aside ? draft.page.count > 0 : draft.page.next.number < draft.page.newest;
+    if (!query->backward)
+        draft.page.more =
+            query->set_aside ? draft.page.count > 0 : draft.page.next.number < draft.page.newest;
     query->after = draft.page.next;
     bool done = draft.page.result != PAGE_OK || draft.page.count || !may_wait(store, reader);
     if (done) {

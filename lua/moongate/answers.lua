@@ -139,6 +139,10 @@ local function report(err, fiber)
   note(expected and "warn" or "error", "script error", fields, "error " .. (place or ""))
   local conn = answers.connection()
   local is_routine = expected and (ROUTINE[err.code] or errors.is_remote(err))
+  if not is_routine then
+    C.script_note_error(script, fields.listener, place, fields.handler, fields.device, fields.error,
+      fields.traceback)
+  end
   if conn and not is_routine and is_worth_keeping(conn) then
     events.keep_frame(conn, fields.error)
   end

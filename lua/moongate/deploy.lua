@@ -1,6 +1,8 @@
 -- Loads the listeners' scripts beside the running ones, and then switches to all of them or none.
 local api = require "moongate.api"
 local codec = require "moongate.codec"
+local crypto = require "moongate.crypto"
+local encodings = require "moongate.encodings"
 local framing = require "moongate.framing"
 local log = require "moongate.log"
 local modules = require "moongate.modules"
@@ -52,6 +54,35 @@ local function load_script(listener, sources)
   return protocol.seal(script, listener.path, listener.name, listener)
 end
 
+---@param by_name table<string, any>
+---@return string[]
+local function sorted_names(by_name)
+  local names = values.array {}
+  for name in pairs(by_name) do
+    names[#names + 1] = name
+  end
+  table.sort(names)
+  return names
+end
+
+--- The version depends only on the texts, so it is the same on every machine that has them.
+---@param listener moongate.Listener
+---@param sources moongate.Sources
+---@param running moongate.Running
+---@return string # msgpack
+local function summarise(listener, sources, running)
+  local texts = {}
+  for i, name in ipairs(sorted_names(sources)) do
+    texts[i] = sources[name].text
+  end
+  return codec.msgpack.encode {
+    listener = listener.name,
+    path = listener.path,
+    version = encodings.hex.encode(crypto.digest("sha256", table.concat(texts))):sub(1, 12),
+    commands = sorted_names(running.script.commands),
+  }
+end
+
 --- Loads a script from disk, only to check it and to learn what it declares.
 ---@param listener moongate.Listener
 ---@return string sources
@@ -59,6 +90,7 @@ end
 ---@return table<string, any> timeouts
 ---@return string place
 ---@return moongate.Vendor|false
+---@return string summary
 function deploy.survey(listener)
   log.muted = true
   local text, err = sandbox.read(listener.path)
@@ -71,7 +103,8 @@ function deploy.survey(listener)
     framing.locate(running.vendor, running.place, sources)
   end
   local packed = codec.msgpack.encode(sources)
-  return packed, running.login_types, running.timeouts, running.place, running.vendor
+  return packed, running.login_types, running.timeouts, running.place, running.vendor,
+    summarise(listener, sources, running)
 end
 
 ---@param listener moongate.Listener

@@ -207,7 +207,7 @@ def test_status_follows_logins_and_reloads(gateway):
     api = start(gateway, workers=2)
     login(gateway, "a", attach=["b"])
     status = api.get("/v1/status").value
-    assert status.items() >= {"state": "ready", "devices": 2, "workers": 2,
+    assert status.items() >= {"state": "ready", "connections": 1, "devices": 2, "workers": 2,
                               "last_reload": None}.items()
     assert status["version"] in moongate("--version").stdout
 
