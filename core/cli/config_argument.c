@@ -1,5 +1,6 @@
 #include "cli/config_argument.h"
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,8 +14,9 @@ static const char *const PLACES[] = {"moongate.lua", "conf/moongate.lua",
                                      "/etc/moongate/moongate.lua"};
 
 const char *config_argument_default(void) {
+    /* The package closes /etc/moongate to other users, who should hear that and not "no config". */
     for (size_t i = 0; i < COUNT_OF(PLACES); i++)
-        if (!access(PLACES[i], F_OK))
+        if (!access(PLACES[i], F_OK) || (errno == EACCES && PLACES[i][0] == '/'))
             return PLACES[i];
     return NULL;
 }
