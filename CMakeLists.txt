@@ -84,13 +84,7 @@ file(GLOB CLI_SOURCES CONFIGURE_DEPENDS core/cli/*.c)
 add_executable(moongate ${CLI_SOURCES})
 target_link_libraries(moongate PRIVATE core)
 
-include(GNUInstallDirs)
-install(TARGETS moongate)
-# lua/ is built into the binary, and installed only for editors to read its annotations.
-install(DIRECTORY conf scripts lua DESTINATION ${CMAKE_INSTALL_DATADIR}/moongate
-        PATTERN data EXCLUDE PATTERN template EXCLUDE)
-install(FILES README.md LICENSE TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+include(conf/package/package.cmake)
 
 if(MOONGATE_TESTS)
   enable_testing()

@@ -58,6 +58,7 @@ class Gateway:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.config_path = folder / "moongate.lua"
+        self.binary = BINARY
         self.env = {}
         self.process = None
         self.log = None
@@ -108,7 +109,7 @@ class Gateway:
         """Starts the process without waiting. `prefix` is a command that execs it, like prlimit."""
         assert self.process is None, "it runs already"
         self.process = subprocess.Popen(
-            [*prefix, BINARY, "run", self.config_path], cwd=self.folder,
+            [*prefix, self.binary, "run", self.config_path], cwd=self.folder,
             env={**os.environ, **self.env}, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE)
         self.log = Log(self.process.stderr)
 
