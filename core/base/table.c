@@ -6,7 +6,7 @@
 
 struct slot {
     uint32_t generation; /* odd while in use */
-    uint32_t next_free;
+    uint32_t index;      /* its own while in use, and else the table's `last_free` before it */
     alignas(8) uint8_t object[];
 };
 
@@ -30,18 +30,24 @@ void table_free(struct table *table) {
 void *table_add(struct table *table, struct table_key *key) {
     uint32_t index = table->last_free ? table->last_free - 1 : table->end++;
     struct slot *slot = pages_reach(&table->slots, index);
-    table->last_free = slot->next_free;
+    table->last_free = slot->index;
+    slot->index = index;
     table->count++;
     advance(slot);
     *key = (struct table_key){index, slot->generation};
     return memset(slot->object, 0, table->slots.item_size - sizeof *slot);
 }
 
+struct table_key table_key_of(const void *object) {
+    const struct slot *slot = (const struct slot *)object - 1;
+    return (struct table_key){slot->index, slot->generation};
+}
+
 void table_remove(struct table *table, uint32_t index) {
     assert(slot_in_use(table, index));
     struct slot *slot = pages_at(&table->slots, index);
     advance(slot);
-    slot->next_free = table->last_free;
+    slot->index = table->last_free;
     table->last_free = index + 1;
     table->count--;
 }

@@ -23,6 +23,9 @@ void table_free(struct table *table);
 /* A new, zeroed object. */
 void *table_add(struct table *table, struct table_key *key);
 
+/* For an object that is in a table. */
+struct table_key table_key_of(const void *object);
+
 void table_remove(struct table *table, uint32_t index);
 
 /* NULL if the object was removed, even when its index is in use again. */

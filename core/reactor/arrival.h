@@ -3,7 +3,7 @@
  * backlog in the kernel would be served in full, long after its senders gave up. */
 #pragma once
 
-#include "reactor/state.h"
+#include "reactor/busy.h"
 
 /* The pauses have changed, or a read took input that was held back. */
 void arrival_review(struct connection *conn);
@@ -17,5 +17,6 @@ static inline uint64_t arrival_stamp(const struct connection *conn,
                                      const struct listener_config *listener, uint64_t sample) {
     if (listener->overload == OVERLOAD_PAUSE)
         return sample;
-    return (uint64_t)((conn->held_since ? conn->held_since : arrival_now(conn)) | !!sample) << 32;
+    uint32_t held_since = busy_of(conn)->held_since;
+    return (uint64_t)((held_since ? held_since : arrival_now(conn)) | !!sample) << 32;
 }

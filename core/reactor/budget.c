@@ -1,5 +1,6 @@
 #include "reactor/budget.h"
 
+#include "reactor/busy.h"
 #include "reactor/connection.h"
 #include "reactor/lane.h"
 #include "reactor/stack.h"
@@ -11,10 +12,11 @@ static struct holders *holders_of(const struct connection *conn) {
 }
 
 static size_t holding_of(const struct connection *conn) {
-    size_t size = buffer_footprint(conn->partial) + weight_size(conn->queue_weight);
+    const struct busy *busy = busy_of(conn);
+    size_t size = buffer_footprint(busy->partial) + weight_size(conn->queue_weight);
     /* Output that is only gathered leaves within the turn. */
-    size += conn->blocked ? conn->output.size : 0;
-    size += conn->framer ? buffer_footprint(conn->framer->held) : 0;
+    size += conn->blocked ? busy->output.size : 0;
+    size += busy->framer ? buffer_footprint(busy->framer->held) : 0;
     if (conn->stack)
         size += conn->stack->held.size + transport_footprint(&conn->stack->transport);
     return size;
@@ -43,7 +45,7 @@ void budget_queued(struct connection *conn, uint8_t weight) {
 }
 
 void budget_release(struct connection *conn) {
-    buffer_release(&conn->partial);
+    buffer_release(&busy_open(conn)->partial);
     vendor_free(conn);
     stack_free(conn);
     budget_weigh(conn);

@@ -10,6 +10,7 @@
 #include "reactor/admission.h"
 #include "reactor/arrival.h"
 #include "reactor/budget.h"
+#include "reactor/busy.h"
 #include "reactor/egress.h"
 #include "reactor/groups.h"
 #include "reactor/ingress.h"
@@ -47,12 +48,11 @@ static unsigned least_used_lane(const struct reactor *reactor) {
 struct connection *connection_add(struct reactor *reactor, uint8_t listener, int fd,
                                   const struct address *peer, struct layer *carrier) {
     unsigned worker = least_used_lane(reactor);
-    struct table_key key;
-    struct connection *conn = table_add(&reactor->lanes[worker].connections, &key);
+    struct connection *conn =
+        table_add(&reactor->lanes[worker].connections, &(struct table_key){0});
     reactor->connection_count++;
     ev_io_init(&conn->io, on_ready, fd, EV_READ);
     conn->io.data = &reactor->lanes[worker];
-    conn->handle = handle_new(reactor->id, worker, key);
     conn->listener = listener;
     conn->opened_at = reactor->loop.now;
     conn->peer = *peer;
@@ -125,11 +125,11 @@ void connection_pause(struct connection *conn, enum pause pause, bool on) {
 
 /* No worker knows of the connection, so its line in the log is ours to write. */
 static void end_unopened(struct connection *conn, const struct ending *ending) {
-    LOG_SAMPLED(REASON_NAMES[conn->reason], LOG_INFO, "connection closed",
+    LOG_SAMPLED(REASON_NAMES[busy_of(conn)->reason], LOG_INFO, "connection closed",
                 log_text("reason", ending->reason), log_text("cause", ending->cause),
                 log_text("peer", address_format(&conn->peer).text),
                 log_text("listener", listener_of(conn)->block.name),
-                log_number("reactor", conn->handle.reactor),
+                log_number("reactor", reactor_of(conn)->id),
                 log_number("lifetime_ms", ending->lifetime_ms));
     if (ending->socket_gone) {
         conn->stage = STAGE_FLUSHING;
@@ -147,16 +147,16 @@ static void end(struct connection *conn, enum reason reason, struct slice name, 
     bool opened = conn->stage == STAGE_OPEN;
     vendor_end(conn);
     conn->stage = STAGE_ENDING;
-    conn->reason = (uint8_t)reason;
+    busy_open(conn)->reason = (uint8_t)reason;
     metric_add(METRIC_CLOSES + reason, 1);
     metric_subtract(METRIC_CONNECTIONS_ACTIVE, 1);
     metric_subtract(METRIC_CONNECTIONS_BEFORE_LOGIN, !conn->logged_in);
-    list_remove(&conn->in_line);
+    line_leave(conn);
     connection_watch(conn);
 
     struct ending ending = {
         .lifetime_ms = reactor_of(conn)->loop.now - conn->opened_at,
-        .unsent = conn->output.size,
+        .unsent = busy_of(conn)->output.size,
         .socket_gone = socket_gone,
     };
     if (!name.size)
@@ -188,7 +188,7 @@ void connection_close(struct connection *conn, enum reason reason, struct slice 
 
 static void close_socket(struct connection *conn) {
     ev_io_stop(reactor_of(conn)->loop.ev, &conn->io);
-    if (conn->output.size)
+    if (busy_of(conn)->output.size)
         socket_abort(conn->io.fd);
     else if (conn->io.fd != FD_CARRIED)
         close(conn->io.fd);
@@ -206,22 +206,22 @@ void connection_drop(struct connection *conn, enum reason reason) {
 
 void connection_done(struct connection *conn) {
     /* After the last answer, since a device may hang up on reading it. */
-    if (conn->reason == REASON_BAD_VERSION)
+    if (busy_of(conn)->reason == REASON_BAD_VERSION)
         egress_goaway(conn, REASON_BAD_VERSION);
     if (conn->stack && connection_has_socket(conn))
-        transport_finish(&conn->stack->transport, REASON_NAMES[conn->reason]);
+        transport_finish(&conn->stack->transport, REASON_NAMES[busy_of(conn)->reason]);
     conn->stage = STAGE_FLUSHING;
     connection_advance(conn);
 }
 
 void connection_advance(struct connection *conn) {
-    if (conn->stage < STAGE_FLUSHING || conn->stage == STAGE_FINISHED || conn->output.size)
+    if (conn->stage < STAGE_FLUSHING || conn->stage == STAGE_FINISHED || busy_of(conn)->output.size)
         return;
     if (conn->io.fd == FD_CARRIED || (connection_has_socket(conn) && conn->peer_finished))
         close_socket(conn);
     if (!connection_has_socket(conn)) {
         conn->stage = STAGE_FINISHED;
-        list_append(&reactor_of(conn)->finished, &conn->in_line);
+        line_join(&reactor_of(conn)->finished, conn);
     } else if (conn->stage == STAGE_FLUSHING) {
         conn->stage = STAGE_LINGERING;
         shutdown(conn->io.fd, SHUT_WR);
@@ -231,7 +231,7 @@ void connection_advance(struct connection *conn) {
 
 void connection_reap(struct reactor *reactor) {
     for (struct list *link; (link = list_shift(&reactor->finished));) {
-        struct connection *conn = CONTAINER_OF(link, struct connection, in_line);
+        struct connection *conn = line_member(link);
         struct message released = {.kind = MESSAGE_RELEASED, .type = conn->listener};
         if (conn->accepted)
             outbox_post(&reactor->acceptor, &released, (struct slice){0});
@@ -240,7 +240,8 @@ void connection_reap(struct reactor *reactor) {
         admission_leave(conn);
         budget_queued(conn, 0);
         budget_release(conn);
-        table_remove(&lane_of(conn)->connections, conn->handle.index);
+        busy_free(conn);
+        table_remove(&lane_of(conn)->connections, table_key_of(conn).index);
         reactor->connection_count--;
     }
 }

@@ -5,6 +5,7 @@
 
 #include "io/socket.h"
 #include "reactor/budget.h"
+#include "reactor/busy.h"
 #include "reactor/connection.h"
 #include "reactor/lane.h"
 #include "reactor/timeouts.h"
@@ -16,15 +17,19 @@ enum { PART_LIMIT = 32, GATHER_LIMIT = 64 << 10 };
 /* Devices that were sent away together come back spread over this time. */
 enum { RETRY_LEAST_MS = 1000, RETRY_SPREAD_MS = 29000 };
 
+static size_t waiting(const struct connection *conn) {
+    return busy_of(conn)->output.size;
+}
+
 /* Acts on the amount of output that now waits. */
 static void review(struct connection *conn) {
     const struct listener_config *listener = listener_of(conn);
-    if (conn->output.size > listener->high_watermark) {
+    if (waiting(conn) > listener->high_watermark) {
         bool is_new = !(conn->pauses & PAUSE_OUTPUT);
         connection_pause(conn, PAUSE_OUTPUT, true);
         if (is_new)
             timeouts_start(conn, TIMEOUT_SLOW_READER);
-    } else if (conn->output.size <= listener->low_watermark) {
+    } else if (waiting(conn) <= listener->low_watermark) {
         connection_pause(conn, PAUSE_OUTPUT, false);
         if (conn->probed && conn->stage <= STAGE_ENDING)
             lane_post(conn, (struct message){.kind = MESSAGE_DRAINED}, (struct slice){0});
@@ -32,12 +37,12 @@ static void review(struct connection *conn) {
     }
     if (conn->blocked || conn->weight)
         budget_weigh(conn);
-    if (conn->flush_asked && !conn->output.size && conn->stage <= STAGE_ENDING) {
+    if (conn->flush_asked && !waiting(conn) && conn->stage <= STAGE_ENDING) {
         struct message flushed = {.kind = MESSAGE_FLUSHED, .flags = !connection_has_socket(conn)};
         conn->flush_asked = false;
         lane_post(conn, flushed, (struct slice){0});
     }
-    if (conn->sample_weight && !conn->output.size)
+    if (busy_of(conn)->sample_weight && !waiting(conn))
         watch_flushed(conn);
     connection_advance(conn);
 }
@@ -46,7 +51,7 @@ static void review(struct connection *conn) {
 static struct slice transmit(struct connection *conn, struct slice more) {
     struct iovec parts[PART_LIMIT + 1];
     size_t count = 0;
-    struct buffer *buffer = conn->output.head;
+    struct buffer *buffer = busy_of(conn)->output.head;
     for (; buffer && count < PART_LIMIT; buffer = buffer->next)
         parts[count++] = (struct iovec){buffer->bytes + buffer->start, buffer_size(buffer)};
     if (!buffer && more.size)
@@ -56,20 +61,20 @@ static struct slice transmit(struct connection *conn, struct slice more) {
     if (sent == SOCKET_BROKEN && errno == EPIPE && conn->stage == STAGE_OPEN) {
         /* The peer sent a FIN and left. The frames before it can still be read, so only the
          * output is given up. */
-        sent = (ssize_t)(conn->output.size + more.size);
+        sent = (ssize_t)(waiting(conn) + more.size);
     } else if (sent == SOCKET_BROKEN) {
         connection_drop(conn, REASON_RESET);
         return (struct slice){0};
     }
-    size_t of_waiting = (size_t)sent < conn->output.size ? (size_t)sent : conn->output.size;
+    size_t of_waiting = (size_t)sent < waiting(conn) ? (size_t)sent : waiting(conn);
     if (of_waiting)
-        chain_consume(&conn->output, of_waiting);
+        chain_consume(&busy_open(conn)->output, of_waiting);
     more = slice_skip(more, (size_t)sent - of_waiting);
     metric_add(METRIC_BYTES_WRITTEN, (size_t)sent);
     metric_subtract(METRIC_OUTPUT_BYTES, of_waiting);
 
     bool was_blocked = conn->blocked;
-    conn->blocked = conn->output.size || more.size;
+    conn->blocked = waiting(conn) || more.size;
     metric_add(METRIC_SHORT_WRITES, conn->blocked);
     conn->wrote_turn = reactor_of(conn)->turn;
     if (sent || !was_blocked)
@@ -97,26 +102,32 @@ void egress_write_as(struct connection *conn, struct slice bytes, bool is_text) 
         timeouts_written(conn);
 }
 
+static void keep(struct connection *conn, struct slice bytes) {
+    struct handle handle = handle_of(conn);
+    if (!conn->blocked && !waiting(conn))
+        buffer_append(&reactor_of(conn)->gathered, slice_of(&handle, sizeof handle));
+    chain_append(&busy_open(conn)->output, bytes);
+    metric_add(METRIC_OUTPUT_BYTES, bytes.size);
+}
+
 void egress_queue(struct connection *conn, struct slice bytes) {
     if (!takes_output(conn))
         return;
     struct reactor *reactor = reactor_of(conn);
     const struct listener_config *listener = listener_of(conn);
-    size_t total = conn->output.size + bytes.size;
+    size_t total = waiting(conn) + bytes.size;
     bool gathers = conn->wrote_turn == reactor->turn && total <= GATHER_LIMIT &&
                    total <= listener->high_watermark;
     if (!conn->blocked && !gathers)
         bytes = transmit(conn, bytes);
-    if (conn->output.size + bytes.size > listener->max_output) {
+    if (waiting(conn) + bytes.size > listener->max_output) {
         connection_drop(conn, REASON_OUTPUT_LIMIT);
         return;
     }
-    if (bytes.size && !conn->blocked && !conn->output.size)
-        buffer_append(&reactor->gathered, slice_of(&conn->handle, sizeof conn->handle));
-    chain_append(&conn->output, bytes);
-    metric_add(METRIC_OUTPUT_BYTES, bytes.size);
+    if (bytes.size)
+        keep(conn, bytes);
     if (conn->blocked)
-        metric_observe(METRIC_CONNECTION_OUTPUT, conn->output.size, 1);
+        metric_observe(METRIC_CONNECTION_OUTPUT, waiting(conn), 1);
     review(conn);
 }
 
@@ -142,7 +153,7 @@ void egress_goaway(struct connection *conn, enum reason reason) {
 }
 
 void egress_flush(struct connection *conn) {
-    if (!conn->output.size)
+    if (!waiting(conn))
         return;
     transmit(conn, slice_text(""));
     review(conn);
@@ -169,8 +180,8 @@ void egress_await(struct connection *conn) {
 }
 
 void egress_discard(struct connection *conn) {
-    metric_subtract(METRIC_OUTPUT_BYTES, conn->output.size);
-    chain_clear(&conn->output);
+    metric_subtract(METRIC_OUTPUT_BYTES, waiting(conn));
+    chain_clear(&busy_open(conn)->output);
     conn->blocked = false;
     review(conn);
 }

@@ -3,6 +3,7 @@
 #include "io/socket.h"
 #include "reactor/arrival.h"
 #include "reactor/budget.h"
+#include "reactor/busy.h"
 #include "reactor/connection.h"
 #include "reactor/datagrams.h"
 #include "reactor/egress.h"
@@ -86,20 +87,23 @@ static struct slice take_frames(struct connection *conn, struct slice input, boo
 
 /* An unfinished frame takes memory for the bytes that came, not for the length that it claims. */
 static void take_bytes(struct connection *conn, struct slice bytes) {
-    if (!conn->partial) {
-        buffer_append(&conn->partial, take_frames(conn, bytes, false));
+    if (!busy_of(conn)->partial) {
+        struct slice rest = take_frames(conn, bytes, false);
+        if (rest.size)
+            buffer_append(&busy_open(conn)->partial, rest);
     } else {
-        bool admitted = buffer_size(conn->partial) >= NATIVE_HEADER;
-        buffer_append(&conn->partial, bytes);
-        struct slice held = buffer_slice(conn->partial), rest = take_frames(conn, held, admitted);
+        struct buffer **partial = &busy_open(conn)->partial;
+        bool admitted = buffer_size(*partial) >= NATIVE_HEADER;
+        buffer_append(partial, bytes);
+        struct slice held = buffer_slice(*partial), rest = take_frames(conn, held, admitted);
         if (rest.size < held.size) {
-            struct buffer *spent = conn->partial;
-            conn->partial = NULL;
-            buffer_append(&conn->partial, rest);
+            struct buffer *spent = *partial;
+            *partial = NULL;
+            buffer_append(partial, rest);
             buffer_release(&spent);
         }
     }
-    if (conn->partial)
+    if (busy_of(conn)->partial)
         timeouts_start(conn, TIMEOUT_PARTIAL);
 }
 
@@ -139,7 +143,7 @@ void ingress_read_now(struct connection *conn) {
         metric_add(METRIC_BYTES_READ, (size_t)count);
         (conn->stack ? stack_read : ingress_take)(conn, slice_of(scratch, (size_t)count));
         budget_weigh(conn);
-        if (conn->held_since)
+        if (busy_of(conn)->held_since)
             arrival_review(conn);
     } else if (count == 0) {
         conn->peer_finished = true;

@@ -1,15 +1,19 @@
 #include "reactor/lane.h"
 
-#include "base/memory.h"
 #include "base/metrics.h"
+#include "reactor/busy.h"
 #include "reactor/connection.h"
 #include "reactor/ingress.h"
 
 /* Either may be passed by one read. The second keeps one device from taking all of the first. */
 enum { LANE_CREDIT = 1 << 20, CONNECTION_CREDIT = 64 << 10 };
 
-void lane_init(struct lane *lane, struct reactor *reactor, struct channel *worker) {
-    *lane = (struct lane){.reactor = reactor, .outbox.channel = worker};
+void lane_init(struct lane *lane, struct reactor *reactor, unsigned worker) {
+    *lane = (struct lane){
+        .reactor = reactor,
+        .handle = handle_new(reactor->id, worker, (struct table_key){0}),
+        .outbox.channel = &reactor->bus->channels[bus_worker(reactor->bus, worker)],
+    };
     table_init(&lane->connections, sizeof(struct connection));
     list_init(&lane->line);
 }
@@ -30,7 +34,7 @@ static bool has_own_credit(const struct connection *conn) {
 bool lane_admits(struct connection *conn) {
     if (lane_has_credit(lane_of(conn)) && has_own_credit(conn))
         return true;
-    list_append(&lane_of(conn)->line, &conn->in_line);
+    line_join(&lane_of(conn)->line, conn);
     connection_pause(conn, PAUSE_CREDIT, true);
     return false;
 }
@@ -52,11 +56,7 @@ static void time_next_batch(struct lane *lane) {
 void lane_flush(struct lane *lane) {
     if (!lane->outbox.staged.size)
         return;
-    struct reactor *reactor = lane->reactor;
-    struct message head = {
-        .kind = MESSAGE_MARK,
-        .handle = handle_new(reactor->id, (unsigned)(lane - reactor->lanes), (struct table_key){0}),
-    };
+    struct message head = {.kind = MESSAGE_MARK, .handle = lane->handle};
     struct message *mark = message_add(&lane->outbox.staged, &head, 0);
     mark->number = chain_footprint(&lane->outbox.staged);
     lane->in_flight += mark->number;
@@ -76,11 +76,11 @@ void lane_credit(struct lane *lane, size_t footprint) {
     /* Those in line read here and now: left to the poller, the same ones would always win. */
     struct list *next = lane->line.next;
     while (next != &lane->line && lane_has_credit(lane)) {
-        struct connection *conn = CONTAINER_OF(next, struct connection, in_line);
+        struct connection *conn = line_member(next);
         next = next->next;
         if (!has_own_credit(conn))
             continue;
-        list_remove(&conn->in_line);
+        line_leave(conn);
         connection_pause(conn, PAUSE_CREDIT, false);
         if (!conn->pauses)
             ingress_read(conn);

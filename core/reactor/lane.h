@@ -4,7 +4,7 @@
 
 #include "reactor/state.h"
 
-void lane_init(struct lane *lane, struct reactor *reactor, struct channel *worker);
+void lane_init(struct lane *lane, struct reactor *reactor, unsigned worker);
 
 /* Whether the connection may read. If not, it is paused until its turn. */
 bool lane_admits(struct connection *conn);
@@ -33,6 +33,6 @@ static inline void lane_post(struct connection *conn, struct message head, struc
         conn->queued = 0;
     conn->batch = lane->sent + 1;
     conn->queued += (uint32_t)message_span(payload.size);
-    head.handle = conn->handle;
+    head.handle = handle_of(conn);
     outbox_post(&lane->outbox, &head, payload);
 }

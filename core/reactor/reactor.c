@@ -7,6 +7,7 @@
 #include "base/thread.h"
 #include "reactor/admission.h"
 #include "reactor/budget.h"
+#include "reactor/busy.h"
 #include "reactor/connection.h"
 #include "reactor/datagrams.h"
 #include "reactor/egress.h"
@@ -182,6 +183,7 @@ static uint64_t turn(struct loop *loop) {
     uint64_t next = retreat_continue(reactor);
     egress_flush_gathered(reactor);
     datagrams_flush(reactor);
+    busy_end_turn(reactor);
 
     outbox_flush(&reactor->acceptor);
     for (unsigned i = 0; i < reactor->bus->worker_count; i++)
@@ -205,8 +207,9 @@ struct reactor *reactor_new(struct bus *bus, const struct config *config, unsign
     reactor->acceptor.channel = &bus->channels[BUS_ACCEPTOR];
     reactor->lanes = memory_new(bus->worker_count, sizeof *reactor->lanes);
     for (unsigned i = 0; i < bus->worker_count; i++)
-        lane_init(&reactor->lanes[i], reactor, &bus->channels[bus_worker(bus, i)]);
+        lane_init(&reactor->lanes[i], reactor, i);
     list_init(&reactor->finished);
+    list_init(&reactor->opened);
     list_init(&reactor->opening_line);
     loop_init(&reactor->loop, reactor->inbox.channel, turn);
     wheel_init(&reactor->wheel, reactor->loop.now);

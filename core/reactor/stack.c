@@ -7,6 +7,7 @@
 #include "io/tls.h"
 #include "io/websocket.h"
 #include "reactor/admission.h"
+#include "reactor/busy.h"
 #include "reactor/connection.h"
 #include "reactor/egress.h"
 #include "reactor/ingress.h"
@@ -94,21 +95,23 @@ void stack_read(struct connection *conn, struct slice bytes) {
         stack_free(conn);
     else if (transport_is_unfinished(transport))
         timeouts_start(conn, TIMEOUT_PARTIAL);
+    if (conn->busy) /* that clock may have been all that it was busy with */
+        busy_open(conn);
 }
 
 bool stack_admits(struct connection *conn) {
     struct reactor *reactor = reactor_of(conn);
     if (reactor->opening_us < OPENING_US_PER_TURN && list_empty(&reactor->opening_line))
         return true;
-    list_append(&reactor->opening_line, &conn->in_line);
+    line_join(&reactor->opening_line, conn);
     connection_pause(conn, PAUSE_OPENING, true);
     return false;
 }
 
 bool stack_end_turn(struct reactor *reactor) {
     while (reactor->opening_us < OPENING_US_PER_TURN && !list_empty(&reactor->opening_line)) {
-        struct list *first = list_shift(&reactor->opening_line);
-        struct connection *conn = CONTAINER_OF(first, struct connection, in_line);
+        struct connection *conn = line_member(reactor->opening_line.next);
+        line_leave(conn);
         connection_pause(conn, PAUSE_OPENING, false);
         if (!conn->pauses)
             ingress_read_now(conn);

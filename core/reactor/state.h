@@ -1,6 +1,8 @@
 /* What the files of a reactor share. Owning thread only. */
 #pragma once
 
+#include <assert.h>
+
 #include "base/index.h"
 #include "base/wheel.h"
 #include "bus/bus.h"
@@ -40,6 +42,7 @@ struct reactor {
     size_t connection_count;
     struct buffer *gathered; /* the handles of connections to flush when the turn ends */
     struct list finished;    /* connections to free when the turn ends */
+    struct list opened;      /* busy parts that may have become empty in this turn */
 
     struct list opening_line; /* connections that wait to go on with their handshake */
     uint64_t opening_us;      /* spent on handshakes in this turn */
@@ -66,6 +69,7 @@ struct reactor {
 /* This reactor's way to one worker, and the connections that use it. */
 struct lane {
     struct reactor *reactor;
+    struct handle handle; /* names the two threads */
     struct outbox outbox;
     struct table connections;
     struct list line;       /* connections that wait for credit, longest first */
@@ -100,11 +104,13 @@ enum timeout {
     TIMEOUT_ALL_IDLE,
     TIMEOUT_PING,  /* until we ping, and then until the answer */
     TIMEOUT_LOGIN, /* and before that, the opening phase */
+    /* These run only for a busy connection. */
     TIMEOUT_PARTIAL,
     TIMEOUT_WRITE,
     TIMEOUT_SLOW_READER,
     TIMEOUT_CLOSE,
     TIMEOUT_COUNT,
+    TIMEOUT_FIRST_BUSY = TIMEOUT_PARTIAL,
 };
 
 struct stack {
@@ -116,30 +122,37 @@ struct stack {
 /* In place of a descriptor. A carried connection's bottom layer does its input and output. */
 enum { FD_GONE = -1, FD_CARRIED = -2 };
 
-struct connection {
-    ev_io io;            /* `data` is the lane */
-    struct stack *stack; /* NULL for plain TCP */
-    struct handle handle;
+/* See busy.h. */
+struct busy {
+    struct connection *conn;
+    struct list opened;
+    struct list in_line; /* in its lane's or the opening line, or among the finished */
     struct buffer *partial;
     struct framer *framer; /* for a vendor protocol, while it has bytes to frame */
     struct chain output;
+    uint32_t since[TIMEOUT_COUNT - TIMEOUT_FIRST_BUSY];
+    uint32_t logins_pending;
+    uint32_t sample_read, sample_handled, sample_weight; /* while its answer waits */
+    uint32_t held_since;                                 /* see arrival.h */
+    uint8_t reason;                                      /* once it is closing */
+};
+
+struct connection {
+    ev_io io;            /* `data` is the lane */
+    struct stack *stack; /* NULL for plain TCP */
+    struct busy *busy;   /* or NULL */
     struct membership *groups;
-
-    struct list in_line;    /* in its lane's or the opening line, or among the finished */
-    uint32_t batch, queued; /* its last batch, and its bytes since the worker last caught up */
-    uint32_t wrote_turn;
-
-    uint32_t since[TIMEOUT_COUNT]; /* when each clock started, in wrapping milliseconds */
-    uint32_t idle_ms, logins_pending;
     struct wheel_entry deadline;
     uint64_t opened_at;
 
-    uint32_t sample_read, sample_handled, sample_weight; /* while its answer waits */
-    uint32_t held_since;                                 /* see arrival.h */
+    uint32_t batch, queued; /* its last batch, and its bytes since the worker last caught up */
+    uint32_t wrote_turn;
+    uint32_t since[TIMEOUT_FIRST_BUSY]; /* when each clock started, in wrapping milliseconds */
+    uint32_t idle_ms;
     struct address peer;
     uint16_t taps;
 
-    uint8_t listener, stage, pauses, reason;
+    uint8_t listener, stage, pauses;
     uint8_t weight, queue_weight; /* of all that it holds, and of its worker's part */
     bool blocked : 1;             /* the socket took only part of the output */
     bool accepted : 1;            /* the acceptor counts it */
@@ -159,12 +172,19 @@ struct connection {
     bool worker_frames : 1; /* input goes to the worker as chunks */
 };
 
+static_assert(sizeof(struct connection) <= 168, "every idle connection pays for this: use `busy`");
+
 static inline struct lane *lane_of(const struct connection *conn) {
     return conn->io.data;
 }
 
 static inline struct reactor *reactor_of(const struct connection *conn) {
     return lane_of(conn)->reactor;
+}
+
+static inline struct handle handle_of(const struct connection *conn) {
+    struct handle threads = lane_of(conn)->handle;
+    return handle_new(threads.reactor, threads.worker, table_key_of(conn));
 }
 
 static inline const struct listener_config *listener_of(const struct connection *conn) {

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "reactor/budget.h"
+#include "reactor/busy.h"
 #include "reactor/connection.h"
 #include "reactor/egress.h"
 #include "reactor/lane.h"
@@ -14,12 +15,17 @@ static uint32_t now_of(const struct connection *conn) {
     return (uint32_t)reactor_of(conn)->loop.now;
 }
 
+static uint32_t *since_of(struct connection *conn, enum timeout timeout) {
+    return timeout < TIMEOUT_FIRST_BUSY ? &conn->since[timeout]
+                                        : &busy_open(conn)->since[timeout - TIMEOUT_FIRST_BUSY];
+}
+
 static bool login_clock_runs(const struct connection *conn) {
-    return !conn->pauses && !conn->logins_pending;
+    return !conn->pauses && !busy_of(conn)->logins_pending;
 }
 
 static bool awaits_rest(const struct connection *conn) {
-    return conn->partial || conn->unfinished ||
+    return busy_of(conn)->partial || conn->unfinished ||
            (conn->stack && transport_is_unfinished(&conn->stack->transport));
 }
 
@@ -59,10 +65,18 @@ static uint32_t limit_of(const struct connection *conn, enum timeout timeout) {
     }
 }
 
-static uint64_t deadline_of(const struct connection *conn, enum timeout timeout) {
-    uint32_t limit = limit_of(conn, timeout), elapsed = now_of(conn) - conn->since[timeout];
+bool timeouts_keep_busy(const struct connection *conn) {
+    for (enum timeout timeout = TIMEOUT_FIRST_BUSY; timeout < TIMEOUT_COUNT; timeout++)
+        if (limit_of(conn, timeout))
+            return true;
+    return false;
+}
+
+static uint64_t deadline_of(struct connection *conn, enum timeout timeout) {
+    uint32_t limit = limit_of(conn, timeout);
     if (!limit || !connection_has_socket(conn))
         return CLOCK_NEVER;
+    uint32_t elapsed = now_of(conn) - *since_of(conn, timeout);
     /* One more, since the clock started somewhere inside its first millisecond. */
     return reactor_of(conn)->loop.now + (elapsed > limit ? 0 : limit - elapsed + 1);
 }
@@ -85,15 +99,16 @@ static void toggle_login_clock(struct connection *conn) {
 }
 
 void timeouts_open(struct connection *conn) {
-    for (enum timeout timeout = 0; timeout < TIMEOUT_COUNT; timeout++)
-        conn->since[timeout] = now_of(conn);
+    enum timeout end = conn->busy ? TIMEOUT_COUNT : TIMEOUT_FIRST_BUSY;
+    for (enum timeout timeout = 0; timeout < end; timeout++)
+        *since_of(conn, timeout) = now_of(conn);
     if (!login_clock_runs(conn))
         conn->since[TIMEOUT_LOGIN] = 0;
     arm_all(conn);
 }
 
 void timeouts_start(struct connection *conn, enum timeout timeout) {
-    conn->since[timeout] = now_of(conn);
+    *since_of(conn, timeout) = now_of(conn);
     arm(conn, timeout);
 }
 
@@ -113,7 +128,7 @@ void timeouts_written(struct connection *conn) {
 }
 
 void timeouts_pause_changed(struct connection *conn) {
-    if (!conn->logins_pending)
+    if (!busy_of(conn)->logins_pending)
         toggle_login_clock(conn);
     if (conn->pauses)
         return;
@@ -125,7 +140,7 @@ void timeouts_pause_changed(struct connection *conn) {
 
 void timeouts_login_pending(struct connection *conn, int change) {
     bool ran = login_clock_runs(conn);
-    conn->logins_pending += (uint32_t)change;
+    busy_open(conn)->logins_pending += (uint32_t)change;
     if (ran != login_clock_runs(conn))
         toggle_login_clock(conn);
 }
@@ -145,7 +160,7 @@ static void report_idle(struct connection *conn, uint16_t kind) {
 
 static void expire(struct connection *conn, enum timeout timeout) {
     const struct slice unnamed = {0};
-    conn->since[timeout] = now_of(conn);
+    *since_of(conn, timeout) = now_of(conn);
     switch (timeout) {
     case TIMEOUT_READ_IDLE:
         report_idle(conn, IDLE_READ);

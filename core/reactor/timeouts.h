@@ -23,5 +23,8 @@ void timeouts_login_pending(struct connection *conn, int change);
 /* The listener's settings have changed from `old`. */
 void timeouts_reload(struct connection *conn, const struct listener_config *old);
 
+/* Whether a clock runs that is kept in the connection's busy part. */
+bool timeouts_keep_busy(const struct connection *conn);
+
 /* Acts on the clocks that ran out, within a budget. */
 void timeouts_run(struct reactor *reactor);

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "bus/framed.h"
 #include "reactor/arrival.h"
+#include "reactor/busy.h"
 #include "reactor/connection.h"
 #include "reactor/egress.h"
 #include "reactor/ingress.h"
@@ -20,8 +21,9 @@ static void pass_on(struct connection *conn, struct slice bytes, bool stalled) {
 }
 
 static void hand_over(struct connection *conn) {
-    pass_on(conn, conn->framer->input, conn->framer->stalled);
-    framer_close(conn->framer);
+    struct framer *framer = busy_of(conn)->framer;
+    pass_on(conn, framer->input, framer->stalled);
+    framer_close(framer);
     conn->worker_frames = true;
 }
 
@@ -52,7 +54,7 @@ void vendor_give_up(struct connection *conn, enum reason reason) {
 
 static void take_frames(struct connection *conn) {
     const struct listener_config *listener = listener_of(conn);
-    struct framer *framer = conn->framer;
+    struct framer *framer = busy_of(conn)->framer;
     enum framer_result result = FRAMER_FRAME;
     while (result == FRAMER_FRAME && !(conn->pauses & PAUSE_LOGIN)) {
         struct rule_frame frame;
@@ -78,12 +80,13 @@ static void take_frames(struct connection *conn) {
 }
 
 void vendor_read(struct connection *conn, struct slice bytes) {
-    if (!conn->framer)
-        conn->framer = memory_new(1, sizeof *conn->framer);
+    struct busy *busy = busy_open(conn);
+    if (!busy->framer)
+        busy->framer = memory_new(1, sizeof *busy->framer);
     if (conn->worker_frames) {
         pass_on(conn, bytes, false);
     } else {
-        framer_feed(conn->framer, bytes);
+        framer_feed(busy->framer, bytes);
         take_frames(conn);
     }
     if (conn->unfinished)
@@ -126,7 +129,7 @@ static struct buffer *take_held(struct connection *conn) {
 
 void vendor_resume(struct connection *conn) {
     connection_pause(conn, PAUSE_LOGIN, false);
-    if (conn->stage == STAGE_OPEN && conn->framer)
+    if (conn->stage == STAGE_OPEN && busy_of(conn)->framer)
         take_frames(conn);
     struct buffer *held;
     while (conn->stage == STAGE_OPEN && !(conn->pauses & PAUSE_LOGIN) && (held = take_held(conn))) {
@@ -140,12 +143,12 @@ void vendor_stall(struct connection *conn) {
         pass_on(conn, (struct slice){0}, true);
         return;
     }
-    framer_stall(conn->framer);
+    framer_stall(busy_of(conn)->framer);
     take_frames(conn);
 }
 
 void vendor_end(struct connection *conn) {
-    const struct framer *framer = conn->framer;
+    const struct framer *framer = busy_of(conn)->framer;
     if (framer && framer->input.size && (!framer->begun || framer->framing->skips_garbage))
         hand_over(conn);
     for (struct buffer *held; (held = take_held(conn)); buffer_release(&held))
@@ -165,8 +168,9 @@ void vendor_write(struct connection *conn, uint32_t rule, struct slice content) 
 }
 
 void vendor_free(struct connection *conn) {
-    if (conn->framer)
-        framer_close(conn->framer);
-    free(conn->framer);
-    conn->framer = NULL;
+    struct busy *busy = busy_open(conn);
+    if (busy->framer)
+        framer_close(busy->framer);
+    free(busy->framer);
+    busy->framer = NULL;
 }

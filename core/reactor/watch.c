@@ -1,5 +1,6 @@
 #include "reactor/watch.h"
 
+#include "reactor/busy.h"
 #include "wire/hex.h"
 #include "wire/pack.h"
 
@@ -40,20 +41,29 @@ void watch_record(struct connection *conn, const char *kind, struct slice bytes)
     }
 }
 
+static void end_sample(uint32_t read, uint32_t handled, uint32_t weight) {
+    uint32_t now = clock_stamp();
+    metric_observe(METRIC_WRITE_WAIT, now - handled, weight);
+    metric_observe(METRIC_END_TO_END, now - read, weight);
+}
+
 void watch_handled(struct connection *conn, const struct message *message) {
-    /* Behind output that already waits, the older sample stands for this one too. */
-    if (!conn->sample_weight) {
-        conn->sample_read = (uint32_t)(message->number >> 32);
-        conn->sample_handled = (uint32_t)message->number;
+    uint32_t read = (uint32_t)(message->number >> 32), handled = (uint32_t)message->number;
+    if (!busy_of(conn)->output.size) {
+        end_sample(read, handled, message->type);
+        return;
     }
-    conn->sample_weight += message->type;
-    if (!conn->output.size)
-        watch_flushed(conn);
+    /* Behind output that already waits, the older sample stands for this one too. */
+    struct busy *busy = busy_open(conn);
+    if (!busy->sample_weight) {
+        busy->sample_read = read;
+        busy->sample_handled = handled;
+    }
+    busy->sample_weight += message->type;
 }
 
 void watch_flushed(struct connection *conn) {
-    uint32_t now = clock_stamp();
-    metric_observe(METRIC_WRITE_WAIT, now - conn->sample_handled, conn->sample_weight);
-    metric_observe(METRIC_END_TO_END, now - conn->sample_read, conn->sample_weight);
-    conn->sample_weight = 0;
+    struct busy *busy = busy_open(conn);
+    end_sample(busy->sample_read, busy->sample_handled, busy->sample_weight);
+    busy->sample_weight = 0;
 }

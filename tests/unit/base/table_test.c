@@ -35,6 +35,7 @@ TEST(table_keeps_objects_in_place_and_indexes_dense) {
         assert_ptr_equal(table_find(&table, model[i].key), model[i].object);
         if (model[i].object) {
             assert_int_equal(*model[i].object, i + 1);
+            assert_ptr_equal(table_find(&table, table_key_of(model[i].object)), model[i].object);
             table_remove(&table, model[i].key.index);
             model[i].object = NULL;
             count--;
