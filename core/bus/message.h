@@ -42,6 +42,7 @@ enum message_kind {
     MESSAGE_RESUME,     /* framing may go on after a login frame */
     MESSAGE_FRAMED,     /* a CHUNK held a whole frame. flags: 1 if it has MESSAGE_LOGIN_FRAME */
     MESSAGE_GIVE_UP,    /* the CHUNKs cannot be framed. type: enum reason */
+    MESSAGE_ASKED,      /* a script awaits the device's reply */
     MESSAGE_SET_IDLE,   /* number: milliseconds */
     MESSAGE_CLOSE,      /* type: enum reason. Payload: the script's own name for it, if any */
     MESSAGE_TAPPED,     /* type: the bits of taps. flags: 1 to clear them */

@@ -4,11 +4,13 @@ void channel_init(struct channel *channel) {
     *channel = (struct channel){0};
     pthread_mutex_init(&channel->lock, NULL);
     pthread_cond_init(&channel->emptied, NULL);
+    pthread_cond_init(&channel->filled, NULL);
 }
 
 void channel_close(struct channel *channel) {
     chain_clear(&channel->pending);
     pthread_cond_destroy(&channel->emptied);
+    pthread_cond_destroy(&channel->filled);
     pthread_mutex_destroy(&channel->lock);
 }
 
@@ -29,8 +31,20 @@ void channel_send(struct channel *channel, struct chain *batch) {
     bool was_empty = channel->pending.size == 0;
     chain_splice(&channel->pending, batch);
     pthread_mutex_unlock(&channel->lock);
-    if (was_empty)
+    if (was_empty) { /* neither makes a system call unless the receiver sleeps in that way */
         ev_async_send(channel->receiver, &channel->wake);
+        pthread_cond_signal(&channel->filled);
+    }
+}
+
+bool channel_await(struct channel *channel, uint64_t until_us) {
+    struct timespec until = {(time_t)(until_us / 1000000), (long)(until_us % 1000000 * 1000)};
+    pthread_mutex_lock(&channel->lock);
+    for (int expired = 0; !channel->pending.size && !expired;)
+        expired = pthread_cond_clockwait(&channel->filled, &channel->lock, CLOCK_MONOTONIC, &until);
+    bool is_filled = channel->pending.size > 0;
+    pthread_mutex_unlock(&channel->lock);
+    return is_filled;
 }
 
 void channel_await_room(struct channel *channel, size_t limit) {

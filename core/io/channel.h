@@ -9,7 +9,7 @@
 
 struct channel {
     pthread_mutex_t lock;
-    pthread_cond_t emptied;
+    pthread_cond_t emptied, filled;
     struct chain pending;
     struct ev_loop *receiver;
     ev_async wake;
@@ -26,6 +26,9 @@ void channel_send(struct channel *channel, struct chain *batch);
 
 /* Blocks while more than `limit` bytes are pending. Never call it on a reactor. */
 void channel_await_room(struct channel *channel, size_t limit);
+
+/* Blocks the receiver until something is pending, or else until that `clock_us`. Returns which. */
+bool channel_await(struct channel *channel, uint64_t until_us);
 
 /* Moves all that is pending to the end of `into`. */
 void channel_take(struct channel *channel, struct chain *into);

@@ -8,12 +8,15 @@
 #include "base/metrics.h"
 #include "base/thread.h"
 
-static void on_woke(struct ev_loop *ev, ev_check *watcher, int events) {
-    (void)events;
-    struct loop *loop = CONTAINER_OF(watcher, struct loop, woke);
+static void wake(struct loop *loop) {
     loop->woke_us = clock_us();
     loop->now = loop->woke_us / 1000;
     metric_set(METRIC_AWAKE_SINCE, loop->now);
+}
+
+static void on_woke(struct ev_loop *ev, ev_check *watcher, int events) {
+    (void)events;
+    wake(CONTAINER_OF(watcher, struct loop, woke));
     metric_observe(METRIC_LOOP_EVENTS, ev_pending_count(ev), 1);
 }
 
@@ -25,14 +28,23 @@ static void on_alarm(struct ev_loop *ev, ev_timer *watcher, int events) {
     (void)ev, (void)watcher, (void)events;
 }
 
+/* Takes a turn, and one more for each batch of messages that comes before it is time to poll. */
+static uint64_t take_turns(struct loop *loop) {
+    for (uint64_t polled_us = loop->woke_us;; wake(loop)) {
+        uint64_t next = loop->turn(loop), ended_us = clock_us(), busy = ended_us - loop->woke_us;
+        metric_set(METRIC_AWAKE_SINCE, 0);
+        metric_add(METRIC_BUSY, busy);
+        metric_observe(METRIC_LOOP_LAG, busy, 1);
+        uint64_t poll_us = polled_us + loop->poll_interval_us;
+        if (next <= loop->now || poll_us <= ended_us || !channel_await(loop->inbox, poll_us))
+            return next;
+    }
+}
+
 static void on_sleeping(struct ev_loop *ev, ev_prepare *watcher, int events) {
     (void)events;
     struct loop *loop = CONTAINER_OF(watcher, struct loop, sleeping);
-    uint64_t next = loop->turn(loop);
-    uint64_t busy = clock_us() - loop->woke_us;
-    metric_set(METRIC_AWAKE_SINCE, 0);
-    metric_add(METRIC_BUSY, busy);
-    metric_observe(METRIC_LOOP_LAG, busy, 1);
+    uint64_t next = take_turns(loop);
     if (next <= loop->now) {
         ev_idle_start(ev, &loop->busy);
         return;
@@ -48,7 +60,7 @@ static void on_sleeping(struct ev_loop *ev, ev_prepare *watcher, int events) {
 }
 
 void loop_init(struct loop *loop, struct channel *inbox, loop_turn *turn) {
-    *loop = (struct loop){.now = clock_ms(), .turn = turn, .name = "main"};
+    *loop = (struct loop){.now = clock_ms(), .inbox = inbox, .turn = turn, .name = "main"};
     loop->ev = ev_loop_new(EVBACKEND_EPOLL | EVFLAG_NOENV);
     if (!loop->ev) {
         fprintf(stderr, "moongate: cannot make an event loop: %s\n", strerror(errno));

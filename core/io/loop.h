@@ -16,6 +16,9 @@ struct loop {
     struct ev_loop *ev;
     uint64_t now; /* milliseconds, read when the loop woke */
     uint64_t woke_us;
+    /* The least time between two polls, for a turn to set. The inbox is served meanwhile. */
+    uint32_t poll_interval_us;
+    struct channel *inbox;
     loop_turn *turn;
     pthread_t thread;
     char name[16];

@@ -107,10 +107,19 @@ static void take_bytes(struct connection *conn, struct slice bytes) {
         timeouts_start(conn, TIMEOUT_PARTIAL);
 }
 
+static void count_input(struct connection *conn, size_t size) {
+    struct reactor *reactor = reactor_of(conn);
+    uint64_t now = reactor->loop.woke_us;
+    batching_count(&reactor->batching, &conn->streak, timeouts_silence(conn) * UINT64_C(1000), now);
+    if (size >= READ_SIZE / 4) /* a sender this fast waits for room in its socket */
+        batching_hurry(&reactor->batching, now);
+}
+
 void ingress_take(struct connection *conn, struct slice bytes) {
     watch_bytes(conn, "read", bytes);
     if (conn->stage != STAGE_OPEN)
         return;
+    count_input(conn, bytes.size);
     const struct listener_config *listener = listener_of(conn);
     if (listener->framing && listener->framing->is_mqtt)
         vendor_read(conn, bytes); /* its packets may cross a WebSocket's messages */

@@ -61,6 +61,9 @@ static void obey_on_input(struct connection *conn, const struct message *message
     case MESSAGE_GIVE_UP:
         vendor_give_up(conn, message->type);
         break;
+    case MESSAGE_ASKED:
+        batching_hurry(&reactor_of(conn)->batching, reactor_of(conn)->loop.woke_us);
+        break;
     default: /* SET_IDLE */
         conn->own_idle = true;
         conn->idle_ms = (uint32_t)message->number;
@@ -190,6 +193,7 @@ static uint64_t turn(struct loop *loop) {
         lane_flush(&reactor->lanes[i]);
     metric_set(METRIC_CONNECTIONS, reactor->connection_count);
     reactor->turn++;
+    loop->poll_interval_us = batching_interval(&reactor->batching, loop->woke_us);
     if (!emptied || !list_empty(&reactor->finished))
         return LOOP_AGAIN;
     next = next < budget_next(reactor) ? next : budget_next(reactor);

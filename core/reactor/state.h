@@ -11,6 +11,7 @@
 #include "config/config.h"
 #include "io/loop.h"
 #include "io/transport.h"
+#include "reactor/batching.h"
 
 enum { READ_SIZE = 64 << 10 };
 
@@ -33,6 +34,7 @@ struct reactor {
     const struct config *config;
     unsigned id;
     uint32_t turn;
+    struct batching batching;
     struct drain drain;
     bool halted; /* the drain's time is up */
 
@@ -153,6 +155,7 @@ struct connection {
     uint16_t taps;
 
     uint8_t listener, stage, pauses;
+    uint8_t streak;               /* see batching.h */
     uint8_t weight, queue_weight; /* of all that it holds, and of its worker's part */
     bool blocked : 1;             /* the socket took only part of the output */
     bool accepted : 1;            /* the acceptor counts it */

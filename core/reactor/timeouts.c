@@ -127,6 +127,10 @@ void timeouts_written(struct connection *conn) {
     timeouts_start(conn, conn->blocked ? TIMEOUT_WRITE : TIMEOUT_WRITE_IDLE);
 }
 
+uint32_t timeouts_silence(const struct connection *conn) {
+    return now_of(conn) - conn->since[TIMEOUT_ALL_IDLE];
+}
+
 void timeouts_pause_changed(struct connection *conn) {
     if (!busy_of(conn)->logins_pending)
         toggle_login_clock(conn);

@@ -14,6 +14,9 @@ void timeouts_frame_read(struct connection *conn);
 /* The socket took bytes, or output has just begun to wait. */
 void timeouts_written(struct connection *conn);
 
+/* Milliseconds since a frame was read or a byte written. */
+uint32_t timeouts_silence(const struct connection *conn);
+
 /* Reading has just stopped or resumed. */
 void timeouts_pause_changed(struct connection *conn);
 

@@ -26,6 +26,8 @@ void script_awaiting(struct script *script, uint32_t slot, int change) {
         return;
     struct queue *queue = queue_open(session);
     queue->requests = (uint16_t)(queue->requests + change);
+    if (change > 0)
+        session_post(script, session, (struct message){.kind = MESSAGE_ASKED});
     queue_review(script, session);
 }
 

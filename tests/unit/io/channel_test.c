@@ -1,5 +1,6 @@
 #include "io/channel.h"
 
+#include "base/clock.h"
 #include "base/thread.h"
 #include "test.h"
 
@@ -45,6 +46,28 @@ TEST(channel_wakes_its_loop_only_when_it_was_empty) {
     chain_clear(&taken);
     send_text(&channel, "left for channel_close to release");
     assert_true(ev_async_pending(&channel.wake));
+    ev_loop_destroy(loop);
+    channel_close(&channel);
+}
+
+static void *send_one(void *channel) {
+    struct chain batch = {0};
+    chain_append(&batch, slice_text("a"));
+    channel_send(channel, &batch);
+    return NULL;
+}
+
+TEST(channel_await_ends_with_a_batch_or_at_its_time) {
+    struct channel channel;
+    struct ev_loop *loop = open_channel(&channel);
+    uint64_t until = clock_us() + 100;
+    assert_false(channel_await(&channel, until));
+    assert_true(clock_us() >= until);
+
+    pthread_t sender = thread_start("sender", send_one, &channel);
+    assert_true(channel_await(&channel, until + 600 * UINT64_C(1000000)));
+    assert_true(channel_await(&channel, 0));
+    pthread_join(sender, NULL);
     ev_loop_destroy(loop);
     channel_close(&channel);
 }

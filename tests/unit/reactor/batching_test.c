@@ -1,0 +1,83 @@
+#include "reactor/batching.h"
+
+#include "test.h"
+
+enum { SECOND = 1000000, FLEET_GAP = 50 };
+
+struct scene {
+    struct batching batching;
+    uint64_t now;
+};
+
+static bool batches(const struct scene *scene) {
+    return batching_interval(&scene->batching, scene->now) > 0;
+}
+
+/* Devices that were silent for a second report, one each `gap`. Returns how often it batched. */
+static unsigned report(struct scene *scene, uint64_t gap, uint64_t duration) {
+    unsigned batched = 0;
+    for (uint64_t end = scene->now + duration; scene->now < end; scene->now += gap) {
+        batching_count(&scene->batching, &(uint8_t){0}, SECOND, scene->now);
+        batched += batches(scene);
+    }
+    return batched;
+}
+
+static struct scene under_load(void) {
+    struct scene scene = {.now = test_random_below(SECOND)};
+    report(&scene, FLEET_GAP, BATCHING_WINDOW_US);
+    assert_true(batches(&scene));
+    return scene;
+}
+
+TEST(batching_needs_a_crowd) {
+    struct scene scene = {0};
+    assert_int_equal(report(&scene, SECOND, UINT64_C(100) * SECOND), 0);
+    assert_int_equal(report(&scene, BATCHING_INTERVAL_US, SECOND), 0);
+}
+
+TEST(batching_lasts_as_long_as_the_load) {
+    struct scene scene = under_load();
+    assert_int_equal(report(&scene, FLEET_GAP, SECOND), SECOND / FLEET_GAP);
+    scene.now += UINT64_C(2) * BATCHING_WINDOW_US;
+    assert_int_equal(report(&scene, FLEET_GAP, FLEET_GAP), 0);
+}
+
+TEST(batching_never_begins_for_clients_that_wait_for_answers) {
+    struct scene scene = {0};
+    uint8_t streaks[1000] = {0};
+    for (int i = 0; i < 100000; i++) {
+        scene.now += test_random_below(10);
+        batching_count(&scene.batching, &streaks[test_random_below(COUNT_OF(streaks))],
+                       test_random_below(BATCHING_PROMPT_US), scene.now);
+        assert_false(batches(&scene));
+    }
+}
+
+TEST(batching_yields_to_one_waiting_client_among_a_fleet) {
+    struct scene scene = under_load();
+    uint8_t streak = 0;
+    for (int i = 1; i < 300; i++) {
+        uint64_t pause = FLEET_GAP + test_random_below(BATCHING_PROMPT_US - 2 * FLEET_GAP);
+        batching_count(&scene.batching, &streak, pause, scene.now);
+        assert_int_equal(report(&scene, FLEET_GAP, pause) > 0, i < BATCHING_STREAK);
+    }
+    report(&scene, FLEET_GAP, BATCHING_PROMPT_US);
+    assert_true(batches(&scene));
+}
+
+TEST(batching_goes_on_for_devices_that_send_a_few_frames_at_a_time) {
+    struct scene scene = under_load();
+    uint8_t streak = 0;
+    for (int i = 0; i < 100; i++) {
+        batching_count(&scene.batching, &streak, i % BATCHING_STREAK ? 0 : SECOND, scene.now);
+        assert_true(batches(&scene));
+    }
+}
+
+TEST(batching_stops_while_a_prompt_reply_may_come) {
+    struct scene scene = under_load();
+    batching_hurry(&scene.batching, scene.now);
+    assert_int_equal(report(&scene, FLEET_GAP, BATCHING_PROMPT_US), 0);
+    assert_true(batches(&scene));
+}
