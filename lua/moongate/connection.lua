@@ -51,12 +51,15 @@ events.lend_to(Connection)
 
 --- `state` and `peer` are made on first use, so that an idle connection is one small table.
 local meta = {}
-local READ_ONLY = link.READ_ONLY
+local READ_ONLY, STATE_KEY = link.READ_ONLY, link.STATE_KEY
 
 ---@param conn moongate.Connection
 function meta.__index(conn, key)
   if key == "state" then
-    return rawset(conn, key, {})[key]
+    if rawget(conn, STATE_KEY) == nil then
+      rawset(conn, STATE_KEY, {})
+    end
+    return conn[STATE_KEY]
   elseif key == "peer" and link.slot(conn) ~= 0 then
     return ffi.string(C.script_peer(script, link.slot(conn)))
   elseif READ_ONLY[key] then
@@ -71,7 +74,7 @@ function meta.__newindex(conn, key, value)
   if key ~= "state" then
     error(("cannot set conn.%s: keep your own data in conn.state"):format(tostring(key)), 2)
   end
-  rawset(conn, key, value)
+  rawset(conn, STATE_KEY, value)
 end
 
 ---@param conn moongate.Connection
@@ -333,10 +336,7 @@ local connection = { methods = Connection }
 ---@param listener integer
 ---@return moongate.Connection
 function connection.open(slot, listener)
-  -- With room for the id and the session, a login does not add a second array to the table.
-  local conn = setmetatable({ slot, listener, nil, nil }, meta)
-  link.by_slot[slot] = conn
-  return conn
+  return setmetatable(link.open(slot, listener), meta)
 end
 
 --- Takes over a connection that is closing because the Lua state before this one was lost.
@@ -350,8 +350,7 @@ end
 ---@param conn moongate.Connection
 function connection.forget(conn)
   rawset(conn, READ_ONLY.peer, conn.peer)
-  link.by_slot[link.slot(conn)] = nil
-  conn[1] = 0
+  link.close(conn)
   C.script_forget(script, conn.id, conn.id and #conn.id or 0)
 end
 

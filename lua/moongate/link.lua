@@ -2,17 +2,20 @@
 local codec = require "moongate.codec"
 local errors = require "moongate.errors"
 local native = require "moongate.native"
+local new_table = require "table.new"
 local protocol = require "moongate.protocol"
 
-local FACTS_KEY = 7
+local LISTENER_KEY, SLOT_KEY, FACTS_KEY = 0, 1, 8
 
---- A connection object is `{ slot, listener }`. Slot 0 means closed, in the C core too.
+--- A connection object keeps everything under small numbers, the commonest first, so that it is one
+--- short array. Slot 0 means closed, in the C core too.
 local link = {
-  --- These are kept under numbers, since `__newindex` guards only the keys that a table lacks.
-  READ_ONLY = { id = 3, session = 4, tenant = 5, peer = 6 },
+  --- `__newindex` guards only the keys that a table lacks, so these are not kept under their names.
+  READ_ONLY = { id = 2, session = 3, tenant = 6, peer = 7 },
+  STATE_KEY = 4,
 
-  --- What an MQTT client asked for. LuaJIT gives every array an index 0, so this place is free.
-  MQTT_KEY = 0,
+  --- What an MQTT client asked for.
+  MQTT_KEY = 5,
 
   --- The fields that a transport's opening phase may give a connection.
   ---@type table<string, true>
@@ -30,16 +33,35 @@ local link = {
   logging_in = {},
 }
 
+--- A bare connection object, with room for what its protocol's connections usually come to hold.
+---@param slot integer
+---@param listener integer
+---@return table
+function link.open(slot, listener)
+  local running = protocol.of_listener[listener]
+  local is_mqtt = running.vendor and running.vendor.is_mqtt
+  local conn = new_table(is_mqtt and link.MQTT_KEY or running.logins and link.STATE_KEY or 1, 0)
+  conn[LISTENER_KEY], conn[SLOT_KEY] = listener, slot
+  link.by_slot[slot] = conn
+  return conn
+end
+
+---@param conn moongate.Connection
+function link.close(conn)
+  link.by_slot[conn[SLOT_KEY]] = nil
+  conn[SLOT_KEY] = 0
+end
+
 ---@param conn moongate.Connection
 ---@return integer
 function link.slot(conn)
-  return conn[1]
+  return conn[SLOT_KEY]
 end
 
 ---@param conn moongate.Connection
 ---@return moongate.Running
 function link.protocol(conn)
-  return protocol.of_listener[conn[2]]
+  return protocol.of_listener[conn[LISTENER_KEY]]
 end
 
 --- They stay packed, which is smaller and out of a script's reach.
