@@ -37,3 +37,8 @@ static inline bool slice_is(struct slice slice, const char *text) {
 static inline bool slice_equal(struct slice a, struct slice b) {
     return a.size == b.size && (!a.size || !memcmp(a.bytes, b.bytes, a.size));
 }
+
+/* Without the byte order mark that some editors put before UTF-8. */
+static inline struct slice slice_skip_bom(struct slice text) {
+    return slice_skip(text, text.size >= 3 && !memcmp(text.bytes, "\xef\xbb\xbf", 3) ? 3 : 0);
+}

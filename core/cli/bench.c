@@ -1,62 +1,28 @@
 /* `moongate bench`: plays a fleet, with progress and percentiles. */
-#include <ctype.h>
-#include <getopt.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "cli/bench_options.h"
 #include "cli/commands.h"
+#include "cli/config_argument.h"
 #include "cli/operands.h"
+#include "sim/carrier.h"
 #include "sim/fleet.h"
-#include "wire/json.h"
+#include "sim/summary.h"
+#include "wire/mqtt.h"
+#include "wire/mqtt_topic.h"
 
-static const char HELP[] =
-    "Usage: moongate bench ADDRESS [OPTION]...\n"
-    "\n"
-    "Plays a fleet of native devices. They connect and log in, and when all have done so they\n"
-    "report. They answer each request from the gateway with its own body. The defaults suit\n"
-    "the demo.\n"
-    "\n"
-    "  --devices N         how many (100)\n"
-    "  --connect-rate N    connections begun a second (5000)\n"
-    "  --id PATTERN        their ids, with %d or the like of %06d for a number (sensor-%d)\n"
-    "  --first N           the first device's number (1)\n"
-    "  --secret TEXT       the secret of them all (demo)\n"
-    "  --login-type TYPE   the type of the login, whose body is {id, secret} (0x0100)\n"
-    "  --no-login          report without logging in\n"
-    "  --type TYPE         the type of a report (0x0110)\n"
-    "  --body JSON         its body ({\"temp\":21.5})\n"
-    "  --interval SECONDS  between one device's reports, answered or not; 0 for none (1)\n"
-    "  --depth N           instead, each device keeps N reports under way\n"
-    "  --duration SECONDS  how long they report (10)\n"
-    "  --timeout SECONDS   for a device to connect and log in, and for the last replies (30)\n"
-    "  --json              print the result as JSON\n"
-    "  --help              show this text\n"
-    "\n"
-    "Ctrl-C ends it early, with the result so far. Exits with 1 if there was any error, and\n"
-    "with 2 on bad usage.\n"
-    "\n"
-    "  moongate bench 127.0.0.1:9000\n";
+enum { UNDER_WAY_LIMIT = 10000000, BYTES_UNDER_WAY_LIMIT = 1 << 30, OPEN_LOOP_CALLERS = 64 };
 
-enum { DEVICE_LIMIT = 1000000, UNDER_WAY_LIMIT = 10000000, BYTES_UNDER_WAY_LIMIT = 1 << 30 };
-
-struct arguments {
-    struct fleet_plan plan;
-    const char *address, *id, *body;
-    bool has_interval, json, help;
+/* What the plan points into. */
+struct bench {
+    struct bench_options options;
+    struct host_port host;
+    struct remote api;
 };
 
-static bool parse_count(uint64_t *count, const char *option, uint64_t least, uint64_t most,
-                        struct error *error) {
-    char *end;
-    *count = strtoull(optarg, &end, 10);
-    return (isdigit((unsigned char)*optarg) && !*end && *count >= least && *count <= most) ||
-           error_set(error, "%s needs a whole number from %" PRIu64 " to %" PRIu64 ", not \"%s\"",
-                     option, least, most, optarg);
-}
-
-static bool parse_ids(struct fleet_ids *ids, const char *pattern, struct error *error) {
+static bool plan_ids(struct plan_ids *ids, const char *pattern, struct error *error) {
     const char *mark = strchr(pattern, '%');
     size_t digits = mark && mark[1] == '0' ? strspn(mark + 1, "0123456789") : 0;
     if (!mark || digits > 3 || mark[1 + digits] != 'd' || strchr(mark + 1, '%'))
@@ -67,107 +33,152 @@ static bool parse_ids(struct fleet_ids *ids, const char *pattern, struct error *
     return true;
 }
 
-static bool parse_fleet_option(struct fleet_plan *plan, int option, struct error *error) {
-    switch (option) {
-    case 'n':
-        return parse_count(&plan->devices, "--devices", 1, DEVICE_LIMIT, error);
-    case 'c':
-        return parse_count(&plan->connect_rate, "--connect-rate", 1, 1000000000, error);
-    case 'f':
-        return parse_count(&plan->ids.first, "--first", 0, INT64_MAX, error);
-    case 'd':
-        return parse_count(&plan->depth, "--depth", 1, UINT16_MAX, error);
-    case 'l':
-        return operand_type(&plan->login_type, slice_text(optarg), error);
-    case 't':
-        return operand_type(&plan->report_type, slice_text(optarg), error);
-    case 'I':
-        return operand_seconds(&plan->interval_ms, "--interval", optarg, error);
-    case 'D':
-        return operand_seconds(&plan->duration_ms, "--duration", optarg, error);
-    case 'T':
-        return operand_seconds(&plan->timeout_ms, "--timeout", optarg, error) &&
-               (plan->timeout_ms || error_set(error, "--timeout must be more than 0"));
-    case 's':
-        plan->secret = optarg;
-        return true;
-    default:
-        plan->login = false;
-        return true;
-    }
+static bool plan_dialect(struct plan *plan, const char *name, struct error *error) {
+    static const struct dialect *const DIALECTS[] = {&DIALECT_NATIVE, &DIALECT_MQTT, &DIALECT_HEX,
+                                                     &DIALECT_TEXT};
+    for (size_t i = 0; i < COUNT_OF(DIALECTS); i++)
+        if (!strcmp(name, DIALECTS[i]->name))
+            plan->dialect = DIALECTS[i];
+    if (!plan->dialect)
+        return error_set(error, "--protocol is native, mqtt, hex or text, not \"%s\"", name);
+    if (!mqtt_is_topic(slice_text(plan->topic)) || strlen(plan->topic) > MQTT_STRING_LIMIT)
+        return error_set(error, "--topic needs an MQTT topic, without + and #");
+    return !plan->filter || mqtt_is_filter(slice_text(plan->filter)) ||
+           error_set(error, "--subscribe needs an MQTT filter, such as do/#");
 }
 
-static bool parse_next(struct arguments *arguments, int argc, char **argv, struct error *error) {
-    // clang-format off
-    static const struct option OPTIONS[] = {
-        {"devices", required_argument, NULL, 'n'},  {"connect-rate", required_argument, NULL, 'c'},
-        {"id", required_argument, NULL, 'i'},       {"first", required_argument, NULL, 'f'},
-        {"secret", required_argument, NULL, 's'},   {"login-type", required_argument, NULL, 'l'},
-        {"no-login", no_argument, NULL, 'L'},       {"type", required_argument, NULL, 't'},
-        {"body", required_argument, NULL, 'b'},     {"interval", required_argument, NULL, 'I'},
-        {"depth", required_argument, NULL, 'd'},    {"duration", required_argument, NULL, 'D'},
-        {"timeout", required_argument, NULL, 'T'},  {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},           {0},
-    };
-    // clang-format on
-    const char *word = argv[optind];
-    int option = getopt_long(argc, argv, "-:h", OPTIONS, NULL);
-    arguments->has_interval |= option == 'I';
-    switch (option) {
-    case 1:
-        if (arguments->address)
-            return error_set(error, "\"%s\" is one argument too many", word);
-        arguments->address = word;
+static bool plan_carrier(struct bench_options *options, struct error *error) {
+    struct plan *plan = &options->plan;
+    plan->carrier = options->udp ? &CARRIER_UDP : &CARRIER_TCP;
+    plan->any_order |= options->udp;
+    if (!plan->path)
         return true;
-    case 'i':
-        arguments->id = optarg;
-        return true;
-    case 'b':
-        arguments->body = optarg;
-        return true;
-    case 'j':
-        return arguments->json = true;
-    case 'h':
-        return arguments->help = true;
-    case ':':
-        return error_set(error, "%s needs a value", word);
-    case '?':
-    case -1:
-        return error_set(error, "unknown option %s", word);
-    default:
-        return parse_fleet_option(&arguments->plan, option, error);
-    }
+#if MOONGATE_WEBSOCKET
+    plan->carrier = &CARRIER_WEBSOCKET;
+    if (!plan->subprotocol)
+        plan->subprotocol = plan->dialect->subprotocol;
+    if (plan->subprotocol && strpbrk(plan->subprotocol, "\r\n"))
+        return error_set(error, "--subprotocol needs one line of text");
+    return (plan->path[0] == '/' && !strpbrk(plan->path, " \t\r\n")) ||
+           error_set(error, "--websocket needs a path, such as / or /devices/{id}");
+#else
+    return error_set(error, "this build has no WebSocket");
+#endif
 }
 
-static bool parse_arguments(struct arguments *arguments, int argc, char **argv,
-                            struct error *error) {
-    struct fleet_plan *plan = &arguments->plan;
-    for (optind = 1; optind < argc && !arguments->help;)
-        if (!parse_next(arguments, argc, argv, error))
-            return false;
-    if (arguments->help)
+static bool plan_tls(struct bench *bench, struct error *error) {
+    struct bench_options *options = &bench->options;
+    struct secure_options *it = &options->secure;
+    if (!options->tls && !options->plan.resume && !it->ca && !it->server_name && !it->certificate &&
+        !it->key && !it->psk && !it->groups)
         return true;
-    if (!arguments->address)
-        return error_set(error, "give the gateway's address, such as 127.0.0.1:9000");
-    if (plan->depth && arguments->has_interval)
-        return error_set(error, "give --interval or --depth, not both");
-    if (!json_to_msgpack(&plan->report, slice_text(arguments->body), error))
-        return error_set(error, "--body: %s", error->text);
-    uint64_t under_way = plan->devices * plan->depth;
-    if (under_way > UNDER_WAY_LIMIT ||
-        under_way * buffer_size(plan->report) > BYTES_UNDER_WAY_LIMIT)
-        return error_set(error, "--devices times --depth is over 10 million reports or 1 GiB");
-    return parse_ids(&plan->ids, arguments->id, error) &&
-           address_parse(&plan->address, arguments->address, error);
+    if (options->udp)
+        return error_set(error, "there is no TLS over --udp");
+    options->plan.tls = operand_tls(it, &bench->host, options->plan.host, error);
+    return options->plan.tls;
 }
 
-static int play(const struct arguments *arguments) {
+static bool plan_bodies(struct bench_options *options, struct error *error) {
+    struct plan *plan = &options->plan;
+    const char *usual = plan->dialect->default_body;
+    if (!options->bodies.count && usual)
+        sample_sources_add(&options->bodies, (struct sample_source){"--body", usual});
+    if (!samples_read(&plan->bodies, options->bodies, plan->dialect, error) ||
+        !samples_read(&plan->expected, options->expected, plan->dialect, error))
+        return false;
+    if (options->echo)
+        plan->expected = plan->bodies;
+    if (!plan->bodies.count && (plan->depth || plan->interval_ms))
+        return error_set(error, "give the frame of a report with --body, or --interval 0");
+    if (plan->expected.count > 1 && plan->expected.count != plan->bodies.count)
+        return error_set(error,
+                         "there are %zu bodies and %zu expected replies: give one for all, "
+                         "or one for each",
+                         plan->bodies.count, plan->expected.count);
+    return true;
+}
+
+/* For a dialect whose frames the user gives. */
+static bool plan_frames(struct bench_options *options, struct error *error) {
+    struct plan *plan = &options->plan;
+    if (!samples_read(&plan->logins, options->logins, plan->dialect, error))
+        return false;
+    plan->login = plan->logins.count;
+    if (plan->logins.count > 1 && plan->logins.count < plan->devices)
+        return error_set(error,
+                         "each device needs a login of its own, and there are only %zu: "
+                         "give more with --login-file, or fewer --devices",
+                         plan->logins.count);
+    if (options->reply_end &&
+        !plan->dialect->parse(&plan->reply_end, slice_text(options->reply_end), error))
+        return error_set(error, "--reply-end: %s", error->text);
+    return plan->reply_size || plan->reply_end || plan->dialect->is_text ||
+           plan->carrier->keeps_messages ||
+           error_set(error, "say where a reply ends, with --reply-size or --reply-end");
+}
+
+static bool plan_load(struct plan *plan, struct error *error) {
+    plan->reconnect |= plan->drop_every_ms != 0;
+    if (plan->slow_readers + plan->slow_writers > plan->devices)
+        return error_set(error, "there are more slow devices than --devices");
+    size_t bytes = 0;
+    for (size_t i = 0; i < plan->bodies.count; i++)
+        bytes += plan->bodies.items[i].size;
+    size_t mean = plan->bodies.count ? bytes / plan->bodies.count : 0;
+    uint64_t under_way = plan->devices * (plan->depth ? plan->depth : plan->burst);
+    return (under_way <= UNDER_WAY_LIMIT && under_way * mean <= BYTES_UNDER_WAY_LIMIT) ||
+           error_set(error, "--devices times --%s is over 10 million reports or 1 GiB",
+                     plan->depth ? "depth" : "burst");
+}
+
+static bool plan_pushes(struct bench *bench, struct error *error) {
+    struct plan_pushes *pushes = &bench->options.plan.pushes;
+    if (!pushes->command)
+        return true;
+    if (!pushes->callers)
+        pushes->callers = pushes->rate && !pushes->broadcast ? OPEN_LOOP_CALLERS : 1;
+    struct buffer *parsed = NULL;
+    bool sound = DIALECT_NATIVE.parse(&parsed, slice_text(pushes->body), error) ||
+                 error_set(error, "--push-body: %s", error->text);
+    buffer_release(&parsed);
+    if (!sound || !remote_open(&bench->api, config_argument_api(bench->options.api), error))
+        return false;
+    pushes->url = bench->api.url;
+    pushes->token = bench->api.token;
+    return true;
+}
+
+static bool make_plan(struct bench *bench, struct error *error) {
+    struct bench_options *options = &bench->options;
+    struct plan *plan = &options->plan;
+    plan->login = !options->no_login;
+    return plan_ids(&plan->ids, options->id, error) &&
+           plan_dialect(plan, options->protocol, error) && plan_carrier(options, error) &&
+           plan_bodies(options, error) &&
+           (plan->dialect->default_body || plan_frames(options, error)) && plan_load(plan, error) &&
+           address_parse(&plan->address, plan->host, error) && plan_tls(bench, error) &&
+           plan_pushes(bench, error);
+}
+
+static void release(struct bench *bench) {
+    struct plan *plan = &bench->options.plan;
+    if (plan->expected.items != plan->bodies.items)
+        samples_release(&plan->expected);
+    samples_release(&plan->bodies);
+    samples_release(&plan->logins);
+    buffer_release(&plan->reply_end);
+    SSL_CTX_free(plan->tls);
+    remote_close(&bench->api);
+    bench_options_release(&bench->options);
+}
+
+static int play(const struct bench_options *options) {
     struct tally *tally = memory_new(1, sizeof *tally);
     struct error error;
-    bool played = fleet_play(&arguments->plan, tally, &error);
+    bool played = fleet_play(&options->plan, tally, &error);
     if (played) {
         struct buffer *text = NULL;
-        (arguments->json ? tally_write_json : tally_write_text)(tally, &text);
+        (options->json ? summary_write_json : summary_write_text)(&options->plan, tally, &text);
         fwrite(buffer_slice(text).bytes, 1, buffer_size(text), stdout);
         buffer_release(&text);
     } else {
@@ -179,30 +190,18 @@ static int play(const struct arguments *arguments) {
 }
 
 int command_bench(int argc, char **argv) {
-    struct arguments arguments = {
-        .plan = {.devices = 100,
-                 .connect_rate = 5000,
-                 .login = true,
-                 .login_type = 0x0100,
-                 .ids.first = 1,
-                 .secret = "demo",
-                 .report_type = 0x0110,
-                 .interval_ms = 1000,
-                 .duration_ms = 10000,
-                 .timeout_ms = 30000},
-        .id = "sensor-%d",
-        .body = "{\"temp\":21.5}",
-    };
+    struct bench bench = {0};
     struct error error;
     int status = EXIT_SUCCESS;
-    if (!parse_arguments(&arguments, argc, argv, &error)) {
+    if (!bench_options_parse(&bench.options, argc, argv, &error) ||
+        (!bench.options.help && !make_plan(&bench, &error))) {
         fprintf(stderr, "moongate bench: %s\nTry: moongate bench --help\n", error.text);
         status = EXIT_USAGE;
-    } else if (arguments.help) {
-        fputs(HELP, stdout);
+    } else if (bench.options.help) {
+        fputs(BENCH_HELP, stdout);
     } else {
-        status = play(&arguments);
+        status = play(&bench.options);
     }
-    buffer_release(&arguments.plan.report);
+    release(&bench);
     return status;
 }

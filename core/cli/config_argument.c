@@ -33,3 +33,13 @@ const char *config_argument(int argc, char **argv, const char *summary) {
             argv[0], summary, PLACES[0], PLACES[1], PLACES[2]);
     exit(asked ? EXIT_SUCCESS : path ? EXIT_USAGE : EXIT_FAILURE);
 }
+
+struct remote_place config_argument_api(struct remote_place place) {
+    const char *token = getenv("MOONGATE_TOKEN");
+    if (!place.token && token && token[0])
+        place.token = token;
+    /* The token of a config that nobody named must not go to another address. */
+    if (!place.config && !place.url)
+        place.config = config_argument_default();
+    return place;
+}

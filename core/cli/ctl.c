@@ -147,11 +147,6 @@ int command_ctl(int argc, char **argv) {
         print_help();
         return EXIT_SUCCESS;
     }
-    const char *token = getenv("MOONGATE_TOKEN");
-    if (!order.place.token && token && token[0])
-        order.place.token = token;
-    /* The token of a config that nobody named must not go to another address. */
-    if (!order.place.config && !order.place.url)
-        order.place.config = config_argument_default();
+    order.place = config_argument_api(order.place);
     return order_run(&order);
 }

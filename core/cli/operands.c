@@ -29,3 +29,13 @@ bool operand_seconds(uint64_t *ms, const char *option, const char *text, struct 
     *ms = (uint64_t)ceil(seconds * 1000);
     return true;
 }
+
+SSL_CTX *operand_tls(struct secure_options *options, struct host_port *host, const char *address,
+                     struct error *error) {
+    if (!options->server_name)
+        options->server_name = host->host;
+    bool sound =
+        (!options->key || options->certificate || error_set(error, "--key needs --cert")) &&
+        address_split(host, address, error);
+    return sound ? secure_context(options, error) : NULL;
+}

@@ -49,7 +49,7 @@ struct plan {
     size_t message_count;
     uint64_t wait_ms;
     struct secure_options secure;
-    char host[256];
+    struct host_port host;
     bool tls, help;
 };
 
@@ -106,12 +106,7 @@ static bool parse_tls_option(struct plan *plan, int option) {
 }
 
 static bool prepare_tls(struct plan *plan, struct error *error) {
-    if (plan->secure.key && !plan->secure.certificate)
-        return error_set(error, "--key needs --cert");
-    sscanf(plan->address, plan->address[0] == '[' ? "[%255[^]]" : "%255[^:]", plan->host);
-    if (!plan->secure.server_name)
-        plan->secure.server_name = plan->host;
-    plan->options.tls = secure_context(&plan->secure, error);
+    plan->options.tls = operand_tls(&plan->secure, &plan->host, plan->address, error);
     return plan->options.tls;
 }
 
@@ -195,8 +190,8 @@ static struct slice take_run(struct slice *text, bool of_space) {
 }
 
 static bool play_line(struct session *session, struct slice line, struct error *error) {
-    if (++session->line_number == 1 && line.size >= 3 && !memcmp(line.bytes, "\xef\xbb\xbf", 3))
-        line = slice_skip(line, 3);
+    if (++session->line_number == 1)
+        line = slice_skip_bom(line);
     take_run(&line, true);
     struct slice type = take_run(&line, false);
     take_run(&line, true);

@@ -54,6 +54,7 @@ static bool take_url(struct buffer **url, const char *text, struct error *error)
 static void prepare(struct remote *remote, const char *token) {
     char line[ADMIN_TOKEN_LIMIT + 32];
     snprintf(line, sizeof line, "Authorization: Bearer %s", token);
+    remote->token = memory_copy(token, strlen(token));
     remote->headers =
         curl_slist_append(curl_slist_append(NULL, line), "Content-Type: application/json");
     CURL *curl = remote->curl = curl_easy_init();
@@ -82,6 +83,7 @@ void remote_close(struct remote *remote) {
     curl_easy_cleanup(remote->curl);
     curl_slist_free_all(remote->headers);
     free(remote->url);
+    free(remote->token);
 }
 
 bool remote_add_key(struct remote *remote, const char *key, struct error *error) {

@@ -12,7 +12,7 @@ struct remote_place {
 };
 
 struct remote {
-    char *url;
+    char *url, *token;
     CURL *curl;
     struct curl_slist *headers;
 };

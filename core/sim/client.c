@@ -11,7 +11,8 @@
 #include "wire/deflate.h"
 #include "wire/tape.h"
 
-enum { READ_SIZE = 16 << 10, FRAME_LIMIT = TAPE_INPUT_LIMIT, OUTPUT_LIMIT = 4 * FRAME_LIMIT };
+enum { READ_SIZE = 16 << 10, DATAGRAM_LIMIT = 64 << 10 };
+enum { FRAME_LIMIT = TAPE_INPUT_LIMIT, OUTPUT_LIMIT = 4 * FRAME_LIMIT };
 
 static bool bind_source(int fd, const struct address *source) {
     struct sockaddr_storage from;
@@ -21,16 +22,19 @@ static bool bind_source(int fd, const struct address *source) {
            !bind(fd, (struct sockaddr *)&from, size);
 }
 
-int client_begin(struct client *client, const struct address *address,
-                 const struct address *source) {
+int client_begin(struct client *client, struct client_route route) {
     struct sockaddr_storage to;
-    socklen_t size = address_to_socket(address, &to);
-    int fd = socket(to.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    *client = (struct client){.fd = fd};
+    socklen_t size = address_to_socket(route.to, &to);
+    int type = route.has_datagrams ? SOCK_DGRAM : SOCK_STREAM;
+    int fd = socket(to.ss_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    *client = (struct client){.fd = fd, .has_datagrams = route.has_datagrams};
     if (fd < 0)
         return errno;
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    if ((!source || bind_source(fd, source)) &&
+    if (!route.has_datagrams)
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    if (route.receive_buffer)
+        setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &route.receive_buffer, sizeof(int));
+    if ((!route.from || bind_source(fd, route.from)) &&
         (!connect(fd, (struct sockaddr *)&to, size) || errno == EINPROGRESS))
         return 0;
     int failure = errno;
@@ -46,7 +50,7 @@ int client_connect_result(const struct client *client) {
 
 bool client_connect(struct client *client, const struct address *address, uint64_t timeout_ms,
                     struct error *error) {
-    int failure = client_begin(client, address, NULL);
+    int failure = client_begin(client, (struct client_route){address});
     if (!failure) {
         int ready = poll(&(struct pollfd){client->fd, POLLOUT, 0}, 1,
                          timeout_ms < INT_MAX ? (int)timeout_ms : INT_MAX);
@@ -99,11 +103,16 @@ short client_events(const struct client *client) {
     return (short)((may_read(client) ? POLLIN : 0) | (client->output ? POLLOUT : 0));
 }
 
+static size_t within(size_t size, uint32_t limit) {
+    return limit && limit < size ? limit : size;
+}
+
 /* Reading goes on after a failure here: the gateway may have said why it closed. */
 void client_write(struct client *client) {
     if (!client->output)
         return;
     struct slice bytes = buffer_slice(client->output);
+    bytes.size = within(bytes.size, client->write_limit);
     ssize_t written = client->tls ? secure_write(client->tls, bytes, &client->fault)
                                   : send(client->fd, bytes.bytes, bytes.size, MSG_NOSIGNAL);
     if (written >= 0)
@@ -119,8 +128,10 @@ void client_read(struct client *client) {
         return;
     if (!buffer_size(client->input))
         buffer_clear(client->input);
-    uint8_t *room = buffer_reserve(&client->input, READ_SIZE);
-    size_t most = buffer_room(client->input); /* a whole record, so that none waits inside TLS */
+    uint8_t *room =
+        buffer_reserve(&client->input, client->has_datagrams ? DATAGRAM_LIMIT : READ_SIZE);
+    /* Without a limit, at least a whole record, so that none waits inside TLS. */
+    size_t most = within(buffer_room(client->input), client->read_limit);
     ssize_t size = client->tls ? secure_read(client->tls, room, most, &client->fault)
                                : recv(client->fd, room, most, 0);
     if (size > 0) {

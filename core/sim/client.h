@@ -1,4 +1,5 @@
-/* A device's end of a native connection. Only `client_connect` waits: the caller polls `fd` for
+/* A device's end of a connection, with native frames unless the caller uses the buffers itself.
+ * Only `client_connect` waits: the caller polls `fd` for
  * `client_events`, calls `client_transfer`, and takes the frames that have arrived. */
 #pragma once
 
@@ -15,6 +16,8 @@ struct client {
     bool ended;        /* nothing more will arrive, though frames may still wait to be taken */
     int failure;       /* the errno that broke the connection, or 0 */
     const char *fault; /* the words for it, if TLS broke */
+    bool has_datagrams;
+    uint32_t read_limit, write_limit; /* bytes a call, if not 0 */
     struct buffer *input, *output, *inflated;
 };
 
@@ -25,10 +28,15 @@ bool client_connect(struct client *client, const struct address *address, uint64
                     struct error *error);
 void client_close(struct client *client);
 
-/* The same without waiting, from `source` unless that is NULL. The result is there once `fd` is
- * writable. Both return 0 or an errno. */
-int client_begin(struct client *client, const struct address *address,
-                 const struct address *source);
+struct client_route {
+    const struct address *to, *from; /* `from` may be NULL */
+    bool has_datagrams;
+    int receive_buffer; /* or 0 for the system's */
+};
+
+/* The same without waiting. The result is there once `fd` is writable. Both return 0 or an errno.
+ */
+int client_begin(struct client *client, struct client_route route);
 int client_connect_result(const struct client *client);
 
 /* Queues a frame with a plain body. After a half-close or a failure it is dropped. */

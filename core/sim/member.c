@@ -1,200 +1,294 @@
 #include "sim/member.h"
 
-#include <inttypes.h>
 #include <netinet/in.h>
+#include <openssl/ssl.h>
 #include <poll.h>
 
+#include "base/backoff.h"
 #include "base/clock.h"
 #include "base/memory.h"
-#include "wire/pack.h"
+#include "sim/pushes.h"
+#include "sim/reports.h"
 
-/* A member whose socket has not taken this much skips its reports. */
-enum { BACKLOG_LIMIT = 16 << 10, SOURCE_ADDRESSES = 250 };
+enum { SOURCE_ADDRESSES = 250, FIRST_REST_MS = 200, LONGEST_REST_MS = 10000 };
 
-static uint64_t index_of(const struct fleet *fleet, const struct member *member) {
-    return (uint64_t)(member - fleet->members);
+/* A slow member moves its bytes in so many steps a second. A slow reader's socket holds little, so
+ * that the gateway soon feels it. */
+enum { SLOW_STEPS = 10, SLOW_RECEIVE_BUFFER = 4096 };
+
+static void set_alarm(struct fleet *fleet, struct member *member, uint64_t after_ms) {
+    wheel_add(&fleet->alarms, &member->alarm, clock_ms() + after_ms);
 }
 
-void member_leave(struct fleet *fleet, struct member *member, const char *code) {
+/* Returns how many replies it still awaited. */
+static uint64_t disconnect(struct fleet *fleet, struct member *member) {
+    wheel_remove(&member->alarm);
     if (member->state == MEMBER_OUT)
-        return;
-    if (code) {
-        tally_error(fleet->tally, slice_text(code), 1);
-        fleet->tally->online -= member->state == MEMBER_IN;
-    }
-    tally_error(fleet->tally, slice_text("unanswered"), member->awaited);
-    fleet->awaited -= member->awaited;
+        return 0;
+    fleet->online -= member_is_online(member);
     member->state = MEMBER_OUT;
+    pushes_excuse(fleet, member);
+    if (fleet->plan->resume && member->link.client.tls)
+        secure_keep_session(member->link.client.tls, &member->session);
     ev_io_stop(fleet->ev, &member->watcher);
-    client_close(&member->client);
+    if (fleet->plan->carrier->close)
+        fleet->plan->carrier->close(&member->link);
+    client_close(&member->link.client);
+    return reports_forget(fleet, member);
 }
 
-/* Writes what is queued, and watches for what the connection needs next. */
-static void settle(struct fleet *fleet, struct member *member) {
-    client_write(&member->client);
-    short wanted = client_events(&member->client);
-    int events = (wanted & POLLIN ? EV_READ : 0) | (wanted & POLLOUT ? EV_WRITE : 0);
+void member_dismiss(struct fleet *fleet, struct member *member) {
+    tally_error(fleet->tally, slice_text("unanswered"), disconnect(fleet, member));
+}
+
+static void come_back_later(struct fleet *fleet, struct member *member) {
+    if (member->return_ms)
+        wheel_add(&fleet->alarms, &member->alarm, member->return_ms);
+    else
+        set_alarm(fleet, member, backoff_ms(FIRST_REST_MS, LONGEST_REST_MS, member->failures));
+}
+
+/* With `reconnect`, a first join is tried again until its time is over, and others for ever. */
+static void fail_to_join(struct fleet *fleet, struct member *member, struct slice code) {
+    const struct plan *plan = fleet->plan;
+    bool again = member->has_joined ||
+                 (plan->reconnect && clock_ns() < member->due_ns + plan->timeout_ms * NS_PER_MS);
+    if (!again) {
+        tally_error(fleet->tally, code, 1); /* first, since the code may lie in the input */
+        fleet->joining--;
+    }
+    disconnect(fleet, member);
+    if (!again)
+        return;
+    fleet->tally->window.retries++;
+    if (member->failures < UINT8_MAX)
+        member->failures++;
+    come_back_later(fleet, member);
+}
+
+/* A close is no error if the device was told of it and will be back, or was slow on purpose. */
+static void lose(struct fleet *fleet, struct member *member, const char *code) {
+    struct tally *tally = fleet->tally;
+    if (!member_is_online(member)) {
+        fail_to_join(fleet, member, slice_text(code));
+        return;
+    }
+    bool is_close = !strcmp(code, "closed");
+    if (is_close && member->state == MEMBER_PARTING && fleet->plan->reconnect)
+        tally->window.lost += disconnect(fleet, member);
+    else if (is_close && member->pace != MEMBER_PROMPT)
+        tally->slow_closed++;
+    else
+        tally_error(tally, slice_text(code), 1);
+    member_dismiss(fleet, member);
+    if (fleet->plan->reconnect)
+        come_back_later(fleet, member);
+}
+
+static void watch(struct fleet *fleet, struct member *member, int events) {
     if (events == (member->watcher.events & (EV_READ | EV_WRITE)))
         return;
     ev_io_stop(fleet->ev, &member->watcher);
     ev_io_modify(&member->watcher, events);
-    ev_io_start(fleet->ev, &member->watcher);
+    if (events)
+        ev_io_start(fleet->ev, &member->watcher);
 }
 
-static void queue_report(struct fleet *fleet, struct member *member, uint32_t sequence) {
-    client_send(&member->client,
-                (struct native_frame){NATIVE_REQUEST, fleet->plan->report_type, sequence,
-                                      buffer_slice(fleet->plan->report)});
-    member->awaited++;
-    fleet->awaited++;
-    fleet->tally->reports++;
-}
-
-void member_report(struct fleet *fleet, struct member *member, uint32_t round) {
-    if (member->state != MEMBER_IN)
+/* Writes what is queued, and watches for what the connection needs next. The slow half of a
+ * connection goes by the alarm instead. */
+static void settle(struct fleet *fleet, struct member *member) {
+    struct client *client = &member->link.client;
+    if (member->state < MEMBER_OPENING)
         return;
-    if (buffer_size(member->client.output) > BACKLOG_LIMIT) {
-        tally_error(fleet->tally, slice_text("not_sent"), 1);
+    if (!client->write_limit)
+        client_write(client);
+    if (client->has_datagrams && client->failure) { /* no close will follow */
+        lose(fleet, member, strerrorname_np(client->failure));
         return;
     }
-    queue_report(fleet, member, round);
+    short wanted = client_events(client);
+    watch(fleet, member,
+          (wanted & POLLIN && !client->read_limit ? EV_READ : 0) |
+              (wanted & POLLOUT && !client->write_limit ? EV_WRITE : 0));
+}
+
+void member_report(struct fleet *fleet, struct member *member, uint64_t count, uint64_t due_ns) {
+    reports_queue(fleet, member, count, due_ns);
     settle(fleet, member);
 }
 
-static uint64_t *sent_ns(const struct fleet *fleet, const struct member *member,
-                         uint32_t sequence) {
-    return &fleet->sent_ns[index_of(fleet, member) * fleet->plan->depth + sequence];
-}
-
-void member_fill(struct fleet *fleet, struct member *member) {
-    if (member->state != MEMBER_IN)
-        return;
-    uint64_t now_ns = clock_ns();
-    for (uint32_t sequence = 0; sequence < fleet->plan->depth; sequence++) {
-        *sent_ns(fleet, member, sequence) = now_ns;
-        queue_report(fleet, member, sequence);
-    }
-    settle(fleet, member);
-}
-
-/* When the report that this answers was due, or 0 if there is none. */
-static uint64_t due_ns(const struct fleet *fleet, const struct member *member,
-                       const struct native_frame *reply) {
-    const struct fleet_plan *plan = fleet->plan;
-    if (!member->awaited || reply->type != plan->report_type)
-        return 0;
-    if (plan->depth)
-        return reply->sequence < plan->depth ? *sent_ns(fleet, member, reply->sequence) : 0;
-    uint64_t report = reply->sequence * plan->devices + index_of(fleet, member);
-    return report < fleet->scheduled ? fleet_due_ns(fleet, report) : 0;
-}
-
-/* Counts an error response by the text after the key "code". */
-static void count_refusal(struct tally *tally, struct slice body) {
-    struct tape tape = {0};
-    struct slice code = slice_text("bad_frame");
-    bool sound = !tape_read(&tape, body);
-    for (size_t i = 1; sound && i + 1 < tape.count; i += 2) {
-        const struct tape_item *key = &tape.items[i], *value = key + 1;
-        if (key->kind == TAPE_STR && value->kind == TAPE_STR && slice_is(tape_bytes(key), "code"))
-            code = tape_bytes(value);
-    }
-    tally_error(tally, code, 1);
-    tape_release(&tape);
-}
-
-static void take_reply(struct fleet *fleet, struct member *member, const struct native_frame *reply,
-                       uint64_t now_ns) {
-    uint64_t due = due_ns(fleet, member, reply);
-    if (!due) {
-        member_leave(fleet, member, "bad_frame");
-        return;
-    }
-    member->awaited--;
-    fleet->awaited--;
-    if (reply->flags & NATIVE_ERROR)
-        count_refusal(fleet->tally, reply->body);
-    else
-        tally_reply(fleet->tally, (now_ns - due) / 1000);
-    if (!fleet->plan->depth)
-        return;
-    *sent_ns(fleet, member, reply->sequence) = fleet->reporting ? now_ns : 0;
-    if (fleet->reporting)
-        queue_report(fleet, member, reply->sequence);
+static uint32_t slow_step(const struct plan *plan) {
+    return (uint32_t)((plan->slow_rate + SLOW_STEPS - 1) / SLOW_STEPS);
 }
 
 static void admit(struct fleet *fleet, struct member *member) {
-    member->state = MEMBER_IN;
-    fleet->tally->joined++;
-    fleet->tally->online++;
-}
-
-static void take_frame(struct fleet *fleet, struct member *member, struct native_frame *frame,
-                       uint64_t now_ns) {
-    if (frame->flags & NATIVE_REQUEST) {
-        fleet->tally->requests += frame->type != NATIVE_PING;
-        frame->flags = NATIVE_RESPONSE;
-        client_send(&member->client, *frame);
-    } else if (!(frame->flags & NATIVE_RESPONSE)) {
-        fleet->tally->notifications++;
-    } else if (member->state == MEMBER_IN) {
-        take_reply(fleet, member, frame, now_ns);
-    } else if (frame->flags & NATIVE_ERROR) {
-        count_refusal(fleet->tally, frame->body);
-        member_leave(fleet, member, NULL);
-    } else {
-        admit(fleet, member);
-    }
-}
-
-static void receive(struct fleet *fleet, struct member *member) {
-    client_read(&member->client);
+    const struct plan *plan = fleet->plan;
     uint64_t now_ns = clock_ns();
-    struct native_frame frame;
-    struct error error;
-    enum client_result result = CLIENT_FRAME;
-    while (member->state != MEMBER_OUT &&
-           (result = client_take(&member->client, &frame, &error)) == CLIENT_FRAME)
-        take_frame(fleet, member, &frame, now_ns);
-    if (result == CLIENT_BAD_FRAME || member->client.ended)
-        member_leave(fleet, member, result == CLIENT_BAD_FRAME ? "bad_frame" : "closed");
+    if (member->has_joined) {
+        fleet->tally->window.rejoins++;
+    } else {
+        latencies_add(&fleet->tally->join.joins, (now_ns - member->due_ns) / 1000);
+        fleet->joining--;
+    }
+    fleet->online++;
+    member->state = member->return_ms ? MEMBER_PARTING : MEMBER_IN;
+    member->has_joined = true;
+    member->failures = 0;
+    member->link.client.read_limit = member->pace == MEMBER_READS_SLOWLY ? slow_step(plan) : 0;
+    member->link.client.write_limit = member->pace == MEMBER_WRITES_SLOWLY ? slow_step(plan) : 0;
+    wheel_remove(&member->alarm);
+    if (member->pace != MEMBER_PROMPT)
+        set_alarm(fleet, member, 0);
+    else if (plan->drop_every_ms)
+        set_alarm(fleet, member, plan->drop_every_ms * arc4random_uniform(2001) / 1000);
+    if (fleet->reporting)
+        reports_queue(fleet, member, plan->depth, now_ns);
 }
 
 static void log_in(struct fleet *fleet, struct member *member) {
-    const struct fleet_plan *plan = fleet->plan;
-    struct buffer *id = NULL, *body = NULL;
-    buffer_append(&id, plan->ids.prefix);
-    buffer_printf(&id, "%0*" PRIu64, plan->ids.width, plan->ids.first + index_of(fleet, member));
-    buffer_append(&id, plan->ids.suffix);
-    pack_map(&body, 2);
-    pack_text(&body, "id");
-    pack_string(&body, buffer_slice(id));
-    pack_text(&body, "secret");
-    pack_text(&body, plan->secret);
-    client_send(&member->client,
-                (struct native_frame){NATIVE_REQUEST, plan->login_type, 0, buffer_slice(body)});
+    const struct plan *plan = fleet->plan;
+    if (!plan->login) {
+        admit(fleet, member);
+        return;
+    }
     member->state = MEMBER_LOGGING_IN;
-    buffer_release(&id);
-    buffer_release(&body);
+    plan->dialect->log_in(plan, member_number(fleet, member), member_outlet(fleet, member));
+    member_send(fleet, member);
+}
+
+/* False if the frame is out of place. */
+static bool heed(struct fleet *fleet, struct member *member, enum heard_kind kind,
+                 const struct hearing *hearing, uint64_t now_ns) {
+    struct tally_window *window = &fleet->tally->window;
+    switch (kind) {
+    case HEARD_REPLY:
+    case HEARD_REFUSAL:
+        if (hearing->logged_in)
+            return reports_answer(fleet, member, kind, hearing, now_ns);
+        if (kind == HEARD_REPLY)
+            admit(fleet, member);
+        else
+            fail_to_join(fleet, member, hearing->body);
+        return true;
+    case HEARD_REQUEST:
+    case HEARD_NOTIFICATION:
+        ++*(kind == HEARD_REQUEST ? &window->requests : &window->notifications);
+        pushes_arrive(fleet, member, now_ns);
+        return true;
+    case HEARD_GOAWAY:
+        window->goaways++;
+        member->return_ms = now_ns / NS_PER_MS + hearing->retry_after_ms;
+        if (member->state == MEMBER_IN)
+            member->state = MEMBER_PARTING;
+        return true;
+    default:
+        return kind != HEARD_FAULT;
+    }
+}
+
+/* Takes every whole frame in `*input`. A quiet device owns no buffer. */
+static void hear(struct fleet *fleet, struct member *member, struct buffer **input,
+                 uint64_t now_ns) {
+    struct hearing hearing = {fleet->plan, .answer = member_outlet(fleet, member)};
+    struct slice rest = buffer_slice(*input);
+    for (enum heard_kind kind = HEARD_CHATTER;
+         rest.size && kind != HEARD_NOTHING && member->state != MEMBER_OUT;) {
+        hearing.logged_in = member_is_online(member);
+        kind = fleet->plan->dialect->hear(&hearing, &rest);
+        member_send(fleet, member);
+        if (!heed(fleet, member, kind, &hearing, now_ns))
+            lose(fleet, member, "bad_frame");
+    }
+    if (*input && rest.size)
+        (*input)->start = (*input)->end - rest.size;
+    else
+        buffer_release(input);
+    buffer_release(&hearing.scratch);
+}
+
+static void unwrap(struct fleet *fleet, struct member *member, uint64_t now_ns) {
+    struct link *link = &member->link;
+    const char *code;
+    for (enum carrier_result result;
+         member->state != MEMBER_OUT &&
+         (result = fleet->plan->carrier->receive(link, &code)) != CARRIER_WAIT;) {
+        if (result == CARRIER_OPENED)
+            log_in(fleet, member);
+        else if (result == CARRIER_MESSAGE)
+            hear(fleet, member, &link->plain, now_ns);
+        else
+            lose(fleet, member, code);
+    }
+    if (!buffer_size(link->client.input))
+        buffer_release(&link->client.input);
+}
+
+/* One read, and one look at the clock for all that it brings. */
+static void receive(struct fleet *fleet, struct member *member) {
+    struct client *client = &member->link.client;
+    client_read(client);
+    if (fleet->plan->carrier->receive)
+        unwrap(fleet, member, clock_ns());
+    else
+        hear(fleet, member, &client->input, clock_ns());
+    if (member->state != MEMBER_OUT && client->ended)
+        lose(fleet, member,
+             client->has_datagrams && client->failure ? strerrorname_np(client->failure)
+                                                      : "closed");
+}
+
+static void open_carrier(struct fleet *fleet, struct member *member) {
+    member->state = MEMBER_OPENING;
+    if (fleet->plan->carrier->open)
+        fleet->plan->carrier->open(&member->link, fleet->plan, member_number(fleet, member));
+    else
+        log_in(fleet, member);
+}
+
+static void shake_hands(struct fleet *fleet, struct member *member) {
+    SSL *tls = member->link.client.tls;
+    const char *fault = secure_step(tls);
+    if (fault) {
+        if (!fleet->has_complained)
+            fprintf(stderr, "moongate bench: a TLS handshake failed: %s\n", fault);
+        fleet->has_complained = true;
+        lose(fleet, member, "tls_handshake");
+    } else if (!SSL_is_init_finished(tls)) {
+        watch(fleet, member, SSL_want_write(tls) ? EV_WRITE : EV_READ);
+    } else {
+        struct tally_join *join = &fleet->tally->join;
+        join->handshakes++;
+        join->resumed += member->session && SSL_session_reused(tls);
+        join->tls_version = SSL_get_version(tls);
+        join->cipher = SSL_get_cipher_name(tls);
+        open_carrier(fleet, member);
+    }
+}
+
+static void take_connection(struct fleet *fleet, struct member *member) {
+    struct client *client = &member->link.client;
+    int failure = client_connect_result(client);
+    if (failure)
+        lose(fleet, member, strerrorname_np(failure));
+    else if (!fleet->plan->tls)
+        open_carrier(fleet, member);
+    else if ((client->tls = secure_begin(fleet->plan->tls, client->fd, member->session)))
+        member->state = MEMBER_SECURING;
+    else
+        lose(fleet, member, "tls_handshake");
 }
 
 static void on_ready(struct ev_loop *ev, ev_io *watcher, int events) {
     (void)ev;
     struct fleet *fleet = watcher->data;
     struct member *member = CONTAINER_OF(watcher, struct member, watcher);
-    if (member->state == MEMBER_CONNECTING) {
-        int failure = client_connect_result(&member->client);
-        if (failure)
-            member_leave(fleet, member, strerrorname_np(failure));
-        else if (fleet->plan->login)
-            log_in(fleet, member);
-        else
-            admit(fleet, member);
-    } else if (events & EV_READ) {
+    if (member->state == MEMBER_CONNECTING)
+        take_connection(fleet, member);
+    else if (member->state != MEMBER_SECURING && events & EV_READ)
         receive(fleet, member);
-    }
-    if (member->state != MEMBER_OUT)
-        settle(fleet, member);
+    if (member->state == MEMBER_SECURING)
+        shake_hands(fleet, member);
+    settle(fleet, member);
 }
 
 /* One source address has some 28,000 ports for one target, and loopback has addresses to spare. */
@@ -207,18 +301,68 @@ static bool pick_source(const struct address *target, uint64_t index, struct add
     return IN6_IS_ADDR_V4MAPPED(&ip) && target->ip[12] == IN_LOOPBACKNET;
 }
 
-void member_join(struct fleet *fleet, struct member *member, uint64_t now_ns) {
-    const struct address *target = &fleet->plan->address;
+static void connect_member(struct fleet *fleet, struct member *member) {
+    const struct plan *plan = fleet->plan;
     struct address source;
-    bool spread = pick_source(target, index_of(fleet, member), &source);
-    int failure = client_begin(&member->client, target, spread ? &source : NULL);
+    struct client_route route = {
+        .to = &plan->address,
+        .from = pick_source(&plan->address, member_number(fleet, member), &source) ? &source : NULL,
+        .has_datagrams = plan->carrier->has_datagrams,
+        .receive_buffer = member->pace == MEMBER_READS_SLOWLY ? SLOW_RECEIVE_BUFFER : 0,
+    };
+    member->return_ms = 0;
+    int failure = client_begin(&member->link.client, route);
     if (failure) {
-        tally_error(fleet->tally, slice_text(strerrorname_np(failure)), 1);
+        lose(fleet, member, strerrorname_np(failure));
         return;
     }
     member->state = MEMBER_CONNECTING;
-    member->began_ns = now_ns;
-    ev_io_init(&member->watcher, on_ready, member->client.fd, EV_WRITE);
+    set_alarm(fleet, member, plan->timeout_ms);
+    ev_io_init(&member->watcher, on_ready, member->link.client.fd, EV_WRITE);
     member->watcher.data = fleet;
     ev_io_start(fleet->ev, &member->watcher);
+}
+
+void member_join(struct fleet *fleet, struct member *member, uint64_t due_ns) {
+    const struct plan *plan = fleet->plan;
+    uint64_t number = member_number(fleet, member);
+    *member = (struct member){
+        .session = member->session,
+        .due_ns = due_ns,
+        .next_body = plan->bodies.count ? (uint32_t)(number % plan->bodies.count) : 0,
+        .pace = number < plan->slow_readers                        ? MEMBER_READS_SLOWLY
+                : number < plan->slow_readers + plan->slow_writers ? MEMBER_WRITES_SLOWLY
+                                                                   : MEMBER_PROMPT,
+    };
+    fleet->joining++;
+    connect_member(fleet, member);
+}
+
+static void trickle(struct fleet *fleet, struct member *member) {
+    set_alarm(fleet, member, slow_step(fleet->plan) * UINT64_C(1000) / fleet->plan->slow_rate);
+    if (member->pace == MEMBER_READS_SLOWLY)
+        receive(fleet, member);
+    else
+        client_write(&member->link.client);
+    settle(fleet, member);
+}
+
+/* With a reset, as when a modem restarts: the gateway gets no goodbye. */
+static void drop(struct fleet *fleet, struct member *member) {
+    setsockopt(member->link.client.fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+               sizeof(struct linger));
+    fleet->tally->window.drops++;
+    fleet->tally->window.lost += disconnect(fleet, member);
+    come_back_later(fleet, member);
+}
+
+void member_wake(struct fleet *fleet, struct member *member) {
+    if (member->state == MEMBER_OUT)
+        connect_member(fleet, member);
+    else if (!member_is_online(member))
+        lose(fleet, member, "join_timeout");
+    else if (member->pace != MEMBER_PROMPT)
+        trickle(fleet, member);
+    else
+        drop(fleet, member);
 }

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <limits.h>
 #include <openssl/err.h>
-#include <openssl/ssl.h>
 #include <poll.h>
 #include <signal.h>
 
@@ -36,7 +35,10 @@ static bool configure(SSL_CTX *context, const struct secure_options *it, struct 
     SSL_CTX_set_app_data(context, (void *)it);
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
     SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF); /* frames show where they end */
-    SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
+                                  SSL_MODE_RELEASE_BUFFERS);
+    if (it->groups && !SSL_CTX_set1_groups_list(context, it->groups))
+        return error_set(error, "\"%s\" is no list of groups, as X25519:P-256 is", it->groups);
     if (!it->ca)
         SSL_CTX_set_default_verify_paths(context);
     return (!it->ca || tls_trust(context, it->ca, error)) &&
@@ -73,23 +75,29 @@ static ssize_t translate(const SSL *ssl, int result, const char **fault) {
     }
 }
 
+const char *secure_step(SSL *ssl) {
+    int result = SSL_connect(ssl);
+    const char *fault = NULL;
+    if (result == 1)
+        return NULL;
+    if (!translate(ssl, result, &fault))
+        return "the connection was closed; does the listener have TLS?";
+    if (SSL_get_verify_result(ssl) != X509_V_OK)
+        return X509_verify_cert_error_string(SSL_get_verify_result(ssl));
+    return errno == EAGAIN ? NULL : fault ? fault : strerror(errno);
+}
+
 /* Returns NULL, or why it failed. */
 static const char *shake_hands(SSL *ssl, int fd, uint64_t timeout_ms) {
     uint64_t deadline = clock_ms() + timeout_ms;
-    for (int result; (result = SSL_connect(ssl)) != 1;) {
-        const char *fault = NULL;
-        if (!translate(ssl, result, &fault))
-            return "the connection was closed; does the listener have TLS?";
-        if (SSL_get_verify_result(ssl) != X509_V_OK)
-            return X509_verify_cert_error_string(SSL_get_verify_result(ssl));
-        if (errno != EAGAIN)
-            return fault ? fault : strerror(errno);
+    const char *fault;
+    while (!(fault = secure_step(ssl)) && !SSL_is_init_finished(ssl)) {
         uint64_t now = clock_ms(), left = deadline > now ? deadline - now : 0;
         struct pollfd wanted = {fd, SSL_want_write(ssl) ? POLLOUT : POLLIN, 0};
         if (!poll(&wanted, 1, left < INT_MAX ? (int)left : INT_MAX))
             return "it timed out";
     }
-    return NULL;
+    return fault;
 }
 
 static bool expect_name(SSL *ssl, const char *name) {
@@ -97,10 +105,27 @@ static bool expect_name(SSL *ssl, const char *name) {
            (SSL_set1_host(ssl, name) && SSL_set_tlsext_host_name(ssl, name));
 }
 
-SSL *secure_connect(SSL_CTX *context, int fd, uint64_t timeout_ms, struct error *error) {
+SSL *secure_begin(SSL_CTX *context, int fd, SSL_SESSION *session) {
     SSL *ssl = SSL_new(context);
-    bool ready = ssl && SSL_set_fd(ssl, fd) && expect_name(ssl, options_of(ssl)->server_name);
-    const char *fault = ready ? shake_hands(ssl, fd, timeout_ms) : tls_take_error();
+    if (ssl && SSL_set_fd(ssl, fd) && expect_name(ssl, options_of(ssl)->server_name) &&
+        (!session || SSL_set_session(ssl, session)))
+        return ssl;
+    SSL_free(ssl);
+    return NULL;
+}
+
+void secure_keep_session(SSL *ssl, SSL_SESSION **session) {
+    /* OpenSSL would spoil the session of a connection that ends without a goodbye. */
+    SSL_set_shutdown(ssl, SSL_SENT_SHUTDOWN);
+    if (!SSL_get_session(ssl) || !SSL_SESSION_is_resumable(SSL_get_session(ssl)))
+        return;
+    SSL_SESSION_free(*session);
+    *session = SSL_get1_session(ssl);
+}
+
+SSL *secure_connect(SSL_CTX *context, int fd, uint64_t timeout_ms, struct error *error) {
+    SSL *ssl = secure_begin(context, fd, NULL);
+    const char *fault = ssl ? shake_hands(ssl, fd, timeout_ms) : tls_take_error();
     if (!fault)
         return ssl;
     error_set(error, "the TLS handshake failed: %s", fault);
@@ -109,12 +134,13 @@ SSL *secure_connect(SSL_CTX *context, int fd, uint64_t timeout_ms, struct error 
 }
 
 ssize_t secure_write(SSL *ssl, struct slice bytes, const char **fault) {
-    size_t count;
-    if (SSL_write_ex(ssl, bytes.bytes, bytes.size, &count))
-        return (ssize_t)count;
+    size_t done = 0;
+    for (size_t count; SSL_write_ex(ssl, bytes.bytes + done, bytes.size - done, &count);)
+        if ((done += count) == bytes.size) /* each call writes one record */
+            return (ssize_t)done;
     if (!translate(ssl, 0, fault))
         errno = EPIPE;
-    return -1;
+    return done && errno == EAGAIN ? (ssize_t)done : -1;
 }
 
 ssize_t secure_read(SSL *ssl, uint8_t *into, size_t room, const char **fault) {

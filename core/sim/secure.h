@@ -1,7 +1,7 @@
 /* A device's end of TLS, over a non-blocking socket. */
 #pragma once
 
-#include <openssl/types.h>
+#include <openssl/ssl.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -12,7 +12,8 @@ struct secure_options {
     const char *server_name; /* what the gateway's certificate must be for: a name or an IP */
     const char *ca;          /* else the system's authorities */
     const char *certificate, *key;
-    const char *psk; /* ID:HEX */
+    const char *psk;    /* ID:HEX */
+    const char *groups; /* for the key exchange, such as "X25519:P-256" */
 };
 
 /* The options must outlive it. NULL on failure. */
@@ -20,6 +21,15 @@ SSL_CTX *secure_context(const struct secure_options *options, struct error *erro
 
 /* Waits for the handshake. NULL on failure. */
 SSL *secure_connect(SSL_CTX *context, int fd, uint64_t timeout_ms, struct error *error);
+
+/* The same without waiting: call `secure_step` whenever the socket is ready, until the handshake
+ * has finished or it gives a cause of failure. `session`, which may be NULL, is offered for
+ * resumption. */
+SSL *secure_begin(SSL_CTX *context, int fd, SSL_SESSION *session);
+const char *secure_step(SSL *ssl);
+
+/* Before `SSL_free`: replaces `*session` with the connection's, if that can be resumed. */
+void secure_keep_session(SSL *ssl, SSL_SESSION **session);
 
 /* As `send` and `recv`. With EPROTO, `*fault` says what went wrong. */
 ssize_t secure_write(SSL *ssl, struct slice bytes, const char **fault);

@@ -1,35 +1,45 @@
-/* What a fleet has seen, and the report of it. A zeroed tally is empty. */
+/* What a fleet has seen. A zeroed tally is empty. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/slice.h"
+#include "sim/gauge.h"
+#include "sim/latencies.h"
 
 enum { TALLY_CODES = 32, TALLY_CODE_LIMIT = 47 };
 
-/* Each doubling of a latency has 2^7 buckets, so a percentile is at most 1% too high. */
-enum { TALLY_PRECISION = 7, TALLY_BUCKETS = (64 - TALLY_PRECISION + 1) << TALLY_PRECISION };
+/* Starts over with each storm. */
+struct tally_join {
+    struct gauge began, ended;
+    struct latencies joins;
+    uint64_t handshakes, resumed;
+    const char *tls_version, *cipher;
+};
+
+/* Starts over after the warm-up. */
+struct tally_window {
+    struct gauge began, ended;
+    uint64_t last_ns; /* the end of the duration, or of the last reply or push if that is later */
+    uint64_t reports;
+    struct latencies replies;         /* those that are errors count only as errors */
+    uint64_t requests, notifications; /* from the gateway */
+    uint64_t drops, goaways, retries, rejoins, lost, missed;
+    uint64_t slow_replies;
+    uint64_t calls;
+    struct latencies pushes, deliveries;
+};
 
 struct tally {
-    uint64_t devices, joined, online;
-    uint64_t reports, replies;        /* replies that are errors count only as errors */
-    uint64_t requests, notifications; /* from the gateway */
-    uint64_t join_ns, run_ns;
+    struct gauge before;
+    struct tally_join join;
+    struct tally_window window;
+    uint64_t stayed, slow_closed;
 
     uint64_t errors;
     struct {
         char code[TALLY_CODE_LIMIT + 1];
         uint64_t count;
     } by_code[TALLY_CODES];
-
-    uint64_t slowest_us, latencies[TALLY_BUCKETS];
 };
-
-void tally_reply(struct tally *tally, uint64_t latency_us);
 
 /* Once the table is full, a new code counts as "other". */
 void tally_error(struct tally *tally, struct slice code, uint64_t count);
-
-/* The latency that this share of the replies kept to, in microseconds; 0 if there are none. */
-uint64_t tally_percentile(const struct tally *tally, double share);
-
-void tally_write_text(const struct tally *tally, struct buffer **out);
-void tally_write_json(const struct tally *tally, struct buffer **out);

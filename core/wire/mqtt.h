@@ -102,3 +102,8 @@ bool mqtt_write_publish(struct buffer **out, enum mqtt_version version, uint16_t
 
 /* Only version 5 has one for the server. */
 void mqtt_write_disconnect(struct buffer **out, uint8_t code);
+
+/* For playing a client of 3.1.1: a clean session with no keepalive, and one filter at QoS 1. */
+void mqtt_write_connect(struct buffer **out, struct slice client_id, struct slice username,
+                        struct slice password);
+void mqtt_write_subscribe(struct buffer **out, uint16_t id, struct slice filter);

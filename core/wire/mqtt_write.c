@@ -128,3 +128,23 @@ void mqtt_write_disconnect(struct buffer **out, uint8_t code) {
     put_number(out, 1, code);
     put_varint(out, 0);
 }
+
+void mqtt_write_connect(struct buffer **out, struct slice client_id, struct slice username,
+                        struct slice password) {
+    enum { HAS_USERNAME = 0x80, HAS_PASSWORD = 0x40, CLEAN = 0x02 };
+    put_head(out, MQTT_CONNECT, 0, 10 + 2 + client_id.size + 2 + username.size + 2 + password.size);
+    put_string(out, slice_text("MQTT"));
+    put_number(out, 1, MQTT_311);
+    put_number(out, 1, HAS_USERNAME | HAS_PASSWORD | CLEAN);
+    put_number(out, 2, 0);
+    put_string(out, client_id);
+    put_string(out, username);
+    put_string(out, password);
+}
+
+void mqtt_write_subscribe(struct buffer **out, uint16_t id, struct slice filter) {
+    put_head(out, MQTT_SUBSCRIBE, 2, 2 + 2 + filter.size + 1);
+    put_number(out, 2, id);
+    put_string(out, filter);
+    put_number(out, 1, 1);
+}

@@ -28,8 +28,8 @@ static enum websocket_result fail(struct websocket_item *item, uint16_t code, co
 
 static const char *header_fault(const struct websocket_reader *reader,
                                 const struct wslay_frame_iocb *frame) {
-    if (!frame->mask)
-        return "a frame is not masked";
+    if (frame->mask == reader->is_client)
+        return frame->mask ? "a frame is masked" : "a frame is not masked";
     if (frame->rsv)
         return "a reserved bit is set, and no extension was agreed";
     switch (frame->opcode) {
@@ -48,8 +48,9 @@ static const char *header_fault(const struct websocket_reader *reader,
 }
 
 /* wslay takes only the shortest form of a length, so the payload's size gives the header's. */
-static uint64_t masked_size(uint64_t payload) {
-    return payload + (payload < 126 ? 6 : payload <= UINT16_MAX ? 8 : 14);
+static uint64_t wire_size(const struct wslay_frame_iocb *frame) {
+    uint64_t payload = frame->payload_length;
+    return payload + (payload < 126 ? 2 : payload <= UINT16_MAX ? 4 : 10) + (frame->mask ? 4 : 0);
 }
 
 static bool may_be_sent(uint16_t code) {
@@ -92,7 +93,7 @@ static enum websocket_result take_piece(struct websocket_reader *reader,
     bool ends_frame = reader->payload_read == frame->payload_length;
     if (ends_frame) {
         reader->payload_read = 0;
-        reader->pending -= masked_size(frame->payload_length);
+        reader->pending -= wire_size(frame);
     }
     if (*held || !ends_frame || !frame->fin) {
         buffer_append(held, bytes);
@@ -149,14 +150,30 @@ static ssize_t take_output(const uint8_t *bytes, size_t size, int flags, void *o
     return (ssize_t)size;
 }
 
-void websocket_append(struct buffer **out, enum wslay_opcode opcode, struct slice bytes) {
+static int give_mask(uint8_t *mask, size_t size, void *out) {
+    (void)out;
+    arc4random_buf(mask, size);
+    return 0;
+}
+
+static void append(struct buffer **out, enum wslay_opcode opcode, struct slice bytes, bool masked) {
     struct wslay_frame_iocb frame = {.fin = 1,
+                                     .mask = masked,
                                      .opcode = (uint8_t)opcode,
                                      .payload_length = bytes.size,
                                      .data = bytes.bytes,
                                      .data_length = bytes.size};
-    wslay_frame_context_ptr writer =
-        context_new((struct wslay_frame_callbacks){.send_callback = take_output}, (void *)out);
+    wslay_frame_context_ptr writer = context_new(
+        (struct wslay_frame_callbacks){.send_callback = take_output, .genmask_callback = give_mask},
+        (void *)out);
     wslay_frame_send(writer, &frame);
     wslay_frame_context_free(writer);
+}
+
+void websocket_append(struct buffer **out, enum wslay_opcode opcode, struct slice bytes) {
+    append(out, opcode, bytes, false);
+}
+
+void websocket_append_masked(struct buffer **out, enum wslay_opcode opcode, struct slice bytes) {
+    append(out, opcode, bytes, true);
 }

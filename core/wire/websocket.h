@@ -1,4 +1,4 @@
-/* A server's side of WebSocket framing (RFC 6455), with no extensions. It uses wslay's frame level:
+/* WebSocket framing (RFC 6455), with no extensions. It uses wslay's frame level:
  * the event level keeps its buffers for life, and allocates the length that a frame claims. */
 #pragma once
 
@@ -15,6 +15,7 @@ struct websocket_reader {
     uint64_t pending;                 /* bytes that the parser has of frames that are not whole */
     uint64_t payload_read;            /* of the current frame */
     uint8_t opcode;                   /* of the unfinished message, or 0 */
+    bool is_client;                   /* so frames must come without a mask, not with one */
 };
 
 enum websocket_result { WEBSOCKET_WHOLE, WEBSOCKET_WAIT, WEBSOCKET_FAULT };
@@ -37,6 +38,9 @@ void websocket_reader_close(struct websocket_reader *reader);
 
 /* Appends one unfragmented frame. A control frame has at most 125 bytes. */
 void websocket_append(struct buffer **out, enum wslay_opcode opcode, struct slice bytes);
+
+/* The same from a client. */
+void websocket_append_masked(struct buffer **out, enum wslay_opcode opcode, struct slice bytes);
 
 static inline bool websocket_is_unfinished(const struct websocket_reader *reader) {
     return reader->pending || reader->opcode;

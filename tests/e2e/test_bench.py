@@ -3,10 +3,19 @@ import json
 import signal
 import socket
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 
+import msgpack
 import pytest
 
 from harness.binary import BINARY, PATIENCE, check_for_sanitizer_report, moongate
+from harness.device import HEADER
+from harness.receivers import Mosquitto
+from harness.shipped import Shipped
+from harness.tls import ROOT, SERVER, TLS
+from harness.vendor import crc16
+from harness.websocket import WEBSOCKET
 
 SCRIPT = """
     local REPORT = 0x0110
@@ -17,6 +26,8 @@ SCRIPT = """
     end
     p.on[REPORT] = function(conn, body) %s end
 """
+ONCE = "--interval 0.01 --duration 0.01"  # one report from each device
+DEVICES = "id,secret,group\n" + "".join(f"sensor-{n},demo,all\n" for n in (1, 2, 3))
 
 
 def start(gateway, report="", /, **parts):
@@ -24,8 +35,11 @@ def start(gateway, report="", /, **parts):
     return "%s:%d" % gateway.address()
 
 
-def bench(address, options):
-    result = moongate("bench", address, "--json", *options.split())
+def bench(address, options, *more):
+    if not isinstance(address, str):
+        address = "%s:%d" % address.address()
+    result = moongate("bench", address, "--json", *options.split(), *more)
+    assert result.stdout, result.stderr
     figures = json.loads(result.stdout)
     assert result.returncode == (1 if figures["errors"] else 0)
     return figures
@@ -59,8 +73,8 @@ def test_a_closed_loop_keeps_its_depth_and_takes_replies_in_any_order(gateway):
         end
         p.on[OTHER] = function() return most end
     """, protocol="order_by = function() end")
-    figures = bench("%s:%d" % gateway.address(),
-                    "--no-login --type 0x0102 --devices 2 --depth 8 --duration 0.3")
+    figures = bench(gateway,
+                    "--no-login --type 0x0102 --devices 2 --depth 8 --duration 0.1 --any-order")
     assert figures["replies"] == figures["reports"] >= 16
     assert gateway.connect().call(0x0103) == 16
 
@@ -104,6 +118,210 @@ def test_sigint_ends_it_with_a_result(gateway):
     assert "2 of 2 joined" in output and "p99.9" in output and "errors    0" in output
 
 
+def test_the_warm_up_is_left_out_and_the_server_is_measured_over_the_window(gateway):
+    address = start(gateway, 'gw.log.info("report")')
+    began = time.monotonic()
+    figures = bench(address, "--devices 2 --interval 0.1 --burst 3 --warm-up 0.1 --duration 0.1",
+                    "--pid", gateway.process.pid)
+    assert began + 0.1 <= figures["window"][0] < figures["window"][1] <= time.monotonic()
+    gateway.log.wait("report", count=12)
+    assert 6 <= figures["reports"] <= figures["replies"] <= 12
+    server = figures["server"]
+    assert 0 < server["cpu_seconds"] < gateway.cpu_seconds() + 0.05
+    assert server["cpu_us_per_reply"] * figures["replies"] == pytest.approx(
+        server["cpu_seconds"] * 1e6, abs=1)
+    assert server["cpu_us_per_push"] is None and server["cpu_us_per_join"] > 0
+    assert server["rss_end"] == pytest.approx(gateway.memory(), rel=0.3)
+
+
+def test_bodies_come_from_files_in_turn_and_each_reply_is_checked(gateway):
+    address = start(gateway, 'gw.log.info("report", { n = body.n }) body.seen = true return body')
+    bodies = [{"n": 1, "text": "x" * 300_000}, {"n": 2, "list": [1.5, {"a": None}]}, {"n": 3}]
+    lines = gateway.write("lines", b"\xef\xbb\xbf%s\r\n\r\n%s\r\n" % tuple(
+        json.dumps(body).encode() for body in bodies[:2]))
+    pretty = gateway.write("pretty", json.dumps(bodies[2], indent=2))
+    options = f"--devices 1 {ONCE} --burst 6 --body-file {lines} --body-file {pretty}"
+    assert bench(address, options + " --expect-echo")["replies"] == 6
+    gateway.log.wait("report", count=6)
+    assert [line["n"] for line in gateway.log.find("report")] == [1, 2, 3] * 2
+    assert bench(address, options + ' --expect {"n":2.0}')["errors"] == {"wrong_body": 4}
+
+    broken = gateway.write("broken", "1\n\n{\n")
+    assert f"{broken}:3: " in moongate("bench", address, "--body-file", broken).stderr
+
+
+def test_a_reply_that_overtakes_is_an_error(gateway):
+    gateway.start("p.on[WORK] = function(_, rest) if rest > 0 then gw.sleep(rest) end end",
+                  protocol="order_by = function() end")
+    figures = bench(gateway, f"--no-login --type 0x102 --devices 1 {ONCE} --burst 2 --body 0.2 --body 0")
+    assert (figures["replies"], figures["errors"]) == (1, {"out_of_order": 1})
+
+
+def frame(flags, type, content):
+    return HEADER.pack(b"MG", 1, flags, type, len(content)) + content
+
+
+@pytest.fixture
+def scripted():
+    """Runs one device against a socket, on which the test does what no gateway would on demand."""
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
+        server.settimeout(PATIENCE)
+        yield server, lambda options: pool.submit(
+            bench, "%s:%d" % server.getsockname(), "--devices 1 " + options)
+
+
+@pytest.mark.parametrize("type, sequence", [(0x0111, 1), (0x0110, 2)])
+def test_a_reply_must_repeat_type_and_sequence(scripted, type, sequence):
+    server, play = scripted
+    run = play("--no-login " + ONCE)
+    with server.accept()[0] as device:
+        device.recv(99)
+        device.sendall(frame(2, type, sequence.to_bytes(4)))
+        assert run.result()["errors"] == {"bad_frame": 1, "unanswered": 1}
+
+
+def test_a_device_stays_away_for_as_long_as_a_goaway_says(scripted):
+    server, play = scripted
+    run = play("--reconnect --duration 0")
+    with server.accept()[0] as device:
+        device.recv(99)
+        told = time.monotonic()
+        device.sendall(frame(0, 2, msgpack.packb({"reason": "shutdown", "retry_after_ms": 500})))
+    with server.accept()[0] as device:
+        assert time.monotonic() - told >= 0.499
+        device.sendall(frame(2, 0x0100, bytes(4)))
+        figures = run.result()
+    assert (figures["links"]["goaways"], figures["links"]["retries"], figures["errors"]) == (1, 1, {})
+    assert figures["join_ms"]["max"] >= 499
+
+
+def bench_until(address, options, wait):
+    command = [BINARY, "bench", address, "--json", "--duration", "600", *options.split()]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+        try:
+            wait()
+        finally:
+            run.send_signal(signal.SIGINT)
+        output, rest = run.communicate(timeout=PATIENCE)
+    check_for_sanitizer_report(rest)
+    assert run.returncode == 0, output
+    return json.loads(output)
+
+
+def test_flaky_devices_drop_and_come_back(gateway):
+    figures = bench_until(start(gateway, "gw.sleep(0.005)"), "--devices 4 --drop-every 0.02 --depth 2",
+                          lambda: gateway.log.wait("in", count=4 * 3))
+    links = figures["links"]
+    assert links["drops"] >= 8 and links["rejoins"] >= 4
+    assert figures["reports"] == figures["replies"] + links["lost"]
+
+
+@pytest.mark.parametrize("kind", ["readers", "writers"])
+def test_a_slow_device_keeps_to_its_rate_and_counts_apart(gateway, kind):
+    address = start(gateway, 'gw.log.info("report") return body')
+    figures = bench_until(address, f"--devices 1 --slow-{kind} 1 --slow-rate 100 --depth 1 --body 1",
+                          lambda: gateway.log.wait("report", count=3))
+    assert (figures["replies"], figures["stayed"]) == (0, 1) and figures["slow"]["replies"] >= 2
+    assert figures["seconds"] >= 0.19  # two frames of 15 bytes, in steps of 10
+
+
+@pytest.mark.parametrize("resume, resumed", [("", 0), ("--resume", 3)])
+def test_a_storm_over_tls_says_how_many_resumed(gateway, resume, resumed):
+    address = start(gateway, 'gw.log.info("report", conn.tls) return body', listener=TLS,
+                    files={**SERVER.files("server"), "root.pem": ROOT.pem})
+    options = f"--devices 3 --connect-rate 0 --ca {gateway.folder}/root.pem {ONCE} {resume}"
+    figures = bench(address, options + " --storms 2 --expect-echo",
+                    "--body", json.dumps("x" * 100_000))
+    assert (figures["replies"], figures["tls"]["handshakes"]) == (3, 3)
+    assert figures["tls"]["resumed"] == resumed
+    gateway.log.wait("report", count=3)
+    assert len(gateway.log.find("report", resumed=True)) == resumed
+    assert bench(address, options + " --server-name other")["errors"] == {"tls_handshake": 3}
+
+
+@pytest.mark.parametrize("listener, option", [(WEBSOCKET, "--websocket /{id}"),
+                                              ('transport = "udp",', "--udp")])
+def test_native_frames_go_over_other_transports(gateway, listener, option):
+    address = start(gateway, "return conn:request(PUSH, body)", listener=listener)
+    figures = bench(address, f"--devices 2 {ONCE} --burst 3 --expect-echo {option} --body 1 --body",
+                    json.dumps("x" * 20_000))
+    assert (figures["replies"], figures["requests"], figures["errors"]) == (6, 6, {})
+
+
+def push(gateway, options):
+    return bench(gateway, f"--devices 3 --interval 0 --config {gateway.config_path}"
+                          f" --url {'%s:%d' % gateway.api().address} {options}")
+
+
+def test_commands_and_broadcasts_are_timed(gateway):
+    gateway.start(SCRIPT % "" + """
+        function p.on_connect(conn) conn:join("all") end
+        function p.commands.ask(conn, args)
+          gw.log.info("asked", args)
+          gw.sleep(0.02)
+          return conn:request(PUSH)
+        end
+        function p.commands.tell() gw.broadcast("all", PUSH, 1) end
+        function p.commands.whisper(conn) conn:send(PUSH) end
+    """, protocol="login = LOGIN", admin="")
+    figures = push(gateway, '--push ask --push-body {"n":7} --push-rate 100 --duration 0.06')
+    assert figures["pushes"]["answered"] == figures["requests"] == 6
+    assert figures["pushes"]["latency_ms"]["p50"] >= 19
+    gateway.log.wait("asked", count=2, device="sensor-3", n=7)
+
+    pushes = push(gateway, "--push tell --broadcast --push-rate 100 --duration 0.04")["pushes"]
+    assert (pushes["answered"], pushes["deliveries"]) == (4, 12)
+    assert pushes["latency_ms"]["max"] == pushes["delivery_ms"]["max"]
+    once = "--push-rate 1 --duration 0.001"
+    assert push(gateway, f"--push nothing {once}")["errors"] == {"push_404": 1}
+    assert push(gateway, f"--push whisper --broadcast {once} --timeout 1")["errors"] == {"undelivered": 2}
+
+
+@pytest.mark.parametrize("listener, option", [("", ""), (WEBSOCKET, "--websocket /")])
+def test_mqtt_devices_publish_and_take_commands(gateway, listener, option):
+    fleet = Shipped(gateway, "mqtt.lua", DEVICES, listener=listener)
+    options = f"--protocol mqtt {option} {ONCE}"
+    figures = bench(gateway, f"{options} --devices 4 --topic t/1 --body hello")
+    assert (figures["replies"], figures["errors"]) == (3, {"unauthorized": 1})
+    assert fleet.find("t/1") == [{"text": "hello"}] * 3
+    figures = push(gateway, options + ' --subscribe do/# --push send --push-rate 300'
+                                      ' --push-body {"topic":"do/it","text":"on"}')
+    assert (figures["pushes"]["answered"], figures["requests"]) == (3, 3)
+
+
+def test_mqtt_devices_suit_mosquitto_too(tmp_path):
+    with Mosquitto(tmp_path) as broker:
+        figures = bench(f"127.0.0.1:{broker.port}", f"--protocol mqtt --devices 3 {ONCE} --burst 5"
+                                                    " --subscribe do/{id}")
+    assert (figures["replies"], figures["errors"]) == (15, {})
+
+
+def test_frames_in_hex_play_a_vendors_protocol(gateway):
+    imeis = ["356307042441013", "356307042441014"]
+    Shipped(gateway, "teltonika.lua", "id\n" + "\n".join(imeis))
+    logins = gateway.write("logins", "".join(f"000f {imei.encode().hex()}\n" for imei in imeis))
+    record = bytes.fromhex("0801 0000016b40d8ea30 01" + "00" * 21 + "01")
+    report = bytes(4) + len(record).to_bytes(4) + record + crc16(record, 0xA001, 0).to_bytes(4)
+    options = (f"--protocol hex --devices 2 {ONCE} --burst 2 --login-file {logins}"
+               f" --body {report.hex()} --login-reply-size 1 --reply-size 4 --expect ")
+    assert bench(gateway, options + "00000001")["replies"] == 4
+    assert bench(gateway, options + "00000002")["errors"] == {"wrong_body": 4}
+
+
+def test_text_goes_as_lines(gateway):
+    fleet = Shipped(gateway, "json_lines.lua", DEVICES)
+    figures = bench(gateway, f'--protocol text --devices 3 {ONCE} --burst 2 --body {{"type":"t","data":1}}',
+                    "--login", '{"type":"login","id":"{id}","secret":"demo"}', "--expect", '{"type":"ack"}')
+    assert figures["replies"] == len(fleet.find("t")) == 6
+
+
+def test_text_goes_as_websocket_messages(gateway):
+    Shipped(gateway, "ocpp.lua", DEVICES, listener=WEBSOCKET)
+    figures = bench(gateway, f"--protocol text --devices 4 {ONCE} --burst 2 --websocket /ocpp/{{id}}"
+                             ' --subprotocol ocpp1.6 --body [2,"1","Heartbeat",{}] --expect [3,"1",')
+    assert (figures["replies"], figures["errors"]) == (6, {"http_401": 1})
+
+
 @pytest.mark.parametrize("options, cause", [
     ("--devices 0", "from 1 to"),
     ("--devices", "needs a value"),
@@ -112,6 +330,13 @@ def test_sigint_ends_it_with_a_result(gateway):
     ("--body {", "--body:"),
     ("--depth 1 --interval 1", "not both"),
     ("--bogus", "unknown option --bogus"),
+    ("--warmup 1", "did you mean --warm-up?"),
+    ("--topic t", "only for --protocol mqtt"),
+    ("--broadcast", "needs --push"),
+    ("--expect 1 --expect 2", "one for all, or one for each"),
+    ("--body-file /", "Is a directory"),
+    ("--protocol hex --body 00", "where a reply ends"),
+    ("--udp --tls", "no TLS over --udp"),
 ])
 def test_bad_usage_is_named(options, cause):
     result = moongate("bench", "127.0.0.1:0", *options.split())

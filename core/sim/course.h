@@ -1,0 +1,27 @@
+/* The course of a run. First the devices all join, once for each storm. Then they report through
+ * the warm-up and the measured window, and last they wait for the replies that are still due. */
+#pragma once
+
+#include "sim/state.h"
+
+struct course;
+
+/* Does what is due, and returns when it is needed next: a time, or 0 for at once. */
+typedef uint64_t course_phase(struct course *course, uint64_t now_ns);
+
+struct course {
+    struct fleet *fleet;
+    course_phase *phase; /* NULL once the run is over */
+    unsigned interrupts; /* for the caller to count */
+
+    uint64_t storms;  /* that have begun */
+    uint64_t started; /* members, in this storm */
+    uint64_t rest_until_ns;
+    uint64_t start_ns, end_ns; /* of the reports, with the warm-up */
+    uint64_t scheduled;        /* bursts whose time has come */
+    uint64_t deadline_ns;      /* for the last replies */
+    bool measuring;
+};
+
+/* The first phase. */
+course_phase course_begin;

@@ -1,0 +1,72 @@
+#include "sim/likeness.h"
+
+static bool is_array(const struct tape_item *item) {
+    return item->kind == TAPE_ARRAY || item->kind == TAPE_NUMBERS;
+}
+
+/* The item that follows a whole value. */
+static const struct tape_item *after(const struct tape_item *item) {
+    for (size_t left = 1; left; left--, item++)
+        left += item->kind == TAPE_MAP ? 2 * (size_t)item->size : is_array(item) ? item->size : 0;
+    return item;
+}
+
+static bool same_scalar(const struct tape_item *a, const struct tape_item *b) {
+    if (a->kind != b->kind)
+        return false;
+    switch (a->kind) {
+    case TAPE_NIL:
+        return true;
+    case TAPE_BOOL:
+        return a->truth == b->truth;
+    case TAPE_NUMBER:
+        return a->number == b->number;
+    case TAPE_INT:
+    case TAPE_UINT:
+        return a->u64 == b->u64;
+    case TAPE_STR:
+    case TAPE_BIN:
+        return slice_equal(tape_bytes(a), tape_bytes(b));
+    default: /* JSON, in which expectations are written, has no ext */
+        return false;
+    }
+}
+
+const struct tape_item *likeness_find(const struct tape_item *map, const struct tape_item *key) {
+    const struct tape_item *item = map + 1;
+    for (uint32_t i = 0; map->kind == TAPE_MAP && i < map->size; i++, item = after(after(item)))
+        if (same_scalar(item, key))
+            return item + 1;
+    return NULL;
+}
+
+/* A tape's depth is bounded, and so is this recursion. */
+static bool meets(const struct tape_item *expected, const struct tape_item *got) {
+    const struct tape_item *part = expected + 1;
+    if (expected->kind == TAPE_MAP) {
+        for (uint32_t i = 0; i < expected->size; i++, part = after(after(part))) {
+            const struct tape_item *value = likeness_find(got, part);
+            if (!value || !meets(after(part), value))
+                return false;
+        }
+        return got->kind == TAPE_MAP;
+    }
+    if (!is_array(expected))
+        return same_scalar(expected, got);
+    if (!is_array(got) || got->size != expected->size)
+        return false;
+    got++;
+    for (uint32_t i = 0; i < expected->size; i++, part = after(part), got = after(got))
+        if (!meets(part, got))
+            return false;
+    return true;
+}
+
+bool likeness_meets(struct slice expected, struct slice body) {
+    struct tape wanted = {0}, got = {0};
+    bool met =
+        !tape_read(&wanted, expected) && !tape_read(&got, body) && meets(wanted.items, got.items);
+    tape_release(&wanted);
+    tape_release(&got);
+    return met;
+}

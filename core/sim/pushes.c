@@ -1,0 +1,179 @@
+#include "sim/pushes.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "io/http_text.h"
+
+enum { RESPONSE_LIMIT = 16 << 20 };
+
+struct caller {
+    struct fleet *fleet;
+    struct caller *next_free;
+    uint64_t due_ns;
+};
+
+struct pushes {
+    struct http_client *client;
+    struct buffer *authorization;
+    struct caller *callers, *free;
+    uint64_t start_ns, started, active;
+    uint64_t next_member;
+
+    /* Of the one broadcast under way. Its caller stays taken until every member has it. */
+    uint64_t unreached, reached_ns, deadline_ns;
+    bool answered;
+};
+
+void pushes_open(struct fleet *fleet, uint64_t start_ns) {
+    const struct plan_pushes *plan = &fleet->plan->pushes;
+    if (!plan->command)
+        return;
+    struct pushes *pushes = fleet->pushes = memory_new(1, sizeof *pushes);
+    pushes->start_ns = start_ns;
+    pushes->client =
+        http_client_new(fleet->ev, &(struct http_settings){.max_active = (uint32_t)plan->callers,
+                                                           .max_waiting = (uint32_t)plan->callers,
+                                                           .max_response = RESPONSE_LIMIT});
+    buffer_printf(&pushes->authorization, "Bearer %s", plan->token);
+    pushes->callers = memory_new(plan->callers, sizeof *pushes->callers);
+    for (uint64_t i = 0; i < plan->callers; i++) {
+        pushes->callers[i] = (struct caller){fleet, pushes->free};
+        pushes->free = &pushes->callers[i];
+    }
+}
+
+void pushes_close(struct fleet *fleet) {
+    struct pushes *pushes = fleet->pushes;
+    if (!pushes)
+        return;
+    tally_error(fleet->tally, slice_text("push_unanswered"), pushes->active);
+    http_client_free(pushes->client);
+    buffer_release(&pushes->authorization);
+    free(pushes->callers);
+    free(pushes);
+    fleet->pushes = NULL;
+}
+
+void pushes_excuse(struct fleet *fleet, struct member *member) {
+    if (fleet->pushes)
+        fleet->pushes->unreached -= member->awaits_broadcast;
+    member->awaits_broadcast = false;
+}
+
+void pushes_arrive(struct fleet *fleet, struct member *member, uint64_t now_ns) {
+    if (!member->awaits_broadcast)
+        return;
+    pushes_excuse(fleet, member);
+    fleet->pushes->reached_ns = now_ns;
+    latencies_add(&fleet->tally->window.deliveries,
+                  (now_ns - fleet->pushes->callers->due_ns) / 1000);
+}
+
+/* `done_ns` is 0 after a failure. */
+static void end_call(struct caller *caller, uint64_t done_ns) {
+    struct fleet *fleet = caller->fleet;
+    struct pushes *pushes = fleet->pushes;
+    if (done_ns) {
+        latencies_add(&fleet->tally->window.pushes, (done_ns - caller->due_ns) / 1000);
+        fleet->tally->window.last_ns = clock_ns();
+    }
+    for (uint64_t i = 0; pushes->unreached; i++)
+        pushes_excuse(fleet, &fleet->members[i]);
+    pushes->answered = false;
+    pushes->active--;
+    caller->next_free = pushes->free;
+    pushes->free = caller;
+}
+
+static void on_answer(void *context, const struct http_response *response) {
+    struct caller *caller = context;
+    char code[TALLY_CODE_LIMIT];
+    if (response->result != HTTP_ANSWERED) {
+        snprintf(code, sizeof code, "push_%s", HTTP_RESULT_NAMES[response->result]);
+    } else if (response->status != 200) {
+        snprintf(code, sizeof code, "push_%u", response->status);
+    } else {
+        if (caller->fleet->plan->pushes.broadcast)
+            caller->fleet->pushes->answered = true;
+        else
+            end_call(caller, clock_ns());
+        return;
+    }
+    tally_error(caller->fleet->tally, slice_text(code), 1);
+    end_call(caller, 0);
+}
+
+static bool is_reachable(const struct member *member) {
+    return member->state == MEMBER_IN && member->pace == MEMBER_PROMPT;
+}
+
+/* The next in turn that is in. With none, the call fails, and so is counted. */
+static uint64_t pick_member(struct fleet *fleet) {
+    uint64_t devices = fleet->plan->devices, *next = &fleet->pushes->next_member;
+    for (uint64_t tried = 1; tried < devices && !is_reachable(&fleet->members[*next % devices]);
+         tried++)
+        ++*next;
+    return (*next)++ % devices;
+}
+
+static void call(struct fleet *fleet, struct caller *caller) {
+    const struct plan *plan = fleet->plan;
+    struct buffer *url = NULL;
+    buffer_printf(&url, "%s/v1/devices/", plan->pushes.url);
+    plan_expand(plan, pick_member(fleet), slice_text("{id}/commands/"), http_escape, &url);
+    http_escape(&url, slice_text(plan->pushes.command));
+    struct http_header headers[] = {
+        {slice_text("Authorization"), buffer_slice(fleet->pushes->authorization)},
+        {slice_text("Content-Type"), slice_text("application/json")},
+    };
+    struct http_request request = {
+        .method = slice_text("POST"),
+        .url = buffer_slice(url),
+        .headers = headers,
+        .header_count = COUNT_OF(headers),
+        .body = slice_text(plan->pushes.body),
+        .timeout_ms = plan->timeout_ms < UINT32_MAX ? (uint32_t)plan->timeout_ms : UINT32_MAX,
+    };
+    http_start(fleet->pushes->client, &request, on_answer, caller);
+    buffer_release(&url);
+}
+
+static void begin_call(struct fleet *fleet, uint64_t due_ns, uint64_t now_ns) {
+    struct pushes *pushes = fleet->pushes;
+    struct caller *caller = pushes->free;
+    pushes->free = caller->next_free;
+    pushes->started++;
+    pushes->active++;
+    pushes->reached_ns = 0;
+    pushes->deadline_ns = now_ns + fleet->plan->timeout_ms * NS_PER_MS;
+    caller->due_ns = due_ns;
+    fleet->tally->window.calls++;
+    for (uint64_t i = 0; fleet->plan->pushes.broadcast && i < fleet->plan->devices; i++)
+        pushes->unreached += fleet->members[i].awaits_broadcast = is_reachable(&fleet->members[i]);
+    call(fleet, caller);
+}
+
+uint64_t pushes_turn(struct fleet *fleet, uint64_t now_ns, uint64_t end_ns) {
+    struct pushes *pushes = fleet->pushes;
+    if (!pushes)
+        return CLOCK_NEVER;
+    if (pushes->answered && (!pushes->unreached || now_ns >= pushes->deadline_ns)) {
+        tally_error(fleet->tally, slice_text("undelivered"), pushes->unreached);
+        end_call(pushes->callers, pushes->unreached ? 0 : pushes->reached_ns);
+    }
+    uint64_t rate = fleet->plan->pushes.rate;
+    while (pushes->free) {
+        uint64_t due_ns =
+            rate ? pushes->start_ns + pushes->started * 1000 / rate * NS_PER_MS : now_ns;
+        if (due_ns >= end_ns)
+            break;
+        if (due_ns > now_ns)
+            return due_ns;
+        begin_call(fleet, due_ns, now_ns);
+    }
+    /* An answer wakes the loop by itself, at the latest when its call times out. */
+    return pushes->answered ? pushes->deadline_ns : pushes->active ? CLOCK_NEVER - 1 : CLOCK_NEVER;
+}
