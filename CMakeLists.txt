@@ -48,7 +48,7 @@ embed_files(${PROJECT_BINARY_DIR}/embedded.c ${LUA_MODULES} core/wire/tape_item.
             core/admin/openapi.json)
 
 file(GLOB CORE_SOURCES CONFIGURE_DEPENDS core/*/*.c)
-list(FILTER CORE_SOURCES EXCLUDE REGEX "/core/(cli/[^/]*|sink/(nats|mqtt).c)$")
+list(FILTER CORE_SOURCES EXCLUDE REGEX "/core/(cli/[^/]*|cluster/[^/]*|io/nats.c|sink/(nats|mqtt).c)$")
 if(MOONGATE_WEBSOCKET)
   find_library(WSLAY wslay REQUIRED)
   find_library(HTTP_PARSER http_parser REQUIRED)
@@ -64,20 +64,21 @@ target_link_libraries(core PUBLIC PkgConfig::LIBRARIES ${EV} ${CSV} ${UNISTRING}
 target_link_libraries(core PUBLIC PkgConfig::MICROHTTPD)
 
 # A driver is left out if its library is missing, or with -DMOONGATE_NATS=OFF and the like.
-function(optional_driver name package source)
+function(optional_driver name package)
   option(MOONGATE_${name} "Use ${package} if it is installed" ON)
   if(MOONGATE_${name})
     pkg_check_modules(${name} IMPORTED_TARGET ${package})
   endif()
   if(MOONGATE_${name} AND ${name}_FOUND)
     target_link_libraries(core PUBLIC PkgConfig::${name})
-    target_sources(core PRIVATE ${source})
+    target_sources(core PRIVATE ${ARGN})
     target_compile_definitions(core PUBLIC MOONGATE_${name}=1)
   else()
     target_compile_definitions(core PUBLIC MOONGATE_${name}=0)
   endif()
 endfunction()
-optional_driver(NATS libnats>=3.4 core/sink/nats.c)
+file(GLOB CLUSTER_SOURCES CONFIGURE_DEPENDS core/cluster/*.c)
+optional_driver(NATS libnats>=3.4 core/io/nats.c core/sink/nats.c ${CLUSTER_SOURCES})
 optional_driver(MQTT libmosquitto>=2.0 core/sink/mqtt.c)
 
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS core/cli/*.c)

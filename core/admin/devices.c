@@ -17,9 +17,11 @@ struct page {
 static void pack_device(struct buffer **out, const struct config *config, struct slice id,
                         struct slice tenant, const struct presence *presence) {
     uint64_t since_ms = presence->session / 1000;
-    pack_map(out, 7);
+    pack_map(out, 8);
     pack_text(out, "id");
     pack_string(out, id);
+    pack_text(out, "node");
+    pack_text(out, config->cluster.node);
     pack_text(out, "listener");
     pack_text(out, config->listeners[presence->listener].block.name);
     pack_text(out, "peer");

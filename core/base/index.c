@@ -1,9 +1,7 @@
 #include "base/index.h"
 
 static int compare(const struct index_node *a, const struct index_node *b) {
-    size_t common = a->key.size < b->key.size ? a->key.size : b->key.size;
-    int order = common ? memcmp(a->key.bytes, b->key.bytes, common) : 0;
-    return order ? order : (a->key.size > b->key.size) - (a->key.size < b->key.size);
+    return slice_compare(a->key, b->key);
 }
 
 // NOLINTNEXTLINE: the library's code

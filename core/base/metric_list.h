@@ -69,6 +69,11 @@
     X(SINK_FAILURES, BY_SINK, "sink_failures_total", "Attempts to deliver that failed, and will be repeated") \
     X(SINK_SET_ASIDE, BY_SINK, "sink_set_aside_total", "Events that a sink could never take") \
     \
+    X(CLUSTER_CONNECTED, TOTAL, "cluster_connected", "1 while this node is in its cluster, through NATS") \
+    X(CLUSTER_NODES, TOTAL, "cluster_nodes", "Nodes known to be online, with this one; 0 without a cluster") \
+    X(CLUSTER_BACKLOG, TOTAL, "cluster_backlog", "Logins and logouts that the other nodes have yet to be told") \
+    X(CLUSTER_DROPPED, TOTAL, "cluster_dropped_total", "Broadcasts and trace records that could not be sent to another node") \
+    \
     X(LOOP_LAG, HISTOGRAM, "loop_lag_seconds", "The length of a loop's turn, which a new event may have to wait") \
     X(LOOP_EVENTS, HISTOGRAM, "loop_events", "Events in one turn of a loop") \
     X(QUEUE_WAIT, HISTOGRAM, "queue_wait_seconds", "From reading a frame to the start of its handler; sampled") \

@@ -24,6 +24,7 @@ void bus_init(struct bus *bus, unsigned reactors, unsigned workers, unsigned sin
 
 void bus_close(struct bus *bus) {
     registry_free(bus->registry);
+    roster_free(bus->roster);
     shared_free(bus->shared);
     failures_free(bus->failures);
     incidents_free(bus->incidents);

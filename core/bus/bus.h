@@ -8,6 +8,7 @@
 #include "bus/incidents.h"
 #include "bus/mailbox.h"
 #include "bus/registry.h"
+#include "bus/roster.h"
 #include "bus/shared.h"
 
 /* A thread's address is the index of its inbox. Reactors follow these, then workers and sinks. */
@@ -17,6 +18,7 @@ struct bus {
     struct channel *channels;
     unsigned address_count, reactor_count, worker_count;
     struct registry *registry;
+    struct roster *roster; /* NULL without a cluster */
     struct shared *shared;
     struct gate gate; /* before the store's inbox */
     struct failures *failures;

@@ -12,13 +12,8 @@
 enum { LOAD_MEMORY = 256 << 20 };
 
 const struct option_table *const OPTION_TABLES[] = {
-    &GATEWAY_OPTIONS,
-    &LISTENER_OPTIONS,
-    &DEVICES_OPTIONS,
-    &ADMIN_OPTIONS,
-    &STORE_OPTIONS,
-    &SINK_OPTIONS,
-    NULL,
+    &GATEWAY_OPTIONS, &LISTENER_OPTIONS, &DEVICES_OPTIONS, &ADMIN_OPTIONS,
+    &STORE_OPTIONS,   &SINK_OPTIONS,     &CLUSTER_OPTIONS, NULL,
 };
 
 #define EACH_TABLE(table)                                                                          \

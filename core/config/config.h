@@ -9,7 +9,7 @@
 #include "base/slice.h"
 
 enum { CONFIG_BLOCK_LIMIT = 256, CONFIG_LOGIN_TYPE_LIMIT = 8 };
-enum { CONFIG_BATCH_LIMIT = 1000, CONFIG_SERVER_LIMIT = 16 };
+enum { CONFIG_BATCH_LIMIT = 1000, CONFIG_SERVER_LIMIT = 16, NODE_NAME_LIMIT = 63 };
 
 /* What every block starts with. */
 struct config_block {
@@ -107,19 +107,34 @@ struct store_config {
     uint64_t max_size, max_queue, error_budget;
 };
 
+/* How to reach a server, and what to show it. */
+struct access {
+    char *user, *password, *token, *credentials, *ca, *certificate, *key;
+
+    /* From the URLs. */
+    bool secure;
+    unsigned server_count;
+    uint16_t port; /* or 0 */
+    char host[256];
+};
+
 struct sink_config {
     struct config_block block;
     bool pull;
     char *nats, *mqtt, *webhook; /* without `pull`, exactly one is set */
     char *prefix, *stream, *client_id, *secret;
     bool create_stream;
-    char *user, *password, *token, *credentials, *ca, *certificate, *key;
+    struct access access;
     uint32_t batch, timeout, max_backoff;
+};
 
-    /* From the URL. */
-    bool secure;
-    uint16_t port; /* or 0 */
-    char host[256];
+struct cluster_config {
+    struct config_block block;
+    char *nats, *name;
+    char *node; /* set even without the block */
+    uint32_t node_timeout, replicas;
+    uint32_t key_retention; /* seconds */
+    struct access access;
 };
 
 struct devices_config {
@@ -160,6 +175,7 @@ struct config {
     struct store_config store;
     struct sink_config *sinks;
     size_t sink_count;
+    struct cluster_config cluster;
 };
 
 /* Reads and checks the file, but not the scripts that it names. NULL on failure. */

@@ -69,7 +69,7 @@ struct option_table {
     OPTION_ONE(member), sizeof *((struct config *)0)->member, offsetof(struct config, counter), true
 
 extern const struct option_table GATEWAY_OPTIONS, LISTENER_OPTIONS, DEVICES_OPTIONS, ADMIN_OPTIONS;
-extern const struct option_table STORE_OPTIONS, SINK_OPTIONS;
+extern const struct option_table STORE_OPTIONS, SINK_OPTIONS, CLUSTER_OPTIONS;
 
 /* Ends with NULL. */
 extern const struct option_table *const OPTION_TABLES[];

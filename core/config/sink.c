@@ -1,13 +1,9 @@
 /* The `sink` blocks. */
-#include <curl/curl.h>
-#include <errno.h>
-#include <stdlib.h>
-#include <unistd.h>
-
 #include "base/memory.h"
-#include "config/block.h"
+#include "config/access.h"
 
 #define ROW(field, type) OPTION_FIELD(struct sink_config, field, type)
+#define ACCESS(field, type) ACCESS_FIELD(struct sink_config, field, type)
 
 // clang-format off
 static const struct option ROWS[] = {
@@ -26,13 +22,13 @@ static const struct option ROWS[] = {
     {ROW(client_id, TEXT), "MQTT: for a broker that wants a certain one. No two gateways may share it"},
     {ROW(secret, TEXT), "Webhook: the key that batches are signed with"},
 
-    {ROW(user, TEXT), "The name to log in with; for a webhook, by basic authentication"},
-    {ROW(password, TEXT), "That user's password"},
-    {ROW(token, TEXT), "NATS: its token. Webhook: a bearer token"},
-    {ROW(credentials, PATH), "NATS: a `.creds` file, with a user's JWT and seed"},
-    {ROW(ca, PATH), "The authorities to trust in place of the system's, as PEM"},
-    {ROW(certificate, PATH), "A client certificate and its chain, as PEM"},
-    {ROW(key, PATH), "That certificate's private key, as PEM with no passphrase"},
+    {ACCESS(user, TEXT), "The name to log in with; for a webhook, by basic authentication"},
+    {ACCESS(password, TEXT), "That user's password"},
+    {ACCESS(token, TEXT), "NATS: its token. Webhook: a bearer token"},
+    {ACCESS(credentials, PATH), "NATS: a `.creds` file, with a user's JWT and seed"},
+    {ACCESS(ca, PATH), "The authorities to trust in place of the system's, as PEM"},
+    {ACCESS(certificate, PATH), "A client certificate and its chain, as PEM"},
+    {ACCESS(key, PATH), "That certificate's private key, as PEM with no passphrase"},
 
     {ROW(batch, COUNT), "The most events that are under way at once",
      500, 1, CONFIG_BATCH_LIMIT},
@@ -45,37 +41,33 @@ static const struct option ROWS[] = {
 
 enum { PULL = 1, NATS = 2, MQTT = 4, WEBHOOK = 8, PUSH = NATS | MQTT | WEBHOOK };
 
+static const struct server_kind MQTT_SERVER = {"mqtt", "mqtt", "mqtts",
+                                               MOONGATE_MQTT ? NULL : "libmosquitto"};
+static const struct server_kind WEB_SERVER = {"webhook", "http", "https", .takes_path = true};
+
 static const struct receiver {
-    const char *key, *scheme, *secure_scheme;
+    const char *key;
     unsigned kind;
-    const char *missing; /* the library, if this build lacks it */
+    const struct server_kind *server;
 } RECEIVERS[] = {
-    {"pull", .kind = PULL},
-    {"nats", "nats", "tls", NATS, MOONGATE_NATS ? NULL : "nats.c"},
-    {"mqtt", "mqtt", "mqtts", MQTT, MOONGATE_MQTT ? NULL : "libmosquitto"},
-    {"webhook", "http", "https", WEBHOOK},
+    {"pull", PULL},
+    {"nats", NATS, &NATS_SERVER},
+    {"mqtt", MQTT, &MQTT_SERVER},
+    {"webhook", WEBHOOK, &WEB_SERVER},
 };
 
-/* Which receivers use a key, and what else it must or must not come with. */
+/* Which receivers use a key. */
 static const struct {
     const char *key;
     unsigned kinds;
-    const char *needs, *excludes;
 } USES[] = {
-    {"prefix", NATS | MQTT},
-    {"create_stream", NATS},
-    {"stream", NATS},
-    {"client_id", MQTT},
-    {"secret", WEBHOOK},
-    {"user", PUSH, .excludes = "credentials"},
-    {"password", PUSH, .needs = "user"},
-    {"token", NATS | WEBHOOK, .excludes = "user"},
-    {"credentials", NATS, .excludes = "token"},
-    {"ca", PUSH},
-    {"certificate", PUSH, .needs = "key"},
-    {"key", PUSH, .needs = "certificate"},
-    {"batch", PUSH},
-    {"timeout", PUSH},
+    {"prefix", NATS | MQTT}, {"create_stream", NATS},
+    {"stream", NATS},        {"client_id", MQTT},
+    {"secret", WEBHOOK},     {"user", PUSH},
+    {"password", PUSH},      {"token", NATS | WEBHOOK},
+    {"credentials", NATS},   {"ca", PUSH},
+    {"certificate", PUSH},   {"key", PUSH},
+    {"batch", PUSH},         {"timeout", PUSH},
     {"max_backoff", PUSH},
 };
 
@@ -102,91 +94,12 @@ static const struct receiver *find_receiver(struct block block, struct error *er
 
 static bool check_uses(struct block block, const struct receiver *receiver, struct error *error) {
     for (size_t i = 0; i < COUNT_OF(USES); i++) {
-        const char *key = USES[i].key, *needs = USES[i].needs, *excludes = USES[i].excludes;
-        if (!block_gives(block, key))
-            continue;
-        if (!(USES[i].kinds & receiver->kind))
-            excludes = receiver->key;
-        if (excludes && block_gives(block, excludes))
-            error_set(error, "\"%s\" does not go with \"%s\"", key, excludes);
-        else if (needs && !block_gives(block, needs))
-            error_set(error, "\"%s\" needs \"%s\"", key, needs);
-        else
-            continue;
-        return block_blame(block, key, error);
+        if (block_gives(block, USES[i].key) && !(USES[i].kinds & receiver->kind)) {
+            error_set(error, "\"%s\" does not go with \"%s\"", USES[i].key, receiver->key);
+            return block_blame(block, USES[i].key, error);
+        }
     }
     return true;
-}
-
-/* Empty if the URL has no such part. */
-static struct url_part { char text[256]; } part_of(CURLU *url, CURLUPart which) {
-    struct url_part part = {0};
-    char *text = NULL;
-    if (!curl_url_get(url, which, &text, 0))
-        snprintf(part.text, sizeof part.text, "%s", text);
-    curl_free(text);
-    return part;
-}
-
-static bool read_parts(struct sink_config *sink, const struct receiver *receiver, CURLU *url,
-                       struct error *error) {
-    bool secure = !strcmp(part_of(url, CURLUPART_SCHEME).text, receiver->secure_scheme);
-    if (!secure && strcmp(part_of(url, CURLUPART_SCHEME).text, receiver->scheme) != 0)
-        return error_set(error, "must start with %s:// or %s://", receiver->scheme,
-                         receiver->secure_scheme);
-    if (part_of(url, CURLUPART_USER).text[0] || part_of(url, CURLUPART_PASSWORD).text[0])
-        return error_set(error, "has credentials in it; give them as keys of their own");
-    if (receiver->kind != WEBHOOK && part_of(url, CURLUPART_PATH).text[1])
-        return error_set(error, "has a path; write that as \"prefix\"");
-    if (sink->host[0] && secure != sink->secure)
-        return error_set(error, "has servers both with and without TLS");
-    sink->secure = secure;
-    struct url_part host = part_of(url, CURLUPART_HOST);
-    host.text[strcspn(host.text, "]")] = '\0';
-    snprintf(sink->host, sizeof sink->host, "%s", host.text + (host.text[0] == '['));
-    sink->port = (uint16_t)strtoul(part_of(url, CURLUPART_PORT).text, NULL, 10);
-    return true;
-}
-
-/* An error never repeats the URL, which may hold a secret. */
-static bool read_url(struct sink_config *sink, const struct receiver *receiver, const char *text,
-                     struct error *error) {
-    CURLU *url = curl_url();
-    CURLUcode code = curl_url_set(url, CURLUPART_URL, text, CURLU_NON_SUPPORT_SCHEME);
-    bool good = code ? error_set(error, "is not a URL like %s://HOST:PORT: %s", receiver->scheme,
-                                 curl_url_strerror(code))
-                     : read_parts(sink, receiver, url, error);
-    curl_url_cleanup(url);
-    return good;
-}
-
-static bool read_urls(struct sink_config *sink, const struct receiver *receiver,
-                      struct error *error) {
-    if (!sink->nats)
-        return read_url(sink, receiver, sink->mqtt ? sink->mqtt : sink->webhook, error);
-    char *list = memory_copy(sink->nats, strlen(sink->nats)), *rest = NULL;
-    bool good = error_set(error, "names no server");
-    size_t count = 0;
-    for (char *url = strtok_r(list, ", ", &rest); url; url = strtok_r(NULL, ", ", &rest)) {
-        good = ++count > CONFIG_SERVER_LIMIT
-                   ? error_set(error, "names more than %d servers", CONFIG_SERVER_LIMIT)
-                   : read_url(sink, receiver, url, error);
-        if (!good)
-            break;
-    }
-    free(list);
-    return good;
-}
-
-static bool check_file(struct block block, const char *key, const char *path, bool for_tls,
-                       struct error *error) {
-    if (path && for_tls && !sink_of(block)->secure)
-        error_set(error, "\"%s\" is for TLS, which the URL does not ask for", key);
-    else if (path && access(path, R_OK))
-        error_set(error, "cannot read %s: %s", path, strerror(errno));
-    else
-        return true;
-    return block_blame(block, key, error);
 }
 
 /* Names between separators, with no wildcard or white space. */
@@ -226,20 +139,9 @@ static bool check_sink(struct config *config, struct block block, struct error *
     const struct receiver *receiver = find_receiver(block, error);
     if (!receiver)
         return block_blame(block, NULL, error);
-    if (receiver->missing) {
-        error_set(error, "\"%s\" needs %s, which this moongate was built without", receiver->key,
-                  receiver->missing);
-        return block_blame(block, receiver->key, error);
-    }
-    if (!sink->pull && !read_urls(sink, receiver, error)) {
-        error_set(error, "\"%s\" %s", receiver->key, error->text);
-        return block_blame(block, receiver->key, error);
-    }
+    const char *urls = sink->nats ? sink->nats : sink->mqtt ? sink->mqtt : sink->webhook;
     return check_uses(block, receiver, error) && check_names(block, error) &&
-           check_file(block, "ca", sink->ca, true, error) &&
-           check_file(block, "certificate", sink->certificate, true, error) &&
-           check_file(block, "key", sink->key, true, error) &&
-           check_file(block, "credentials", sink->credentials, false, error);
+           (sink->pull || access_check(&sink->access, block, receiver->server, urls, error));
 }
 
 const struct option_table SINK_OPTIONS = {"sink", ROWS, COUNT_OF(ROWS),

@@ -10,8 +10,14 @@ static void show_record(const struct answer *answer) {
 
 static void show_devices(const struct answer *answer) {
     static const char *const COLUMNS[] = {"id",     "listener", "peer", "since",
-                                          "tenant", "attached", NULL};
+                                          "tenant", "attached", "node", NULL};
     view_table(view_member(answer->value, "devices"), COLUMNS, answer->first);
+}
+
+static void show_nodes(const struct answer *answer) {
+    static const char *const COLUMNS[] = {"name",      "state", "devices", "version",
+                                          "last_seen", "self",  NULL};
+    view_table(view_member(answer->value, "nodes"), COLUMNS, true);
 }
 
 static void show_trace(const struct answer *answer) {
@@ -29,6 +35,8 @@ static void show_events(const struct answer *answer) {
 const struct verb VERBS[] = {
     {"status", "Version, state, counts and the last reload",
      "GET", "/v1/status", .show = show_record, .patience = PATIENCE},
+    {"nodes", "The gateways of the cluster",
+     "GET", "/v1/nodes", .show = show_nodes, .patience = PATIENCE},
     {"devices", "The devices that are online; with --limit, one page of them",
      "GET", "/v1/devices", {{"prefix", "TEXT"}, {"after", "ID"}, {"limit", "N"}},
      .show = show_devices, .patience = PATIENCE, .paged = true},

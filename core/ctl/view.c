@@ -28,7 +28,8 @@ static void put_number(struct buffer **out, const char *name, yajl_val value) {
     time_t seconds = YAJL_IS_DOUBLE(value) ? (time_t)YAJL_GET_DOUBLE(value) : 0;
     struct tm parts;
     char date[64];
-    if ((!strcmp(name, "since") || !strcmp(name, "time")) && gmtime_r(&seconds, &parts))
+    bool is_time = !strcmp(name, "since") || !strcmp(name, "time") || !strcmp(name, "last_seen");
+    if (is_time && gmtime_r(&seconds, &parts))
         buffer_append(out, slice_of(date, strftime(date, sizeof date, "%FT%TZ", &parts)));
     else if (!strcmp(name, "uptime"))
         buffer_printf(out, "%ldd %02ld:%02ld:%02ld", seconds / 86400, seconds / 3600 % 24,

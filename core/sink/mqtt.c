@@ -84,9 +84,9 @@ static int no_passphrase(char *out, int size, int writing, void *context) {
 }
 
 static int set_tls(struct mosquitto *mosquitto, const struct sink_config *settings) {
-    const char *folder = settings->ca ? NULL : X509_get_default_cert_dir();
-    return mosquitto_tls_set(mosquitto, settings->ca, folder, settings->certificate, settings->key,
-                             no_passphrase);
+    const char *folder = settings->access.ca ? NULL : X509_get_default_cert_dir();
+    return mosquitto_tls_set(mosquitto, settings->access.ca, folder, settings->access.certificate,
+                             settings->access.key, no_passphrase);
 }
 
 static bool dial(struct client *client, const struct sink_config *settings) {
@@ -94,18 +94,19 @@ static bool dial(struct client *client, const struct sink_config *settings) {
     if (!mosquitto)
         return went_well(client, MOSQ_ERR_ERRNO);
     client->mosquitto = mosquitto;
-    int usual_port = settings->secure ? 8883 : 1883,
-        port = settings->port ? settings->port : usual_port;
+    int usual_port = settings->access.secure ? 8883 : 1883,
+        port = settings->access.port ? settings->access.port : usual_port;
     mosquitto_int_option(mosquitto, MOSQ_OPT_PROTOCOL_VERSION, MQTT_PROTOCOL_V5);
     mosquitto_int_option(mosquitto, MOSQ_OPT_TCP_NODELAY, 1);
     mosquitto_int_option(mosquitto, MOSQ_OPT_SEND_MAXIMUM, ROUND_LIMIT);
     mosquitto_connect_v5_callback_set(mosquitto, on_connect);
     mosquitto_publish_v5_callback_set(mosquitto, on_acknowledged);
     mosquitto_log_callback_set(mosquitto, on_log);
-    if (!went_well(client,
-                   mosquitto_username_pw_set(mosquitto, settings->user, settings->password)) ||
-        (settings->secure && !went_well(client, set_tls(mosquitto, settings))) ||
-        !went_well(client, mosquitto_connect(mosquitto, settings->host, port, KEEPALIVE_SECONDS)))
+    if (!went_well(client, mosquitto_username_pw_set(mosquitto, settings->access.user,
+                                                     settings->access.password)) ||
+        (settings->access.secure && !went_well(client, set_tls(mosquitto, settings))) ||
+        !went_well(client,
+                   mosquitto_connect(mosquitto, settings->access.host, port, KEEPALIVE_SECONDS)))
         return false;
     while (!client->connected)
         if (!take_turn(client))

@@ -1,14 +1,12 @@
 /* NATS JetStream. Acknowledgements come to a plain inbox, so that no thread of nats.c ever runs
- * our code. The library does not reconnect: it would send its buffer again behind our back. */
-#include <nats/nats.h>
+ * our code. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <yajl/yajl_tree.h>
 
 #include "base/log.h"
+#include "io/nats.h"
 #include "sink/courier.h"
-#include "wire/json.h"
-#include "wire/pack.h"
 
 enum { HEADER_ROOM = 64 };
 
@@ -21,84 +19,14 @@ struct client {
 };
 
 static bool went_well(natsStatus status, struct errand *errand) {
-    if (status == NATS_OK)
-        return true;
-    /* The library's own account starts with a place in its source. */
-    const char *detail = nats_GetLastError(NULL);
-    detail = detail ? strstr(detail, "): ") : NULL;
-    return error_set(&errand->round->failure, "%s",
-                     detail ? detail + 3 : natsStatus_GetText(status));
-}
-
-/* nats.c puts credentials into JSON as they are, so they are given to it escaped. */
-static char *escaped(const char *text) {
-    if (!text)
-        return NULL;
-    struct buffer *packed = NULL, *json = NULL;
-    pack_text(&packed, text);
-    json_from_msgpack(&json, buffer_slice(packed), &(struct error){0});
-    struct slice quoted = buffer_slice(json);
-    char *copy = quoted.size > 2 ? memory_copy(quoted.bytes + 1, quoted.size - 2) : NULL;
-    buffer_release(&packed);
-    buffer_release(&json);
-    return copy;
-}
-
-static natsStatus set_credentials(natsOptions *options, const struct sink_config *settings) {
-    char *user = escaped(settings->user), *password = escaped(settings->password);
-    char *token = escaped(settings->token);
-    natsStatus status = natsOptions_SetUserInfo(options, user, password);
-    if (!status && token)
-        status = natsOptions_SetToken(options, token);
-    if (!status && settings->credentials)
-        status = natsOptions_SetUserCredentialsFromFiles(options, settings->credentials, NULL);
-    free(user);
-    free(password);
-    free(token);
-    return status;
-}
-
-static natsStatus set_tls(natsOptions *options, const struct sink_config *settings) {
-    natsStatus status = natsOptions_SetSecure(options, true);
-    if (!status && settings->ca)
-        status = natsOptions_LoadCATrustedCertificates(options, settings->ca);
-    if (!status && settings->certificate)
-        status = natsOptions_LoadCertificatesChain(options, settings->certificate, settings->key);
-    return status;
-}
-
-static natsStatus set_servers(natsOptions *options, const char *list) {
-    char *copy = memory_copy(list, strlen(list)), *rest = NULL;
-    const char *urls[CONFIG_SERVER_LIMIT];
-    int count = 0;
-    while (count < CONFIG_SERVER_LIMIT &&
-           (urls[count] = strtok_r(count ? NULL : copy, ", ", &rest)))
-        count++;
-    natsStatus status = natsOptions_SetServers(options, urls, count);
-    free(copy);
-    return status;
-}
-
-/* Without a handler the library prints to standard error. */
-static void ignore_error(natsConnection *connection, natsSubscription *subscription,
-                         natsStatus status, void *context) {
-    (void)connection, (void)subscription, (void)status, (void)context;
+    return status == NATS_OK || error_set(&errand->round->failure, "%s", nats_explain(status));
 }
 
 static natsStatus dial(struct client *client, const struct sink_config *settings) {
     natsOptions *options = NULL;
-    natsStatus status = natsOptions_Create(&options);
-    if (status)
-        return status;
-    natsOptions_SetName(options, "moongate");
-    natsOptions_SetAllowReconnect(options, false);
-    /* Half, so that a server that is silent leaves time for another. */
-    natsOptions_SetTimeout(options, settings->timeout / 2 + 1);
-    natsOptions_SetWriteDeadline(options, settings->timeout);
-    natsOptions_SetErrorHandler(options, ignore_error, NULL);
-    if (!(status = set_servers(options, settings->nats)) &&
-        !(status = set_credentials(options, settings)) &&
-        !(settings->secure && (status = set_tls(options, settings))))
+    natsStatus status =
+        nats_prepare(&options, settings->nats, &settings->access, settings->timeout);
+    if (!status)
         status = natsConnection_Connect(&client->connection, options);
     natsOptions_Destroy(options);
     if (status || (status = natsInbox_Create(&client->inbox)))

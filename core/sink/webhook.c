@@ -95,19 +95,21 @@ static struct driver *open_driver(struct driver_host *host) {
     const struct sink_config *settings = host->settings;
     struct webhook *webhook = memory_new(1, sizeof *webhook);
     webhook->host = host;
-    webhook->client = http_client_new(host->ev, &(struct http_settings){
-                                                    .max_active = 1,
-                                                    .max_waiting = 1,
-                                                    .max_response = RESPONSE_LIMIT,
-                                                    .ca_file = settings->ca,
-                                                    .certificate_file = settings->certificate,
-                                                    .key_file = settings->key,
-                                                });
-    if (settings->token) {
-        buffer_printf(&webhook->authorization, "Bearer %s", settings->token);
-    } else if (settings->user) {
+    webhook->client =
+        http_client_new(host->ev, &(struct http_settings){
+                                      .max_active = 1,
+                                      .max_waiting = 1,
+                                      .max_response = RESPONSE_LIMIT,
+                                      .ca_file = settings->access.ca,
+                                      .certificate_file = settings->access.certificate,
+                                      .key_file = settings->access.key,
+                                  });
+    if (settings->access.token) {
+        buffer_printf(&webhook->authorization, "Bearer %s", settings->access.token);
+    } else if (settings->access.user) {
         struct buffer *pair = NULL;
-        buffer_printf(&pair, "%s:%s", settings->user, settings->password ? settings->password : "");
+        buffer_printf(&pair, "%s:%s", settings->access.user,
+                      settings->access.password ? settings->access.password : "");
         buffer_printf(&webhook->authorization, "Basic ");
         base64_encode(&webhook->authorization, buffer_slice(pair));
         buffer_release(&pair);

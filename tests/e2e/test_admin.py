@@ -190,7 +190,8 @@ def test_any_id_can_be_shown_commanded_and_kicked(gateway):
         device = login(gateway, id, tenant="acme")
         shown = api.get(device_path(id)).value
         assert abs(shown.pop("since") - time.time()) < PATIENCE and shown.pop("session")
-        assert shown == {"id": id, "listener": "main", "peer": device.peer, "attached": False,
+        assert shown == {"id": id, "node": socket.gethostname().split(".")[0],
+                         "listener": "main", "peer": device.peer, "attached": False,
                          "tenant": "acme"}
         for other in (id[:-1], id + "\0"):
             assert api.get(device_path(other)).failure == (404, "offline")

@@ -1,0 +1,61 @@
+/* The route that lists the cluster's nodes. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "admin/routes.h"
+#include "wire/pack.h"
+
+enum knowledge { OF_ITSELF, CURRENT, STALE };
+
+static void pack_node(struct buffer **out, const struct node *node, enum knowledge knowledge) {
+    uint64_t seen_ms = node->last_seen / 1000;
+    pack_map(out, 7);
+    pack_text(out, "name");
+    pack_text(out, node->name);
+    pack_text(out, "self");
+    (knowledge == OF_ITSELF ? pack_true : pack_false)(out);
+    pack_text(out, "online");
+    (knowledge == STALE ? pack_nil : node_is_online(node) ? pack_true : pack_false)(out);
+    pack_text(out, "devices");
+    pack_uint64(out, node_is_online(node) ? node->devices : 0);
+    pack_text(out, "version");
+    pack_text(out, node->version);
+    pack_text(out, "state");
+    pack_text(out, knowledge == STALE ? "unknown" : NODE_STATE_NAMES[node->state]);
+    pack_text(out, "last_seen");
+    pack_number(out, (double)seen_ms / 1000);
+}
+
+static struct node this_node(const struct admin *admin) {
+    struct node node = {.version = MOONGATE_VERSION,
+                        .state = admin->phase == ADMIN_READY ? NODE_READY : NODE_DRAINING,
+                        .devices = registry_count(admin->bus->registry),
+                        .last_seen = clock_unix_us()};
+    snprintf(node.name, sizeof node.name, "%s", admin->config->cluster.node);
+    return node;
+}
+
+static void list_nodes(struct request *request) {
+    struct roster *roster = request->admin->bus->roster;
+    size_t count = 0;
+    struct node self = this_node(request->admin);
+    struct node *others = roster ? roster_nodes(roster, &count) : NULL;
+    enum knowledge knowledge = roster_is_cut_off(roster) ? STALE : CURRENT;
+
+    struct buffer **out = request_pack(request);
+    pack_map(out, 1);
+    pack_text(out, "nodes");
+    pack_array(out, count + 1);
+    size_t i = 0;
+    while (i < count && strcmp(others[i].name, self.name) < 0)
+        pack_node(out, &others[i++], knowledge);
+    pack_node(out, &self, OF_ITSELF);
+    while (i < count)
+        pack_node(out, &others[i++], knowledge);
+    request_answer(request, MHD_HTTP_OK, buffer_slice(*out));
+    free(others);
+}
+
+static const struct route ROUTES[] = {{"GET", "/v1/nodes", list_nodes}};
+
+const struct route_group NODE_ROUTES = {ROUTES, COUNT_OF(ROUTES)};

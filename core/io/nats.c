@@ -1,0 +1,85 @@
+#include "io/nats.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "wire/json.h"
+#include "wire/pack.h"
+
+/* nats.c puts credentials into JSON as they are, so they are given to it escaped. */
+static char *escaped(const char *text) {
+    if (!text)
+        return NULL;
+    struct buffer *packed = NULL, *json = NULL;
+    pack_text(&packed, text);
+    json_from_msgpack(&json, buffer_slice(packed), &(struct error){0});
+    struct slice quoted = buffer_slice(json);
+    char *copy = quoted.size > 2 ? memory_copy(quoted.bytes + 1, quoted.size - 2) : NULL;
+    buffer_release(&packed);
+    buffer_release(&json);
+    return copy;
+}
+
+static natsStatus set_credentials(natsOptions *options, const struct access *access) {
+    char *user = escaped(access->user), *password = escaped(access->password);
+    char *token = escaped(access->token);
+    natsStatus status = natsOptions_SetUserInfo(options, user, password);
+    if (!status && token)
+        status = natsOptions_SetToken(options, token);
+    if (!status && access->credentials)
+        status = natsOptions_SetUserCredentialsFromFiles(options, access->credentials, NULL);
+    free(user);
+    free(password);
+    free(token);
+    return status;
+}
+
+static natsStatus set_tls(natsOptions *options, const struct access *access) {
+    natsStatus status = natsOptions_SetSecure(options, true);
+    if (!status && access->ca)
+        status = natsOptions_LoadCATrustedCertificates(options, access->ca);
+    if (!status && access->certificate)
+        status = natsOptions_LoadCertificatesChain(options, access->certificate, access->key);
+    return status;
+}
+
+static natsStatus set_servers(natsOptions *options, const char *list) {
+    char *copy = memory_copy(list, strlen(list)), *rest = NULL;
+    const char *urls[CONFIG_SERVER_LIMIT];
+    int count = 0;
+    while (count < CONFIG_SERVER_LIMIT &&
+           (urls[count] = strtok_r(count ? NULL : copy, ", ", &rest)))
+        count++;
+    natsStatus status = natsOptions_SetServers(options, urls, count);
+    free(copy);
+    return status;
+}
+
+/* Without a handler the library prints to standard error. */
+static void ignore_error(natsConnection *connection, natsSubscription *subscription,
+                         natsStatus status, void *context) {
+    (void)connection, (void)subscription, (void)status, (void)context;
+}
+
+natsStatus nats_prepare(natsOptions **options, const char *urls, const struct access *access,
+                        uint32_t timeout_ms) {
+    natsStatus status = natsOptions_Create(options);
+    if (status)
+        return status;
+    natsOptions_SetName(*options, "moongate");
+    natsOptions_SetAllowReconnect(*options, false);
+    /* Half, so that a server that is silent leaves time for another. */
+    natsOptions_SetTimeout(*options, timeout_ms / 2 + 1);
+    natsOptions_SetWriteDeadline(*options, timeout_ms);
+    natsOptions_SetErrorHandler(*options, ignore_error, NULL);
+    if ((status = set_servers(*options, urls)) || (status = set_credentials(*options, access)))
+        return status;
+    return access->secure ? set_tls(*options, access) : NATS_OK;
+}
+
+const char *nats_explain(natsStatus status) {
+    /* The library's own account starts with a place in its source. */
+    const char *detail = nats_GetLastError(NULL);
+    detail = detail ? strstr(detail, "): ") : NULL;
+    return detail ? detail + 3 : natsStatus_GetText(status);
+}
