@@ -45,7 +45,9 @@ static const char SCHEMA[] =
     "CREATE UNIQUE INDEX commands_keyed ON commands (device, key) WHERE key IS NOT NULL;"
     "COMMIT;";
 
+/* Most pages are written once and read once, so a larger cache would only copy the kernel's. */
 static const char SETTINGS[] = "PRAGMA synchronous = FULL;"
+                               "PRAGMA cache_size = -256;"
                                "PRAGMA journal_size_limit = 16777216;"
                                "PRAGMA secure_delete = OFF;";
 
