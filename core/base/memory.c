@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,8 +21,8 @@ void *memory_resize(void *block, size_t size) {
     return memory_granted(realloc(block, size));
 }
 
-void *memory_aligned(size_t size) {
-    return memory_granted(aligned_alloc(size, size));
+void *memory_aligned(size_t alignment, size_t size) {
+    return memory_granted(memalign(alignment, size));
 }
 
 char *memory_copy(const void *bytes, size_t size) {

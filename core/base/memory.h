@@ -14,8 +14,7 @@ void *memory_new(size_t count, size_t size) __attribute__((returns_nonnull));
 
 void *memory_resize(void *block, size_t size) __attribute__((returns_nonnull));
 
-/* `size` bytes at a multiple of `size`. */
-void *memory_aligned(size_t size) __attribute__((returns_nonnull));
+void *memory_aligned(size_t alignment, size_t size) __attribute__((returns_nonnull));
 
 /* A copy of `bytes` with a NUL after it. */
 char *memory_copy(const void *bytes, size_t size) __attribute__((returns_nonnull));

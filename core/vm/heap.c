@@ -9,6 +9,9 @@
 /* An empty page serves any size next, so a burst of one size ties up no memory afterwards. */
 enum { PAGE_SIZE = 64 << 10 };
 
+/* Leaves room for the C library's header of the next page, so that pages lie without gaps. */
+enum { PAGE_USABLE = PAGE_SIZE - 2 * sizeof(size_t) };
+
 struct page {
     struct list link;
     void *freed;     /* each free block points to the next */
@@ -34,10 +37,10 @@ static __attribute__((noinline)) void open_page(struct heap *heap, size_t size_c
     if (page)
         heap->spare_count--;
     else
-        page = memory_aligned(PAGE_SIZE);
+        page = memory_aligned(PAGE_SIZE, PAGE_USABLE);
     *page = (struct page){
         .unused = (uint8_t *)(page + 1),
-        .capacity = (uint32_t)((PAGE_SIZE - sizeof *page) / block_size(size_class)),
+        .capacity = (uint32_t)((PAGE_USABLE - sizeof *page) / block_size(size_class)),
     };
     list_append(&heap->open[size_class], &page->link);
 }
