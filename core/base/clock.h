@@ -25,6 +25,13 @@ static inline uint32_t clock_stamp(void) {
     return (uint32_t)clock_us() | 1;
 }
 
+/* The CPU time of this thread. It takes a system call. */
+static inline uint64_t clock_cpu_us(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
 /* The wall clock, which can jump. */
 static inline uint64_t clock_unix_us(void) {
     struct timespec now;

@@ -10,21 +10,38 @@ enum {
     BACKSTOP = 4 << 20,
 };
 
-/* A cycle marks all live data, so a small heap gets this much slack. More would push the table of
- * strings out of the CPU's cache, which costs vendor protocols a third more. */
-enum { LEAST_SLACK = 1 << 20 };
+/* A cycle marks all live data, so even a small heap gets up to AMPLE_SLACK. More would push the
+ * table of strings out of the CPU's cache, which costs vendor protocols a third more. */
+enum { LEAST_SLACK = 128 << 10, AMPLE_SLACK = 1 << 20 };
+
+/* The slack grows until collecting takes one part in this many of the time. */
+enum { TIME_SHARE = 32 };
+
+size_t collector_slack(size_t slack, size_t live, uint64_t spent_us, uint64_t elapsed_us) {
+    size_t least = live / 16 > LEAST_SLACK ? live / 16 : LEAST_SLACK;
+    size_t most = live / 2 > AMPLE_SLACK ? live / 2 : AMPLE_SLACK;
+    size_t wanted = slack * spent_us * TIME_SHARE / (elapsed_us + 1);
+    return wanted < least ? least : wanted > most ? most : wanted;
+}
 
 void collector_step(struct collector *collector, struct guard *guard, lua_State *lua) {
     const size_t *used = &guard->heap.used;
     size_t owed = STEP_BYTES + (*used > collector->due_at ? *used - collector->due_at : 0);
-    uint64_t start = clock_us();
+    uint64_t start = clock_cpu_us();
     int kib = (int)((owed < STEP_LIMIT ? owed : STEP_LIMIT) * STEP_SPEED >> 10);
     bool finished = lua_gc(lua, LUA_GCSTEP, kib);
-    metric_add(METRIC_LUA_COLLECTION, clock_us() - start);
+    uint64_t spent = clock_cpu_us() - start;
+    metric_add(METRIC_LUA_COLLECTION, spent);
     guard_notice_room(guard);
 
-    size_t slack = *used / 2 > LEAST_SLACK ? *used / 2 : LEAST_SLACK;
-    collector->due_at = *used + (finished ? slack : STEP_BYTES);
+    collector->spent_us += spent;
+    collector->due_at = *used + STEP_BYTES;
+    if (finished) {
+        uint64_t now = clock_us();
+        size_t slack = collector_slack(collector->slack, *used, collector->spent_us,
+                                       now - collector->ended_us);
+        *collector = (struct collector){.due_at = *used + slack, .slack = slack, .ended_us = now};
+    }
     lua_gc(lua, LUA_GCSETPAUSE, 200 + (int)((size_t)BACKSTOP * 100 / *used));
     lua_gc(lua, LUA_GCRESTART, -1); /* -1: not now, but after that pause */
 }
