@@ -27,8 +27,7 @@ static struct path path_of(const struct config *config, const char *suffix) {
 
 /* Without what an editor puts around it. */
 static struct slice trim(struct slice text) {
-    if (text.size >= 3 && !memcmp(text.bytes, "\xef\xbb\xbf", 3))
-        text = slice_skip(text, 3);
+    text = slice_skip_bom(text);
     while (text.size && isspace(text.bytes[0]))
         text = slice_skip(text, 1);
     while (text.size && isspace(text.bytes[text.size - 1]))

@@ -35,13 +35,11 @@ struct plan {
     const struct carrier *carrier;
     const char *path, *subprotocol; /* of a WebSocket */
     SSL_CTX *tls;                   /* or NULL */
-    bool resume;
 
     uint64_t devices, storms;
     uint64_t connect_rate; /* 0 for all at once */
     struct plan_ids ids;
     const char *secret;
-    bool login;
 
     const struct dialect *dialect;
     uint16_t login_type, report_type; /* native */
@@ -52,13 +50,11 @@ struct plan {
 
     struct samples bodies;
     struct samples expected; /* none, one for all bodies, or one for each */
-    bool any_order;
-    uint64_t interval_ms; /* between one device's bursts; 0 for none */
+    uint64_t interval_ms;    /* between one device's bursts; 0 for none */
     uint64_t burst;
     uint64_t depth; /* if not 0, the reports that each device keeps under way instead */
 
     uint64_t slow_readers, slow_writers, slow_rate;
-    bool reconnect;
     uint64_t drop_every_ms;
     struct plan_pushes pushes;
 
@@ -66,6 +62,8 @@ struct plan {
     uint64_t timeout_ms; /* for a device to join, for a push, and for the last replies */
     pid_t pids[PLAN_PID_LIMIT];
     size_t pid_count;
+
+    bool login, resume, any_order, reconnect;
 };
 
 /* Devices count from 0 here, whatever the first one's number. */

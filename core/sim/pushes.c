@@ -20,7 +20,7 @@ struct pushes {
     struct buffer *authorization;
     struct caller *callers, *free;
     uint64_t start_ns, started, active;
-    uint64_t next_member;
+    uint64_t last_member;
 
     /* Of the one broadcast under way. Its caller stays taken until every member has it. */
     uint64_t unreached, reached_ns, deadline_ns;
@@ -112,11 +112,13 @@ static bool is_reachable(const struct member *member) {
 
 /* The next in turn that is in. With none, the call fails, and so is counted. */
 static uint64_t pick_member(struct fleet *fleet) {
-    uint64_t devices = fleet->plan->devices, *next = &fleet->pushes->next_member;
-    for (uint64_t tried = 1; tried < devices && !is_reachable(&fleet->members[*next % devices]);
-         tried++)
-        ++*next;
-    return (*next)++ % devices;
+    uint64_t devices = fleet->plan->devices, *last = &fleet->pushes->last_member;
+    for (uint64_t tried = 0; tried < devices; tried++) {
+        *last = *last + 1 < devices ? *last + 1 : 0;
+        if (is_reachable(&fleet->members[*last]))
+            break;
+    }
+    return *last;
 }
 
 static void call(struct fleet *fleet, struct caller *caller) {

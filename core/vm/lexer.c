@@ -67,9 +67,7 @@ static bool in_word(int c) {
 }
 
 struct lexer lexer_start(struct slice source) {
-    struct lexer lexer = {source.bytes, source.bytes + source.size, 1};
-    if (source.size >= 3 && !memcmp(source.bytes, "\xef\xbb\xbf", 3))
-        lexer.at += 3;
+    struct lexer lexer = {slice_skip_bom(source).bytes, source.bytes + source.size, 1};
     if (peek(&lexer, 0) == '#')
         skip_line(&lexer);
     return lexer;

@@ -180,7 +180,7 @@ static void refuse_as_yajl(struct error *error, size_t position, yajl_handle par
 }
 
 static bool parse(struct reader *reader, struct slice json, struct error *error) {
-    size_t skipped = json.size >= 3 && !memcmp(json.bytes, "\xef\xbb\xbf", 3) ? 3 : 0;
+    size_t skipped = json.size - slice_skip_bom(json).size;
     yajl_handle parser = yajl_alloc(&CALLBACKS, NULL, reader);
     bool fed = yajl_parse(parser, json.bytes + skipped, json.size - skipped) == yajl_status_ok;
     size_t position = fed ? json.size : skipped + yajl_get_bytes_consumed(parser);
