@@ -16,6 +16,7 @@ static const unsigned STATUS_OF[] = {
     [OUTCOME_UNKNOWN_COMMAND] = MHD_HTTP_NOT_FOUND,
     [OUTCOME_BUSY] = MHD_HTTP_TOO_MANY_REQUESTS,
     [OUTCOME_TIMEOUT] = MHD_HTTP_GATEWAY_TIMEOUT,
+    [OUTCOME_UNREACHABLE] = MHD_HTTP_SERVICE_UNAVAILABLE,
 };
 
 /* Answers with an outcome's payload, to which a failure adds `sent`. False if it is no JSON. */
@@ -69,17 +70,17 @@ static struct slice status_of(const struct message *message) {
     return slice_skip(message_payload(message), sizeof *report + report->result_size);
 }
 
-/* Answers, and returns NULL, if it is none. That answer has no `sent`: only the store could tell.
- */
+/* Answers, and returns NULL, if it is none. That answer has `sent` only if the store could tell. */
 static const struct command_report *report_in(struct request *request,
                                               const struct message *message) {
     if (!message)
         request_fail(request, MHD_HTTP_GATEWAY_TIMEOUT, "timeout", "the store did not answer");
     else if (message->kind == MESSAGE_COMMAND_REPORT)
         return (const struct command_report *)message->payload;
+    else if (message->flags == OUTCOME_BUSY)
+        answer(request, OUTCOME_BUSY, message_payload(message), false, &(struct error){0});
     else
-        request_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "busy", "%s",
-                     gate_explain(GATE_FAILING));
+        request_answer(request, MHD_HTTP_SERVICE_UNAVAILABLE, message_payload(message));
     return NULL;
 }
 
@@ -114,6 +115,19 @@ static bool check_submission(struct request *request, const struct submission *i
                         "an Idempotency-Key has 1 to %d bytes", COMMAND_KEY_LIMIT);
 }
 
+/* In a cluster it may be another node's. The context is why a submission may be refused. */
+static void ask_store(struct request *request, enum stored_action action, struct slice payload,
+                      uint64_t timeout, request_sequel *sequel) {
+    struct bus *bus = request->admin->bus;
+    const char *refusal = NULL;
+    struct message head = {.kind = MESSAGE_STORED_COMMAND, .flags = action};
+    if (!bus->roster)
+        head = stored_call(&bus->gate, action, payload.size, &refusal);
+    request->context = (void *)refusal;
+    request_call(request, bus->roster ? BUS_CLUSTER : BUS_STORE, head, payload,
+                 request->admin->loop.now + timeout + STORE_PATIENCE_MS, sequel);
+}
+
 /* The store gives these, even to a device that is online: only it can keep them in order with those
  * that wait, and remember them through a crash. */
 static void submit(struct request *request, const struct submission *it) {
@@ -121,17 +135,7 @@ static void submit(struct request *request, const struct submission *it) {
         return;
     struct buffer *payload = NULL;
     submission_append(&payload, it);
-    struct gate *gate = &request->admin->bus->gate;
-    enum gate_verdict verdict = gate_admit(gate, buffer_size(payload));
-    struct message head = {.kind = MESSAGE_STORED_COMMAND, .flags = STORED_SUBMIT};
-    /* "Not sent" would be a lie if this repeats a call, so the store is asked all the same. */
-    if (verdict != GATE_OPEN) {
-        gate_charge(gate, buffer_size(payload));
-        head.flags = STORED_REPEAT;
-    }
-    request->context = (void *)gate_explain(verdict);
-    request_call(request, BUS_STORE, head, buffer_slice(payload),
-                 request->admin->loop.now + it->timeout + STORE_PATIENCE_MS, conclude_stored);
+    ask_store(request, STORED_SUBMIT, buffer_slice(payload), it->timeout, conclude_stored);
     buffer_release(&payload);
 }
 
@@ -155,17 +159,16 @@ static void give_command(struct request *request) {
     call.ticket = request_ticket(request);
 
     struct message head;
-    request->context = command_begin(admin->bus->registry, &call, &head);
-    if (!request->context && head.flags == OUTCOME_BUSY) {
+    struct command *command = request->context = command_begin(admin->bus, &call, &head);
+    if (!command && head.flags == OUTCOME_BUSY) {
         fail(request, OUTCOME_BUSY, "busy", "the device's worker has too many commands", false);
         return;
     }
-    if (!request->context) {
+    if (!command) {
         fail(request, OUTCOME_OFFLINE, "offline", "the device is offline", false);
         return;
     }
-    outbox_post(&admin->outboxes[bus_worker(admin->bus, head.handle.worker)], &head,
-                (struct slice){0});
+    outbox_post(&admin->outboxes[command->taker], &head, (struct slice){0});
     request_wait(request, call.deadline, conclude);
 }
 
@@ -197,11 +200,8 @@ static void inspect_command(struct request *request) {
         fail_not_found(request);
         return;
     }
-    struct message head = {.kind = MESSAGE_STORED_COMMAND,
-                           .flags = cancels(request) ? STORED_CANCEL : STORED_INSPECT};
-    gate_charge(&request->admin->bus->gate, sizeof id);
-    request_call(request, BUS_STORE, head, slice_of(&id, sizeof id),
-                 request->admin->loop.now + STORE_PATIENCE_MS, conclude_inspection);
+    ask_store(request, cancels(request) ? STORED_CANCEL : STORED_INSPECT, slice_of(&id, sizeof id),
+              0, conclude_inspection);
 }
 
 static void receive(struct admin *admin, const struct message *message) {

@@ -1,12 +1,12 @@
 /* Routes that list, show and kick the devices that are online. */
 #include "admin/query.h"
 #include "admin/routes.h"
+#include "bus/sightings.h"
 #include "wire/pack.h"
 
-enum { USUAL_PAGE = 100, PAGE_LIMIT = 1000 };
+enum { USUAL_PAGE = 100, PAGE_LIMIT = 1000, KICK_PATIENCE_MS = 30000 };
 
 struct page {
-    const struct config *config;
     struct slice prefix;
     uint64_t limit, count;
     struct buffer *devices; /* msgpack, one after another */
@@ -14,44 +14,50 @@ struct page {
     bool more;
 };
 
-static void pack_device(struct buffer **out, const struct config *config, struct slice id,
-                        struct slice tenant, const struct presence *presence) {
-    uint64_t since_ms = presence->session / 1000;
+static void pack_device(struct buffer **out, const struct sighting *device) {
+    uint64_t since_ms = device->session / 1000;
     pack_map(out, 8);
     pack_text(out, "id");
-    pack_string(out, id);
+    pack_string(out, device->id);
     pack_text(out, "node");
-    pack_text(out, config->cluster.node);
+    pack_string(out, device->node);
     pack_text(out, "listener");
-    pack_text(out, config->listeners[presence->listener].block.name);
+    pack_string(out, device->listener);
     pack_text(out, "peer");
-    pack_text(out, address_format(&presence->peer).text);
+    pack_string(out, device->peer);
     pack_text(out, "session");
-    pack_uint64(out, presence->session);
+    pack_uint64(out, device->session);
     pack_text(out, "since");
     pack_number(out, (double)since_ms / 1000);
     pack_text(out, "attached");
-    (presence->attached ? pack_true : pack_false)(out);
+    (device->attached ? pack_true : pack_false)(out);
     pack_text(out, "tenant");
-    if (tenant.size)
-        pack_string(out, tenant);
+    if (device->tenant.size)
+        pack_string(out, device->tenant);
     else
         pack_nil(out);
 }
 
-static bool add_to_page(void *context, struct slice id, struct slice tenant,
-                        const struct presence *presence) {
+static bool add_to_page(void *context, const struct sighting *device) {
     struct page *page = context;
+    struct slice id = device->id;
     if (id.size < page->prefix.size || memcmp(id.bytes, page->prefix.bytes, page->prefix.size) != 0)
         return false;
     page->more = page->count == page->limit;
     if (page->more)
         return false;
     page->count++;
-    pack_device(&page->devices, page->config, id, tenant, presence);
+    pack_device(&page->devices, device);
     buffer_clear(page->last_id);
     buffer_append(&page->last_id, id);
     return true;
+}
+
+/* Returns why it may lack devices, or NULL. The cluster can change its standing at any time. */
+static const char *page_fill(struct page *page, const struct admin *admin, struct slice first) {
+    const char *doubt = roster_doubt(admin->bus->roster);
+    sightings_anywhere(admin->bus, admin->config, first, page->limit + 1, add_to_page, page);
+    return doubt ? doubt : roster_doubt(admin->bus->roster);
 }
 
 static void page_free(struct page *page) {
@@ -71,14 +77,18 @@ static struct slice page_start(struct slice prefix, struct slice after) {
 
 static void list_devices(struct request *request) {
     struct slice prefix = query_text(request, "prefix");
-    struct page page = {request->admin->config, prefix.bytes ? prefix : slice_text(""), USUAL_PAGE};
+    struct page page = {prefix.bytes ? prefix : slice_text(""), USUAL_PAGE};
     if (!query_count(request, "limit", 1, PAGE_LIMIT, &page.limit))
         return;
-    registry_visit(request->admin->bus->registry,
-                   page_start(page.prefix, query_text(request, "after")), add_to_page, &page);
+    const char *doubt =
+        page_fill(&page, request->admin, page_start(page.prefix, query_text(request, "after")));
 
     struct buffer **out = request_pack(request);
-    pack_map(out, 2);
+    pack_map(out, doubt ? 3 : 2);
+    if (doubt) {
+        pack_text(out, "incomplete");
+        pack_text(out, doubt);
+    }
     pack_text(out, "devices");
     pack_array(out, page.count);
     buffer_append(out, buffer_slice(page.devices));
@@ -97,18 +107,35 @@ static void fail_offline(struct request *request) {
 
 static void get_device(struct request *request) {
     struct slice id = request->arguments[0];
-    struct page page = {request->admin->config, .prefix = id, .limit = 1};
-    registry_visit(request->admin->bus->registry, id, add_to_page, &page);
+    struct page page = {.prefix = id, .limit = 1};
+    const char *doubt = page_fill(&page, request->admin, id);
     if (buffer_size(page.last_id) == id.size)
         request_answer(request, MHD_HTTP_OK, buffer_slice(page.devices));
+    else if (doubt)
+        request_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "unreachable", "%s", doubt);
     else
         fail_offline(request);
     page_free(&page);
 }
 
-static void kick_device(struct request *request) {
-    if (bus_kick(request->admin->bus, request->arguments[0], REASON_KICKED))
+static void conclude_kick(struct request *request, const struct message *outcome) {
+    if (!outcome)
+        request_fail(request, MHD_HTTP_GATEWAY_TIMEOUT, "timeout", "the cluster did not answer");
+    else if (outcome->flags == OUTCOME_OK)
         request_answer_ok(request, MHD_HTTP_OK);
+    else if (outcome->flags == OUTCOME_OFFLINE)
+        fail_offline(request);
+    else
+        request_answer(request, MHD_HTTP_SERVICE_UNAVAILABLE, message_payload(outcome));
+}
+
+static void kick_device(struct request *request) {
+    struct admin *admin = request->admin;
+    if (bus_kick(admin->bus, request->arguments[0], REASON_KICKED))
+        request_answer_ok(request, MHD_HTTP_OK);
+    else if (admin->bus->roster)
+        request_call(request, BUS_CLUSTER, (struct message){.kind = MESSAGE_KICK},
+                     request->arguments[0], admin->loop.now + KICK_PATIENCE_MS, conclude_kick);
     else
         fail_offline(request);
 }

@@ -42,6 +42,10 @@ static void conclude(struct request *request, const struct message *message) {
         request_fail(request, MHD_HTTP_GATEWAY_TIMEOUT, "timeout", "the store did not answer");
         return;
     }
+    if (message->kind == MESSAGE_OUTCOME) { /* the cluster could not reach the store */
+        request_answer(request, MHD_HTTP_SERVICE_UNAVAILABLE, message_payload(message));
+        return;
+    }
     const struct event_page *page = (const struct event_page *)message->payload;
     switch (page->result) {
     case PAGE_OK:
@@ -131,7 +135,8 @@ static bool read_last(struct request *request, struct event_query *query) {
 }
 
 static void ask(struct request *request, const struct event_query *query) {
-    request_call(request, BUS_STORE, read_events_head(BUS_ADMIN, 0), slice_of(query, sizeof *query),
+    unsigned reader = query->backward && request->admin->bus->roster ? BUS_CLUSTER : BUS_STORE;
+    request_call(request, reader, read_events_head(BUS_ADMIN, 0), slice_of(query, sizeof *query),
                  request->admin->loop.now + query->wait_ms + STORE_PATIENCE_MS, conclude);
 }
 

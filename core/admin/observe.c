@@ -18,36 +18,30 @@ static void get_metrics(struct request *request) {
     buffer_release(&text);
 }
 
-static void set_tap(struct admin *admin, unsigned tap, enum tap_kind kind, struct slice subject) {
-    struct message head = {.kind = MESSAGE_TAP, .flags = (uint8_t)kind, .type = (uint16_t)tap};
-    for (unsigned address = BUS_FIRST_REACTOR;
-         address < bus_worker(admin->bus, admin->bus->worker_count); address++)
-        bus_send(admin->bus, address, &head, subject);
-}
-
 static void on_closed(struct request *request) {
     struct request **place = request->context;
     *place = NULL;
     /* Once the gateway is closing, the other threads may be gone. */
     if (request->admin->phase != ADMIN_CLOSING)
-        set_tap(request->admin, (unsigned)(place - request->admin->tracers), TAP_OFF,
-                (struct slice){0});
+        taps_set(request->admin->bus, (unsigned)(place - request->admin->tracers), TAP_OFF,
+                 (struct slice){0});
 }
 
 static void open_trace(struct request *request, enum tap_kind kind, struct slice subject) {
     struct admin *admin = request->admin;
+    unsigned limit = taps_of_admin(admin->bus);
     /* Taps are used in rotation, so that late records of an ended trace reach nobody. */
-    for (unsigned tried = 0; tried < TAP_LIMIT; tried++) {
-        unsigned tap = admin->next_tap++ % TAP_LIMIT;
+    for (unsigned tried = 0; tried < limit; tried++) {
+        unsigned tap = admin->next_tap++ % limit;
         if (admin->tracers[tap])
             continue;
         admin->tracers[tap] = request;
         request->context = &admin->tracers[tap];
-        set_tap(admin, tap, kind, subject);
+        taps_set(admin->bus, tap, kind, subject);
         stream_open(request, on_closed);
         return;
     }
-    request_fail(request, MHD_HTTP_TOO_MANY_REQUESTS, "busy", "%d traces are open", TAP_LIMIT);
+    request_fail(request, MHD_HTTP_TOO_MANY_REQUESTS, "busy", "%u traces are open", limit);
 }
 
 static void trace_device(struct request *request) {

@@ -8,7 +8,7 @@
 #include "app/reload.h"
 #include "app/system.h"
 #include "base/log.h"
-#include "sink/sink.h"
+#include "base/thread.h"
 
 static void on_signal(struct ev_loop *ev, ev_signal *watcher, int events) {
     (void)ev, (void)events;
@@ -81,8 +81,8 @@ static bool serve(struct app *app, const struct config *config) {
     if (!app->config)
         return false;
     config_release(app->config);
-    if (sink_any_astray())
-        drain_exit_now("a sink's client library did not stop; exiting without it", EXIT_SUCCESS);
+    if (thread_any_astray())
+        drain_exit_now("a client library did not stop; exiting without it", EXIT_SUCCESS);
     LOG(LOG_INFO, "stopped", {0});
     return true;
 }

@@ -4,6 +4,7 @@
 
 #include "admin/admin.h"
 #include "base/memory.h"
+#include "cluster/cluster.h"
 #include "reactor/acceptor.h"
 #include "reactor/reactor.h"
 #include "sink/sink.h"
@@ -24,6 +25,8 @@ bool crew_start(struct crew *crew, const struct config *config, struct error *er
         store_free(crew->store);
         return false;
     }
+    if (config->cluster.block.line)
+        crew->cluster = cluster_start(bus, config, store_id(crew->store));
     store_start(crew->store);
     crew->reactors = memory_new(bus->reactor_count, sizeof(struct reactor *));
     crew->workers = memory_new(bus->worker_count, sizeof(struct worker *));
@@ -45,6 +48,8 @@ static enum crew_role role_at(const struct crew *crew, unsigned address) {
         return address < bus_worker(&crew->bus, 0) ? CREW_REACTORS : CREW_WORKERS;
     if (address == BUS_ADMIN && crew->admin)
         return CREW_ADMIN;
+    if (address == BUS_CLUSTER && crew->cluster)
+        return CREW_CLUSTER;
     if (address == BUS_STORE)
         return CREW_STORE;
     return address == BUS_ACCEPTOR ? CREW_ACCEPTOR : CREW_NOBODY;
@@ -69,6 +74,7 @@ void crew_finish(struct crew *crew) {
     /* Any thread may still wake another's loop, so all end before any is freed. */
     store_join(crew->store);
     acceptor_join(crew->acceptor);
+    cluster_join(crew->cluster);
     if (crew->admin)
         admin_join(crew->admin);
     for (unsigned i = 0; i < bus->reactor_count; i++)
@@ -80,6 +86,7 @@ void crew_finish(struct crew *crew) {
 
     store_free(crew->store);
     acceptor_free(crew->acceptor);
+    cluster_free(crew->cluster);
     if (crew->admin)
         admin_free(crew->admin);
     for (unsigned i = 0; i < bus->reactor_count; i++)

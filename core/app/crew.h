@@ -12,14 +12,16 @@ enum crew_role {
     CREW_ADMIN = 8,
     CREW_STORE = 16,
     CREW_SINKS = 32,
-    CREW_ALL = 63,
+    CREW_CLUSTER = 64,
+    CREW_ALL = 127,
 };
 
 struct crew {
     struct bus bus;
     struct store *store;
     struct acceptor *acceptor;
-    struct admin *admin; /* NULL without an `admin` block */
+    struct admin *admin;     /* NULL without an `admin` block */
+    struct cluster *cluster; /* NULL without a `cluster` block */
     struct reactor **reactors;
     struct worker **workers;
     struct sink *sinks[CONFIG_BLOCK_LIMIT]; /* NULL for a pull sink */

@@ -26,7 +26,7 @@ static void drain_sinks(struct app *app) {
 }
 
 static void drain_services(struct app *app) {
-    app_order(app, CREW_ADMIN | CREW_STORE, MESSAGE_DRAIN, drain_sinks);
+    app_order(app, CREW_ADMIN | CREW_STORE | CREW_CLUSTER, MESSAGE_DRAIN, drain_sinks);
 }
 
 static void drain_workers(struct app *app) {
@@ -43,7 +43,7 @@ static void stop_accepting(struct app *app) {
 
 void drain_begin(struct app *app) {
     app->not_before = app->loop.now + app->config->gateway.drain_delay;
-    app_order(app, CREW_ADMIN, MESSAGE_UNREADY, stop_accepting);
+    app_order(app, CREW_ADMIN | CREW_CLUSTER, MESSAGE_UNREADY, stop_accepting);
 }
 
 void drain_ask(struct app *app, const char *cause) {

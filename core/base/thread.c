@@ -2,9 +2,14 @@
 
 #include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum { DISMISS_SLICES = 6, SLICE_MS = 50 };
+
+static atomic_bool any_astray;
 
 pthread_t thread_start(const char *name, void *(*run)(void *), void *argument) {
     sigset_t all, before;
@@ -31,4 +36,44 @@ void thread_pin(pthread_t thread, unsigned nth) {
         if (CPU_ISSET(cpu, &allowed) && nth-- == 0)
             CPU_SET(cpu, &chosen);
     pthread_setaffinity_np(thread, sizeof chosen, &chosen);
+}
+
+static void on_interrupt(int number) {
+    (void)number;
+}
+
+void thread_accept_interrupts(void) {
+    sigaction(SIGURG, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
+    sigset_t interrupt;
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGURG);
+    pthread_sigmask(SIG_UNBLOCK, &interrupt, NULL);
+}
+
+void thread_interrupt(pthread_t thread) {
+    pthread_kill(thread, SIGURG);
+}
+
+static bool ends_soon(pthread_t thread) {
+    struct timespec limit;
+    clock_gettime(CLOCK_REALTIME, &limit);
+    long nanoseconds = limit.tv_nsec + SLICE_MS * 1000000L;
+    limit = (struct timespec){limit.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+    return !pthread_timedjoin_np(thread, NULL, &limit);
+}
+
+bool thread_dismiss(pthread_t thread) {
+    for (int slice = 0; !ends_soon(thread); slice++) {
+        if (slice == DISMISS_SLICES) {
+            any_astray = true;
+            pthread_detach(thread);
+            return false;
+        }
+        thread_interrupt(thread);
+    }
+    return true;
+}
+
+bool thread_any_astray(void) {
+    return any_astray;
 }

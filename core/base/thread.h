@@ -2,8 +2,22 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdbool.h>
 
 pthread_t thread_start(const char *name, void *(*run)(void *), void *argument);
 
 /* Keeps a thread on the `nth` of the CPUs that this process may use, wrapping around. */
 void thread_pin(pthread_t thread, unsigned nth);
+
+/* For a thread that uses a library with no time limit of its own. Once it has accepted them, an
+ * interrupt ends the system call that it waits in. */
+void thread_accept_interrupts(void);
+void thread_interrupt(pthread_t thread);
+
+/* Joins such a thread, which was told to end, and interrupts it if need be. False if it is astray.
+ */
+bool thread_dismiss(pthread_t thread);
+
+/* Whether a dismissed thread is still inside its library, as in a name lookup that hangs. What it
+ * uses must then not be freed, and the process must end by `_Exit`. */
+bool thread_any_astray(void);

@@ -53,8 +53,12 @@ void bus_report(struct bus *bus, const char *failure) {
 }
 
 bool bus_kick(struct bus *bus, struct slice id, enum reason reason) {
+    return bus_kick_before(bus, id, UINT64_MAX, reason);
+}
+
+bool bus_kick_before(struct bus *bus, struct slice id, uint64_t session, enum reason reason) {
     struct presence found;
-    if (!registry_find(bus->registry, id, &found))
+    if (!registry_find(bus->registry, id, &found) || found.session >= session)
         return false;
     if (found.attached) {
         registry_logout(bus->registry, id, found.session, REASON_NAMES[reason]);

@@ -12,7 +12,7 @@
 #include "bus/shared.h"
 
 /* A thread's address is the index of its inbox. Reactors follow these, then workers and sinks. */
-enum { BUS_MAIN, BUS_ACCEPTOR, BUS_ADMIN, BUS_STORE, BUS_FIRST_REACTOR };
+enum { BUS_MAIN, BUS_ACCEPTOR, BUS_ADMIN, BUS_STORE, BUS_CLUSTER, BUS_FIRST_REACTOR };
 
 struct bus {
     struct channel *channels;
@@ -42,6 +42,9 @@ void bus_report(struct bus *bus, const char *failure);
 /* Takes a device offline: an attached one by itself, any other by closing its connection. False if
  * it is not online. */
 bool bus_kick(struct bus *bus, struct slice id, enum reason reason);
+
+/* The same, if its session is lower than this one. */
+bool bus_kick_before(struct bus *bus, struct slice id, uint64_t session, enum reason reason);
 
 static inline unsigned bus_reactor(unsigned id) {
     return BUS_FIRST_REACTOR + id;

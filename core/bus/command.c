@@ -10,22 +10,22 @@ enum { UNWRITTEN, WRITTEN, GIVEN_UP };
 /* A command that expired stays in a stuck worker's inbox, so callers' own limits do not bound it.
  */
 enum { HELD_LIMIT = 64 << 20, HELD_OVERHEAD = 512 };
-static atomic_size_t held_by_worker[256];
+static atomic_size_t held_by_taker[BUS_FIRST_REACTOR + 2 * 256];
 
-struct command *command_begin(struct registry *registry, const struct command_call *call,
-                              struct message *head) {
-    struct presence presence;
-    *head = outcome_head(call->ticket, OUTCOME_OFFLINE);
-    if (!registry_find(registry, call->id, &presence))
-        return NULL;
-    atomic_size_t *held = &held_by_worker[presence.handle.worker];
-    if (*held > HELD_LIMIT && call->caller != BUS_STORE) { /* the store's are on disk already */
-        head->flags = OUTCOME_BUSY;
-        return NULL;
-    }
+/* False if the device is offline. What came from another node is never passed on. */
+static bool find_taker(struct bus *bus, const struct command_call *call, unsigned *taker,
+                       struct presence *presence) {
+    bool is_here = registry_find(bus->registry, call->id, presence);
+    *taker = is_here ? bus_worker(bus, presence->handle.worker) : BUS_CLUSTER;
+    return is_here || (call->caller != BUS_CLUSTER &&
+                       (roster_find(bus->roster, call->id) || roster_doubt(bus->roster)));
+}
+
+static struct command *command_new(const struct command_call *call) {
     struct buffer *names = NULL;
     pack_array(&names, 3);
     pack_string(&names, call->id);
+    size_t id_end = buffer_size(names);
     pack_string(&names, call->name);
     struct slice start = buffer_slice(names);
 
@@ -34,11 +34,39 @@ struct command *command_begin(struct registry *registry, const struct command_ca
     uint64_t expires =
         call->expires && call->expires < call->deadline ? call->expires : call->deadline;
     *command = (struct command){
-        2, UNWRITTEN, call->deadline, expires, call->ticket, call->caller, size, .held = held};
-    *held += HELD_OVERHEAD + size;
+        2,
+        UNWRITTEN,
+        call->deadline,
+        expires,
+        call->ticket,
+        call->caller,
+        .id = slice_of(command->call + id_end - call->id.size, call->id.size),
+        .name = slice_of(command->call + start.size - call->name.size, call->name.size),
+        .arguments = slice_of(command->call + start.size, call->arguments.size),
+        .size = size,
+    };
     memcpy(mempcpy(command->call, start.bytes, start.size), call->arguments.bytes,
            call->arguments.size);
     buffer_release(&names);
+    return command;
+}
+
+struct command *command_begin(struct bus *bus, const struct command_call *call,
+                              struct message *head) {
+    struct presence presence = {0};
+    unsigned taker = 0;
+    *head = outcome_head(call->ticket, OUTCOME_OFFLINE);
+    if (!find_taker(bus, call, &taker, &presence))
+        return NULL;
+    atomic_size_t *held = &held_by_taker[taker];
+    if (*held > HELD_LIMIT && call->caller != BUS_STORE) { /* the store's are on disk already */
+        head->flags = OUTCOME_BUSY;
+        return NULL;
+    }
+    struct command *command = command_new(call);
+    command->taker = taker;
+    command->held = held;
+    *held += HELD_OVERHEAD + command->size;
     *head =
         (struct message){.kind = MESSAGE_COMMAND, .handle = presence.handle, .pointer = command};
     return command;
@@ -62,6 +90,10 @@ bool command_may_write(struct command *command) {
 
 bool command_was_written(struct command *command) {
     return command->state == WRITTEN;
+}
+
+void command_was_not_written(struct command *command) {
+    command->state = GIVEN_UP;
 }
 
 void command_release(struct command *command) {

@@ -12,7 +12,8 @@
 struct command {
     atomic_uint holders, state;
     uint64_t deadline, expires, ticket;
-    unsigned caller;
+    unsigned caller, taker;           /* addresses: it goes to a worker, or to the cluster */
+    struct slice id, name, arguments; /* within `call` */
     size_t size;
     struct list of_worker, of_caller; /* each for that thread's own list */
     atomic_size_t *held;              /* the bytes of all its worker's commands */
@@ -28,10 +29,10 @@ struct command_call {
     uint64_t expires; /* if not 0, from then on it neither starts nor makes a first write */
 };
 
-/* Makes a command, and the message that takes it to the worker `head->handle.worker`. The caller
- * ends it with `command_end`, on its outcome or at its deadline. On NULL, `head->flags` says why:
- * OUTCOME_OFFLINE, or OUTCOME_BUSY while that worker has 64 MiB of commands. */
-struct command *command_begin(struct registry *registry, const struct command_call *call,
+/* Makes a command, and the message for its `taker`. The caller ends it with `command_end`, on its
+ * outcome or at its deadline. On NULL, `head->flags` says why: OUTCOME_OFFLINE, or OUTCOME_BUSY
+ * while that taker has 64 MiB of commands. */
+struct command *command_begin(struct bus *bus, const struct command_call *call,
                               struct message *head);
 
 /* Frees the caller's hold, and returns whether the command wrote to a device. If it had not, it
@@ -42,6 +43,9 @@ bool command_end(struct command *command);
 bool command_may_write(struct command *command);
 
 bool command_was_written(struct command *command);
+
+/* For the cluster, which asks `command_may_write` for another node and then hears otherwise. */
+void command_was_not_written(struct command *command);
 
 /* Frees the worker's hold. */
 void command_release(struct command *command);

@@ -52,8 +52,8 @@ enum message_kind {
     /* To the admin server. type: the bits of taps. number: Unix microseconds. Payload: a record. */
     MESSAGE_TRACE,
 
-    /* Registry to store. Payload: struct presence_change. */
-    MESSAGE_ONLINE,
+    /* Registry to store and cluster. Payload: struct presence_change. */
+    MESSAGE_ONLINE, /* flags: 1 if the session was announced before */
     MESSAGE_OFFLINE,
 
     MESSAGE_PUBLISH, /* to the store: see record.h */
@@ -67,6 +67,10 @@ enum message_kind {
     MESSAGE_EVENTS,
     MESSAGE_CONFIRM,
     MESSAGE_SET_ASIDE,
+
+    /* To the cluster's thread, which also takes what is for a device or store on another node. */
+    MESSAGE_KICK, /* a call. Payload: a device's id */
+    MESSAGE_NATS, /* only from its own link */
 
     /* To the main thread. */
     MESSAGE_RELOAD,     /* a call. flags: 1 to force it */

@@ -13,6 +13,7 @@ enum outcome {
     OUTCOME_UNKNOWN_COMMAND,
     OUTCOME_BUSY,
     OUTCOME_TIMEOUT,
+    OUTCOME_UNREACHABLE, /* another node is needed, or it is not known whether one is */
 };
 
 static inline struct message outcome_head(uint64_t ticket, enum outcome outcome) {

@@ -21,7 +21,8 @@ struct registry {
     struct index entries;
     size_t online;
     uint64_t last_session;
-    struct channel *listener;
+    uint64_t lead; /* of the sessions' clock over `clock_us`, or 0 */
+    struct channel *listener, *copies;
     struct gate *gate;
 };
 
@@ -41,26 +42,36 @@ static struct entry *entry_of(struct index_node *node) {
     return node ? CONTAINER_OF(node, struct entry, node) : NULL;
 }
 
-static void announce(const struct registry *registry, enum message_kind kind,
-                     const struct entry *entry, const char *reason) {
-    if (!registry->listener)
-        return;
+static size_t change_size(const struct entry *entry) {
+    return sizeof(struct presence_change) + entry->node.key.size;
+}
+
+static void send_change(struct channel *channel, struct message head, const struct entry *entry,
+                        const char *reason) {
     struct slice id = entry->node.key;
     struct chain batch = {0};
-    struct message *message = message_add(&batch, &(struct message){.kind = (uint8_t)kind},
-                                          sizeof(struct presence_change) + id.size);
+    struct message *message = message_add(&batch, &head, change_size(entry));
     struct presence_change *change = (struct presence_change *)message->payload;
     *change = (struct presence_change){entry->presence};
     snprintf(change->reason, sizeof change->reason, "%s", reason);
     memcpy(change->id, id.bytes, id.size);
-    gate_charge(registry->gate, message->size);
-    channel_send(registry->listener, &batch);
+    channel_send(channel, &batch);
+}
+
+static void announce(const struct registry *registry, struct message head,
+                     const struct entry *entry, const char *reason) {
+    if (!registry->listener)
+        return;
+    gate_charge(registry->gate, change_size(entry));
+    send_change(registry->listener, head, entry, reason);
+    if (registry->copies && !head.flags)
+        send_change(registry->copies, head, entry, reason);
 }
 
 static void remove_entry(struct registry *registry, struct entry *entry, const char *reason) {
     if (entry->ending)
         reason = (const char *)entry->text + entry->node.key.size + entry->tenant_size;
-    announce(registry, MESSAGE_OFFLINE, entry, reason);
+    announce(registry, (struct message){.kind = MESSAGE_OFFLINE}, entry, reason);
     registry->online -= !entry->ending;
     index_remove(&registry->entries, &entry->node);
     free(entry);
@@ -83,8 +94,48 @@ void registry_announce_to(struct registry *registry, struct channel *channel, st
     pthread_mutex_unlock(&registry->lock);
 }
 
+void registry_copy_to(struct registry *registry, struct channel *channel) {
+    pthread_mutex_lock(&registry->lock);
+    registry->copies = channel;
+    pthread_mutex_unlock(&registry->lock);
+}
+
+void registry_announce_again(struct registry *registry) {
+    pthread_mutex_lock(&registry->lock);
+    struct index_node *node = index_from(&registry->entries, slice_text(""));
+    for (; node; node = index_next(node))
+        if (!entry_of(node)->ending)
+            announce(registry, (struct message){.kind = MESSAGE_ONLINE, .flags = 1}, entry_of(node),
+                     "");
+    pthread_mutex_unlock(&registry->lock);
+}
+
+/* The lead is over the monotonic clock, so that it does not add to a wall clock that is put right.
+ */
+static uint64_t read_clock(const struct registry *registry) {
+    uint64_t own = clock_unix_us(), kept_up = registry->lead ? clock_us() + registry->lead : 0;
+    return own > kept_up ? own : kept_up;
+}
+
+uint64_t registry_clock(struct registry *registry) {
+    pthread_mutex_lock(&registry->lock);
+    uint64_t time = read_clock(registry);
+    time = time > registry->last_session ? time : registry->last_session;
+    pthread_mutex_unlock(&registry->lock);
+    return time;
+}
+
+void registry_keep_up(struct registry *registry, uint64_t time) {
+    pthread_mutex_lock(&registry->lock);
+    if (time >= read_clock(registry))
+        registry->lead = time - clock_us();
+    if (time > registry->last_session)
+        registry->last_session = time;
+    pthread_mutex_unlock(&registry->lock);
+}
+
 static uint64_t next_session(struct registry *registry) {
-    uint64_t micros = clock_unix_us();
+    uint64_t micros = read_clock(registry);
     registry->last_session = micros > registry->last_session ? micros : registry->last_session + 1;
     return registry->last_session;
 }
@@ -99,7 +150,7 @@ static void add_entry(struct registry *registry, struct slice id, struct slice t
     memcpy(mempcpy(entry->text, id.bytes, id.size), tenant.bytes, tenant.size);
     index_add(&registry->entries, &entry->node, slice_of(entry->text, id.size));
     registry->online++;
-    announce(registry, MESSAGE_ONLINE, entry, "");
+    announce(registry, (struct message){.kind = MESSAGE_ONLINE}, entry, "");
 }
 
 enum registry_login registry_login(struct registry *registry, struct slice id, struct slice tenant,

@@ -27,6 +27,10 @@ struct presence_change {
     uint8_t id[];                  /* to the payload's end */
 };
 
+static inline struct slice presence_change_id(const struct message *change) {
+    return slice_skip(message_payload(change), offsetof(struct presence_change, id));
+}
+
 struct registry;
 
 struct registry *registry_new(void);
@@ -37,6 +41,19 @@ void registry_free(struct registry *registry);
  * and sessions are numbered above `last_session`, whatever the clock says. */
 void registry_announce_to(struct registry *registry, struct channel *channel, struct gate *gate,
                           uint64_t last_session);
+
+/* Each change also goes to `channel`, in the same order. */
+void registry_copy_to(struct registry *registry, struct channel *channel);
+
+/* Announces every online device once more, with no copy. */
+void registry_announce_again(struct registry *registry);
+
+/* The Unix microseconds that sessions are numbered by: this machine's, unless it was set forward.
+ */
+uint64_t registry_clock(struct registry *registry);
+
+/* Sets that clock forward to `time`, from where it runs on. It is never set back. */
+void registry_keep_up(struct registry *registry, uint64_t time);
 
 enum registry_login {
     REGISTRY_JOINED,

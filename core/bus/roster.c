@@ -6,7 +6,7 @@
 
 #include "base/memory.h"
 
-const char *const NODE_STATE_NAMES[] = {"starting", "ready", "draining", "stopped", "lost", NULL};
+const char *const NODE_STATE_NAMES[] = {"ready", "draining", "stopped", "lost", NULL};
 
 struct roster {
     pthread_mutex_t lock;

@@ -6,7 +6,7 @@
 #include "config/config.h"
 
 /* These numbers cross the network. */
-enum node_state { NODE_STARTING, NODE_READY, NODE_DRAINING, NODE_STOPPED, NODE_LOST };
+enum node_state { NODE_READY, NODE_DRAINING, NODE_STOPPED, NODE_LOST };
 
 extern const char *const NODE_STATE_NAMES[];
 

@@ -3,6 +3,20 @@
 const char *const COMMAND_STATE_NAMES[] = {"queued",  "sent",      "answered", "failed",
                                            "expired", "cancelled", "unknown",  NULL};
 
+struct message stored_call(struct gate *gate, enum stored_action action, size_t size,
+                           const char **refusal) {
+    if (action == STORED_SUBMIT) {
+        enum gate_verdict verdict = gate_admit(gate, size);
+        if (verdict != GATE_OPEN) {
+            *refusal = gate_explain(verdict);
+            action = STORED_REPEAT;
+        }
+    }
+    if (action != STORED_SUBMIT)
+        gate_charge(gate, size);
+    return (struct message){.kind = MESSAGE_STORED_COMMAND, .flags = action};
+}
+
 void submission_append(struct buffer **out, const struct submission *submission) {
     buffer_append(out, slice_of(submission, sizeof *submission));
     buffer_append(out, submission->device);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "bus/event.h"
+#include "bus/gate.h"
 #include "bus/outcome.h"
 
 enum { COMMAND_NAME_LIMIT = 255, COMMAND_KEY_LIMIT = 255 };
@@ -15,7 +16,19 @@ enum stored_action {
     STORED_INSPECT, /* payload: the command's id, a struct cursor */
     STORED_CANCEL,  /* the same */
     STORED_ACTION_COUNT,
+    STORED_RETRY = STORED_ACTION_COUNT, /* no call: the device in the payload may be online */
 };
+
+/* Charges the gate for a call with a payload of `size` bytes, and returns its head. To say "not
+ * sent" of a submission that repeats a call would be a lie, so one that the gate refuses goes as
+ * STORED_REPEAT, and `*refusal` is then set to why. */
+struct message stored_call(struct gate *gate, enum stored_action action, size_t size,
+                           const char **refusal);
+
+/* What stands for a store in a command's id, so that it is never taken for an event's; and back. */
+static inline uint64_t command_store(uint64_t store) {
+    return ~store;
+}
 
 /* These numbers are on disk. */
 enum command_state {

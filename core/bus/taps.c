@@ -4,6 +4,14 @@
 
 enum { BYTES_PER_SECOND = 4 << 20 };
 
+void taps_set(struct bus *bus, unsigned tap, enum tap_kind kind, struct slice subject) {
+    struct message head = {.kind = MESSAGE_TAP, .flags = (uint8_t)kind, .type = (uint16_t)tap};
+    if (bus->roster)
+        bus_send(bus, BUS_CLUSTER, &head, subject);
+    for (unsigned address = BUS_FIRST_REACTOR; address < bus_sink(bus, 0); address++)
+        bus_send(bus, address, &head, subject);
+}
+
 uint16_t taps_update(struct taps *taps, const struct message *message) {
     struct tap *tap = &taps->taps[message->type];
     tap->kind = message->flags;
@@ -46,7 +54,7 @@ bool taps_record(struct taps *taps, uint16_t bits, struct message *head, struct 
     if (taps->spent > BYTES_PER_SECOND) {
         bits &= (uint16_t)~taps->overflowed;
         taps->overflowed |= bits;
-        *record = slice_text("\x81\xa4kind\xa8overflow");
+        *record = slice_text(TAP_OVERFLOW);
     }
     *head = (struct message){.kind = MESSAGE_TRACE, .type = bits, .number = clock_unix_us()};
     return bits != 0;

@@ -24,6 +24,22 @@ struct taps {
     uint16_t overflowed;
 };
 
+/* The record that says that others were left out. */
+#define TAP_OVERFLOW "\x81\xa4kind\xa8overflow"
+
+/* The admin server has the taps below this number. The rest are the cluster's, for other nodes. */
+static inline unsigned taps_of_admin(const struct bus *bus) {
+    return bus->roster ? TAP_LIMIT / 2 : TAP_LIMIT;
+}
+
+/* The address that records go to. */
+static inline unsigned taps_reader(const struct bus *bus) {
+    return bus->roster ? BUS_CLUSTER : BUS_ADMIN;
+}
+
+/* Sends the MESSAGE_TAP to all that keep taps. */
+void taps_set(struct bus *bus, unsigned tap, enum tap_kind kind, struct slice subject);
+
 /* Takes a MESSAGE_TAP, and returns the tap's bit. */
 uint16_t taps_update(struct taps *taps, const struct message *message);
 

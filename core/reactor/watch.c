@@ -29,7 +29,7 @@ static void record_part(struct connection *conn, const char *kind, struct slice 
     struct message head;
     struct slice record = buffer_slice(map);
     if (taps_record(&reactor->taps, conn->taps, &head, &record))
-        bus_send(reactor->bus, BUS_ADMIN, &head, record);
+        bus_send(reactor->bus, taps_reader(reactor->bus), &head, record);
     buffer_release(&map);
 }
 

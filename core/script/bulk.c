@@ -19,6 +19,8 @@ static void broadcast(struct script *script, struct slice group, struct slice by
         .kind = MESSAGE_BROADCAST, .flags = flags, .type = (uint16_t)group.size, .number = number};
     for (unsigned i = 0; i < script->host->bus->reactor_count; i++)
         script->host->send(script->host, bus_reactor(i), &head, buffer_slice(payload));
+    if (script->host->bus->roster)
+        script->host->send(script->host, BUS_CLUSTER, &head, buffer_slice(payload));
     buffer_release(&payload);
 }
 

@@ -63,11 +63,11 @@ struct command *script_begin_command(struct script *script, const char *id, size
         .ticket = ticket,
     };
     struct message head;
-    struct command *command = command_begin(host->bus->registry, &call, &head);
+    struct command *command = command_begin(host->bus, &call, &head);
     *busy = !command && head.flags == OUTCOME_BUSY;
     if (command) {
         list_append(&script->commands_given, &command->of_caller);
-        host->send(host, bus_worker(host->bus, head.handle.worker), &head, (struct slice){0});
+        host->send(host, command->taker, &head, (struct slice){0});
     }
     return command;
 }

@@ -40,7 +40,7 @@ void script_trace(struct script *script, uint32_t slot) {
     struct message head;
     struct slice record = buffer_slice(script->vm->packed);
     if (taps_record(&script->taps, session_at(script, slot)->taps, &head, &record))
-        script->host->send(script->host, BUS_ADMIN, &head, record);
+        script->host->send(script->host, taps_reader(script->host->bus), &head, record);
 }
 
 void observe_start(struct script *script) {

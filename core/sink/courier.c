@@ -1,13 +1,10 @@
 #include "sink/courier.h"
 
 #include <semaphore.h>
-#include <signal.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
 #include "base/thread.h"
-
-enum { CLOSE_SLICES = 6 };
 
 struct courier {
     struct driver_host *host;
@@ -21,19 +18,10 @@ struct courier {
     ev_timer deadline;
 };
 
-static atomic_bool any_astray;
-
-static void on_interrupt(int number) {
-    (void)number;
-}
-
 static void *run(void *argument) {
     struct courier *courier = argument;
     void *client = memory_new(1, courier->kind->size);
-    sigset_t interrupt;
-    sigemptyset(&interrupt);
-    sigaddset(&interrupt, SIGURG);
-    pthread_sigmask(SIG_UNBLOCK, &interrupt, NULL);
+    thread_accept_interrupts();
     while (!courier->closing) {
         if (sem_wait(&courier->wake) || courier->closing)
             continue;
@@ -49,16 +37,12 @@ static void *run(void *argument) {
     return NULL;
 }
 
-/* libmosquitto's connect and the TLS handshake of nats.c have no time limit, but a signal ends the
- * system call that they wait in. */
-static void interrupt(struct courier *courier) {
-    courier->errand.over = true;
-    pthread_kill(courier->thread, SIGURG);
-}
-
+/* libmosquitto's connect and the TLS handshake of nats.c have no time limit. */
 static void on_deadline(struct ev_loop *ev, ev_timer *timer, int events) {
     (void)ev, (void)events;
-    interrupt(CONTAINER_OF(timer, struct courier, deadline));
+    struct courier *courier = CONTAINER_OF(timer, struct courier, deadline);
+    courier->errand.over = true;
+    thread_interrupt(courier->thread);
 }
 
 static void on_returned(struct ev_loop *ev, ev_async *async, int events) {
@@ -81,7 +65,6 @@ struct driver *courier_open(struct driver_host *host, const struct client_kind *
     ev_init(&courier->deadline, on_deadline);
     ev_async_init(&courier->returned, on_returned);
     ev_async_start(host->ev, &courier->returned);
-    sigaction(SIGURG, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
     courier->thread = thread_start("courier", run, courier);
     return (struct driver *)courier;
 }
@@ -95,28 +78,14 @@ void courier_send(struct driver *driver) {
     sem_post(&courier->wake);
 }
 
-static bool ends_soon(struct courier *courier) {
-    struct timespec limit;
-    clock_gettime(CLOCK_REALTIME, &limit);
-    long nanoseconds = limit.tv_nsec + ERRAND_SLICE_MS * 1000000L;
-    limit = (struct timespec){limit.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
-    return !pthread_timedjoin_np(courier->thread, NULL, &limit);
-}
-
 void courier_close(struct driver *driver) {
     struct courier *courier = (struct courier *)driver;
     ev_timer_stop(courier->host->ev, &courier->deadline);
     ev_async_stop(courier->host->ev, &courier->returned);
-    courier->closing = true;
+    courier->closing = courier->errand.over = true;
     sem_post(&courier->wake);
-    for (int slice = 0; !ends_soon(courier); slice++) {
-        if (slice == CLOSE_SLICES) {
-            any_astray = true;
-            pthread_detach(courier->thread);
-            return;
-        }
-        interrupt(courier);
-    }
+    if (!thread_dismiss(courier->thread))
+        return;
     sem_destroy(&courier->wake);
     config_release(courier->config);
     free(courier);
@@ -127,8 +96,4 @@ bool errand_is_over(struct errand *errand) {
         return false;
     error_set(&errand->round->failure, "no answer within %g s", errand->settings->timeout / 1e3);
     return true;
-}
-
-bool courier_any_astray(void) {
-    return any_astray;
 }

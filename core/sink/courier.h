@@ -26,7 +26,3 @@ void courier_close(struct driver *driver);
 
 /* Whether the time is up, or the sink is closing. If so, that is the round's failure. */
 bool errand_is_over(struct errand *errand);
-
-/* Whether a closed courier is still inside its library, as in a name lookup that hangs. While one
- * is, its round must not be freed, and the libraries' exit handlers must not run. */
-bool courier_any_astray(void);

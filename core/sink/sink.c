@@ -8,8 +8,9 @@
 #include "base/backoff.h"
 #include "base/log.h"
 #include "base/metrics.h"
+#include "base/thread.h"
 #include "io/loop.h"
-#include "sink/courier.h"
+#include "sink/driver.h"
 
 enum { FIRST_REST_MS = 100, READ_WAIT_MS = 60000, READ_REST_MS = 1000, CATCH_UP_MS = 1000 };
 
@@ -236,14 +237,10 @@ void sink_join(struct sink *sink) {
 }
 
 void sink_free(struct sink *sink) {
-    if (!sink || courier_any_astray())
+    if (!sink || thread_any_astray())
         return;
     backlog_clear(&sink->backlog);
     loop_close(&sink->loop);
     config_release(sink->fresh);
     free(sink);
-}
-
-bool sink_any_astray(void) {
-    return courier_any_astray();
 }

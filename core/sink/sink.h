@@ -10,6 +10,3 @@ struct sink *sink_start(struct bus *bus, const struct config *config, unsigned i
 /* These two take NULL. */
 void sink_join(struct sink *sink);
 void sink_free(struct sink *sink);
-
-/* After the joins: whether a client library still runs, so that the process must end by `_Exit`. */
-bool sink_any_astray(void);

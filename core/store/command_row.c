@@ -11,7 +11,7 @@ bool command_row_load(struct store *store, uint64_t number, struct command_row *
                  db_number(number));
     if (!found)
         return false;
-    if (db_number_at(found, 5) > COMMAND_UNKNOWN || db_number_at(found, 8) > OUTCOME_TIMEOUT) {
+    if (db_number_at(found, 5) > COMMAND_UNKNOWN || db_number_at(found, 8) > OUTCOME_UNREACHABLE) {
         db_damaged(&store->db, "a command has no valid state");
         return false;
     }
@@ -33,7 +33,7 @@ static void pack_status(const struct store *store, const struct command_row *row
     bool ended = row->state > COMMAND_SENT;
     pack_map(out, 4U + (row->given.expires != 0) + ended + (row->result.size != 0));
     pack_text(out, "id");
-    pack_text(out, cursor_format((struct cursor){command_row_store(store), row->number}).text);
+    pack_text(out, cursor_format((struct cursor){command_store(store->id), row->number}).text);
     pack_text(out, "device");
     pack_string(out, row->given.device);
     pack_text(out, "name");

@@ -23,8 +23,3 @@ void command_row_end(struct store *store, const struct command_row *row);
 /* Appends the payload of a MESSAGE_COMMAND_REPORT. */
 void command_row_report(const struct store *store, const struct command_row *row,
                         struct buffer **out);
-
-/* What stands for the store in a command's id, so that it is never taken for an event's. */
-static inline uint64_t command_row_store(const struct store *store) {
-    return ~store->id;
-}

@@ -6,7 +6,10 @@
 enum { SWEEP_LIMIT = 256 };
 
 static bool is_online(const struct store *store, struct slice device) {
-    return !store->draining && registry_find(store->bus->registry, device, &(struct presence){0});
+    struct bus *bus = store->bus;
+    return !store->draining &&
+           (registry_find(bus->registry, device, &(struct presence){0}) ||
+            (!roster_is_cut_off(bus->roster) && roster_find(bus->roster, device)));
 }
 
 static bool has_expired(const struct store *store, const struct command_row *row) {
@@ -120,7 +123,7 @@ static void submit(struct store *store, const struct message *call) {
 static void inspect(struct store *store, const struct message *call) {
     const struct cursor *id = (const struct cursor *)call->payload;
     struct command_row row;
-    if (id->store != command_row_store(store) || !load(store, id->number, &row)) {
+    if (id->store != command_store(store->id) || !load(store, id->number, &row)) {
         refuse(store, call, REPORT_NO_SUCH);
         return;
     }
@@ -133,7 +136,10 @@ static enum command_state state_after(const struct store *store, const struct co
                                       const struct landing *landing) {
     if (landing->outcome == OUTCOME_OK)
         return COMMAND_ANSWERED;
-    bool missed = landing->outcome == OUTCOME_OFFLINE || landing->outcome == OUTCOME_BUSY;
+    if (landing->outcome == OUTCOME_UNREACHABLE && landing->sent)
+        return COMMAND_UNKNOWN;
+    bool missed = landing->outcome == OUTCOME_OFFLINE || landing->outcome == OUTCOME_BUSY ||
+                  landing->outcome == OUTCOME_UNREACHABLE;
     if (landing->sent || !row->given.expires || !(missed || landing->outcome == OUTCOME_TIMEOUT))
         return COMMAND_FAILED;
     if (has_expired(store, row))

@@ -43,7 +43,7 @@ static void apply(struct store *store, const struct message *message) {
     else
         sessions_apply(store, message);
     if (message->kind == MESSAGE_ONLINE)
-        commands_deliver(store, sessions_device(message));
+        commands_deliver(store, presence_change_id(message));
     /* A row may leave half of a page empty. */
     store->ledger.spent += 2 * message_span(message->size);
 }

@@ -111,11 +111,9 @@ static void launch(struct store *store, uint64_t number, struct submission it) {
                                 .caller = BUS_STORE,
                                 .ticket = (uint64_t)key.generation << 32 | key.index};
     struct message head;
-    *flight =
-        (struct flight){command_begin(store->bus->registry, &call, &head), number, call.deadline};
+    *flight = (struct flight){command_begin(store->bus, &call, &head), number, call.deadline};
     if (flight->command) {
-        outbox_post(&store->outboxes[bus_worker(store->bus, head.handle.worker)], &head,
-                    (struct slice){0});
+        outbox_post(&store->outboxes[flight->command->taker], &head, (struct slice){0});
     } else {
         table_remove(&store->flights, key.index);
         report_offline(store, number, false);

@@ -7,8 +7,7 @@
 
 /* The store's own `flags` of a MESSAGE_STORED_COMMAND. */
 enum {
-    STORED_LANDED = STORED_ACTION_COUNT, /* payload: a struct landing */
-    STORED_RETRY,                        /* payload: a device's id */
+    STORED_LANDED = STORED_RETRY + 1, /* payload: a struct landing */
 };
 
 struct landing {

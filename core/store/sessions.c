@@ -20,20 +20,25 @@ static void note_offline(struct store *store, struct slice device, uint64_t sess
 
 static void note_online(struct store *store, struct slice device, const struct presence *presence) {
     struct buffer *data = NULL;
-    pack_map(&data, 3);
+    bool in_cluster = store->config->cluster.block.line;
+    pack_map(&data, 3U + in_cluster);
     pack_text(&data, "session");
     pack_uint64(&data, presence->session);
     pack_text(&data, "listener");
     pack_text(&data, store->config->listeners[presence->listener].block.name);
     pack_text(&data, "peer");
     pack_text(&data, address_format(&presence->peer).text);
+    if (in_cluster) {
+        pack_text(&data, "node");
+        pack_text(&data, store->config->cluster.node);
+    }
     journal_note(store, device, "online", buffer_slice(data));
     buffer_release(&data);
 }
 
 void sessions_apply(struct store *store, const struct message *message) {
     const struct presence_change *change = (const struct presence_change *)message->payload;
-    struct slice device = sessions_device(message);
+    struct slice device = presence_change_id(message);
     uint64_t session = change->presence.session;
     if (message->kind == MESSAGE_OFFLINE) {
         DB_QUERY(&store->db, "DELETE FROM sessions WHERE session = ?", db_number(session));
@@ -41,7 +46,8 @@ void sessions_apply(struct store *store, const struct message *message) {
             note_offline(store, device, session, change->reason);
         return;
     }
-    store->ledger.last_session = session;
+    if (session > store->ledger.last_session)
+        store->ledger.last_session = session;
     if (!space_has_reserve(store)) {
         metric_add(METRIC_STORE_SKIPPED, 1);
         LOG_SAMPLED("session not stored", LOG_ERROR,
@@ -49,7 +55,8 @@ void sessions_apply(struct store *store, const struct message *message) {
                     log_slice("device", device));
         return;
     }
-    DB_QUERY(&store->db, "INSERT INTO sessions VALUES (?, ?)", db_number(session), db_text(device));
+    DB_QUERY(&store->db, "INSERT OR IGNORE INTO sessions VALUES (?, ?)", db_number(session),
+             db_text(device));
     note_online(store, device, &change->presence);
 }
 

@@ -8,7 +8,3 @@ void sessions_apply(struct store *store, const struct message *message);
 
 /* Ends those that the last run left open. */
 void sessions_recover(struct store *store);
-
-static inline struct slice sessions_device(const struct message *change) {
-    return slice_skip(message_payload(change), offsetof(struct presence_change, id));
-}

@@ -142,6 +142,10 @@ struct store *store_open(struct bus *bus, const struct config *config, struct er
     return NULL;
 }
 
+uint64_t store_id(const struct store *store) {
+    return store->id;
+}
+
 void store_start(struct store *store) {
     struct bus *bus = store->bus;
     registry_announce_to(bus->registry, &bus->channels[BUS_STORE], &bus->gate,

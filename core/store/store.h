@@ -9,6 +9,9 @@ struct store;
 /* Locks `data_dir` and opens the store in it. NULL on failure. */
 struct store *store_open(struct bus *bus, const struct config *config, struct error *error);
 
+/* What its cursors name it by. */
+uint64_t store_id(const struct store *store);
+
 /* Starts the thread. A store that was never started is only freed. */
 void store_start(struct store *store);
 void store_join(struct store *store);

@@ -4,7 +4,7 @@ import time
 from harness.binary import wait_until
 from harness.gate import GATE, assert_nothing_came, open_gate
 from harness.gateway import LOGIN, OTHER, WORK
-from harness.store import REPORTER, SMALL, data_of, log_in
+from harness.store import REPORTER, SMALL, data_of, keyed, log_in, queue, wait_for_command
 
 SCRIPT = GATE + REPORTER + """
 function p.commands.ask(conn, args) return conn:request(PUSH, args) end
@@ -19,20 +19,6 @@ def start(gateway, script="", **parts):
     return gateway.start(SCRIPT + script, admin="", **parts).api()
 
 
-def queue(api, arguments, name="ask", id="d", **options):
-    reply = api.command(id, name, arguments, **{"ttl": 60, **options})
-    assert (reply.status, reply.body["state"]) == (202, "queued")
-    return "/v1/commands/" + reply.body["id"]
-
-
-def wait_for(api, path, state):
-    return wait_until(lambda: (it := api.get(path).value)["state"] == state and it, state)
-
-
-def keyed(key):
-    return {"headers": {"Idempotency-Key": key}}
-
-
 def test_a_stale_command_is_never_sent(gateway):
     api = start(gateway)
     stale, fresh = queue(api, "stale", ttl=1), queue(api, "fresh")
@@ -45,7 +31,7 @@ def test_a_stale_command_is_never_sent(gateway):
     asked = device.receive()
     assert (asked.body, api.get(fresh).value["state"]) == ("fresh", "sent")
     device.reply(asked, 2 ** 64 - 1)
-    answered = wait_for(api, fresh, "answered")
+    answered = wait_for_command(api, fresh, "answered")
     assert (answered["result"], answered["sent"]) == (2 ** 64 - 1, True)
     assert data_of(api.events(topic="command", device="d")) == [expired, answered]
     device = log_in(gateway)
@@ -69,7 +55,7 @@ def test_queued_commands_outlast_a_crash_and_go_in_order(gateway):
         assert_nothing_came(device)
         device.reply(asked)
         asked = expected < 4 and device.receive()
-    assert wait_for(api, last, "answered")["result"] is None
+    assert wait_for_command(api, last, "answered")["result"] is None
     for id in ("x", last[-33:-1] + "f", api.get("/v1/events").value["next"]):
         assert api.get("/v1/commands/" + id).failure == (404, "not_found")
 
@@ -83,10 +69,10 @@ def test_a_command_that_may_have_been_written_is_never_sent_again(gateway):
     api, device = gateway.start().api(), log_in(gateway)
     assert device.receive().body == 2
     device.close()
-    assert wait_for(api, dropped, "failed")["sent"] is True
+    assert wait_for_command(api, dropped, "failed")["sent"] is True
     device = log_in(gateway)
     assert device.receive().body == 3
-    assert wait_for(api, silent, "failed")["error"]["code"] == "timeout"
+    assert wait_for_command(api, silent, "failed")["error"]["code"] == "timeout"
     assert api.get(crashed).value["state"] == "unknown"
     assert [it["state"] for it in data_of(api.events(topic="command"))] == [
         "unknown", "failed", "failed"]
@@ -111,12 +97,12 @@ def test_a_command_that_expires_on_its_way_neither_starts_nor_writes(gateway):
     paths = queue(api, None, "drop", "held", ttl=1), queue(api, 1, "slow", "started", ttl=1)
     held, started = gateway.connect(), log_in(gateway, "started")
     held.send(LOGIN, "held")
-    expires = max(wait_for(api, path, "sent")["expires"] for path in paths)
+    expires = max(wait_for_command(api, path, "sent")["expires"] for path in paths)
     wait_until(lambda: time.time() > expires + 0.01)
     open_gate(gateway)
     assert held.receive().type == LOGIN
     for path, device in zip(paths, (held, started)):
-        assert wait_for(api, path, "expired")["sent"] is False
+        assert wait_for_command(api, path, "expired")["sent"] is False
         assert_nothing_came(device)
 
 
@@ -130,7 +116,7 @@ def test_an_online_device_answers_as_it_does_without_a_ttl(gateway):
         502, "bad_body", False)
     path = queue(api, None, "whose", "meter")
     device.call(OTHER, "meter")
-    assert wait_for(api, path, "answered")["result"] == "meter"
+    assert wait_for_command(api, path, "answered")["result"] == "meter"
     for options in ({"ttl": 0}, {"ttl": "x"}, keyed("k" * 256)):
         assert api.command("d", "ask", **options).failure == (400, "bad_request")
 
@@ -143,7 +129,7 @@ def test_a_repeated_key_gets_the_first_outcome(gateway):
     assert api.command("d", "ask", 2, ttl=60, **keyed("later")).failure == (409, "key_taken")
     device = log_in(gateway)
     device.reply(device.receive())
-    wait_for(api, path, "answered")
+    wait_for_command(api, path, "answered")
 
     api.send_command("d", "ask", 3, **keyed("now"))
     asked = device.receive()

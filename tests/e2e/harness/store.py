@@ -2,6 +2,7 @@
 import contextlib
 import sqlite3
 
+from harness.binary import wait_until
 from harness.gateway import LOGIN
 
 PULL = 'sink "backend" { pull = true }\n'
@@ -31,3 +32,17 @@ def open_store(gateway):
 
 def data_of(events):
     return [event["data"] for event in events]
+
+
+def queue(api, arguments, name="ask", id="d", **options):
+    reply = api.command(id, name, arguments, **{"ttl": 60, **options})
+    assert (reply.status, reply.body["state"]) == (202, "queued")
+    return "/v1/commands/" + reply.body["id"]
+
+
+def wait_for_command(api, path, state):
+    return wait_until(lambda: (it := api.get(path).value)["state"] == state and it, state)
+
+
+def keyed(key):
+    return {"headers": {"Idempotency-Key": key}}

@@ -1,0 +1,41 @@
+#include "cluster/broadcasts.h"
+
+#include "base/log.h"
+#include "base/metrics.h"
+#include "cluster/peers.h"
+
+enum { REACTOR_BACKLOG_LIMIT = 4 << 20 };
+
+void broadcasts_send(struct cluster *cluster, const struct message *message) {
+    struct slice letter = LETTER(&cluster->draft, "broadcast", letter_number(message->flags),
+                                 letter_number(message->type), letter_number(message->number),
+                                 letter_bytes(message_payload(message)));
+    EACH_PEER(cluster, peer) {
+        if (!cluster_is_swamped(cluster) && link_tell(cluster->link, peer->beat.run, letter, 0))
+            continue;
+        metric_add(METRIC_CLUSTER_DROPPED, 1);
+        LOG_SAMPLED("cluster broadcast", LOG_WARN,
+                    "a broadcast was not sent to a node: NATS is down or slow, or it is over "
+                    "max_payload",
+                    log_text("node", peer->beat.node.name), log_number("bytes", letter.size));
+    }
+}
+
+void broadcasts_serve(struct cluster *cluster, const struct asker *asker, struct letter *letter) {
+    (void)asker;
+    struct message head = {.kind = MESSAGE_BROADCAST};
+    head.flags = (uint8_t)letter_take_number(letter, UINT8_MAX);
+    head.type = (uint16_t)letter_take_number(letter, UINT16_MAX);
+    head.number = letter_take_number(letter, UINT64_MAX);
+    struct slice payload = letter_take_bytes(letter, UINT32_MAX);
+    bool whole = head.type <= payload.size &&
+                 (head.flags != MESSAGE_MQTT || head.number <= payload.size - head.type);
+    /* After the DRAIN there is no connection left, and the reactors may stop reading. */
+    if (letter->damaged || !whole || cluster->drain_until)
+        return;
+    for (unsigned i = 0; i < cluster->bus->reactor_count; i++) {
+        /* As a worker does: a reactor never waits for us. */
+        channel_await_room(&cluster->bus->channels[bus_reactor(i)], REACTOR_BACKLOG_LIMIT);
+        bus_send(cluster->bus, bus_reactor(i), &head, payload);
+    }
+}

@@ -1,0 +1,9 @@
+/* Broadcasts between nodes: each gets one at most once, and a node's arrive in order. */
+#pragma once
+
+#include "cluster/calls.h"
+
+/* Takes a worker's MESSAGE_BROADCAST. */
+void broadcasts_send(struct cluster *cluster, const struct message *message);
+
+void broadcasts_serve(struct cluster *cluster, const struct asker *asker, struct letter *letter);

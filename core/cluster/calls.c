@@ -1,0 +1,148 @@
+#include "cluster/calls.h"
+
+struct asker asker_of(const struct message *message) {
+    if (message->kind != MESSAGE_NATS)
+        return (struct asker){message->type, message->number};
+    struct asker asker = {BUS_CLUSTER};
+    memcpy(asker.subject, link_label(message).bytes, link_label(message).size);
+    return asker;
+}
+
+void calls_init(struct cluster *cluster) {
+    table_init(&cluster->calls, sizeof(struct call));
+    wheel_init(&cluster->deadlines, cluster->loop.now);
+}
+
+/* A ticket is never 0. */
+static struct table_key key_of(uint64_t ticket) {
+    return (struct table_key){(uint32_t)ticket - 1, (uint32_t)(ticket >> 32)};
+}
+
+void call_cancel(struct cluster *cluster, struct call *call) {
+    wheel_remove(&call->deadline);
+    buffer_release(&call->kept);
+    table_remove(&cluster->calls, key_of(call->ticket).index);
+}
+
+static void conclude(struct cluster *cluster, struct call *call, const struct message *answer) {
+    call->sequel(cluster, call, answer);
+    call_cancel(cluster, call);
+}
+
+void calls_free(struct cluster *cluster) {
+    /* A sequel may begin another. */
+    for (uint32_t i = 0; cluster->calls.count; i = (i + 1) % cluster->calls.end) {
+        struct call *call = table_at(&cluster->calls, i);
+        if (call)
+            conclude(cluster, call, NULL);
+    }
+    table_free(&cluster->calls);
+}
+
+struct call *call_begin(struct cluster *cluster, const struct asker *asker, uint64_t ms,
+                        call_sequel *sequel) {
+    struct table_key key;
+    struct call *call = table_add(&cluster->calls, &key);
+    *call = (struct call){*asker, sequel, (uint64_t)key.generation << 32 | (key.index + 1)};
+    wheel_add(&cluster->deadlines, &call->deadline, cluster->loop.now + ms);
+    return call;
+}
+
+void call_node(struct cluster *cluster, struct call *call, uint64_t run, struct slice letter) {
+    call->run = run;
+    link_tell(cluster->link, run, letter, call->ticket);
+}
+
+void call_thread(struct cluster *cluster, const struct call *call, unsigned address,
+                 struct message head, struct slice payload) {
+    head.type = BUS_CLUSTER;
+    head.number = call->ticket;
+    outbox_post(&cluster->outboxes[address], &head, payload);
+}
+
+void calls_deliver(struct cluster *cluster, const struct message *answer) {
+    struct call *call = table_find(&cluster->calls, key_of(answer->number));
+    if (call)
+        conclude(cluster, call, answer);
+}
+
+void calls_abandon(struct cluster *cluster, uint64_t run) {
+    uint64_t soon = cluster->loop.now + cluster_heartbeat_ms(cluster);
+    for (uint32_t i = 0; i < cluster->calls.end; i++) {
+        struct call *call = table_at(&cluster->calls, i);
+        if (call && call->run == run && call->deadline.deadline > soon)
+            wheel_add(&cluster->deadlines, &call->deadline, soon);
+    }
+}
+
+uint64_t calls_turn(struct cluster *cluster) {
+    wheel_advance(&cluster->deadlines, cluster->loop.now);
+    for (struct wheel_entry *due; (due = wheel_take(&cluster->deadlines));)
+        conclude(cluster, CONTAINER_OF(due, struct call, deadline), NULL);
+    return wheel_next(&cluster->deadlines);
+}
+
+struct letter call_letter(struct cluster *cluster, const struct message *answer) {
+    bool has_one = answer && answer->kind == MESSAGE_NATS;
+    return letter_open(&cluster->tape, has_one ? link_content(answer) : slice_text(""));
+}
+
+static struct verdict failure(struct buffer **out, enum outcome outcome, bool sent,
+                              const char *code, const char *message) {
+    buffer_clear(*out);
+    outcome_pack_error(out, code, message);
+    return (struct verdict){outcome, sent, buffer_slice(*out)};
+}
+
+struct verdict call_verdict(struct cluster *cluster, struct call *call,
+                            const struct message *answer) {
+    if (answer && answer->kind == MESSAGE_OUTCOME)
+        return (struct verdict){answer->flags, false, message_payload(answer)};
+    if (call_was_undelivered(answer) && answer->flags == LINK_TOO_LARGE)
+        return failure(&call->kept, OUTCOME_FAILED, false, "too_large",
+                       "the request is larger than the NATS server's max_payload");
+    if (call_was_undelivered(answer))
+        return failure(&call->kept, OUTCOME_UNREACHABLE, false, "unreachable",
+                       "the node that this is for cannot be reached");
+    struct letter letter = call_letter(cluster, answer);
+    struct verdict verdict;
+    verdict.outcome = (enum outcome)letter_take_number(&letter, OUTCOME_UNREACHABLE);
+    verdict.sent = letter_take_number(&letter, 1);
+    verdict.payload = letter_take_bytes(&letter, SIZE_MAX);
+    if (letter_is(&letter, "outcome"))
+        return verdict;
+    return failure(&call->kept, OUTCOME_UNREACHABLE, true, "unreachable",
+                   "the node that this is for did not answer");
+}
+
+static struct slice outcome_letter(struct cluster *cluster, struct verdict verdict) {
+    return LETTER(&cluster->draft, "outcome", letter_number(verdict.outcome),
+                  letter_number(verdict.sent), letter_bytes(verdict.payload));
+}
+
+void asker_reply(struct cluster *cluster, const struct asker *asker, struct slice letter,
+                 bool sent) {
+    if (link_reply(cluster->link, asker->subject, letter))
+        return;
+    /* If it was the connection that failed, so will this. */
+    struct buffer *cause = NULL;
+    struct verdict verdict = failure(&cause, OUTCOME_FAILED, sent, "too_large",
+                                     "the answer is larger than the NATS server's max_payload");
+    link_reply(cluster->link, asker->subject, outcome_letter(cluster, verdict));
+    buffer_release(&cause);
+}
+
+void asker_answer(struct cluster *cluster, const struct asker *asker, struct verdict verdict) {
+    struct message head = outcome_head(asker->ticket, verdict.outcome);
+    if (asker->address == BUS_CLUSTER)
+        asker_reply(cluster, asker, outcome_letter(cluster, verdict), verdict.sent);
+    else
+        outbox_post(&cluster->outboxes[asker->address], &head, verdict.payload);
+}
+
+void asker_refuse(struct cluster *cluster, const struct asker *asker, enum outcome outcome,
+                  const char *code, const char *message) {
+    struct buffer *cause = NULL;
+    asker_answer(cluster, asker, failure(&cause, outcome, false, code, message));
+    buffer_release(&cause);
+}

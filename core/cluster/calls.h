@@ -1,0 +1,90 @@
+/* What the cluster's thread waits for on somebody's behalf: another node, JetStream, a worker or
+ * the store. Their number is bounded by the limits of whoever first asked. */
+#pragma once
+
+#include "bus/outcome.h"
+#include "cluster/state.h"
+
+/* Who gets the answer: a thread here, or with the address BUS_CLUSTER another node. */
+struct asker {
+    unsigned address;
+    uint64_t ticket;
+    char subject[LINK_SUBJECT_LIMIT + 1];
+};
+
+/* Of a call from a thread, or of a LINK_REQUEST. */
+struct asker asker_of(const struct message *message);
+
+struct call;
+
+/* Runs once, and the call then ends. `answer` is NULL if none came in time, or none can. */
+typedef void call_sequel(struct cluster *cluster, struct call *call, const struct message *answer);
+
+struct call {
+    struct asker asker;
+    call_sequel *sequel;
+    uint64_t ticket;
+    uint64_t run; /* that was asked, or 0 */
+    struct wheel_entry deadline;
+    void *context;       /* the sequel's own */
+    struct buffer *kept; /* the same, and released with the call */
+};
+
+/* For another node's thread to answer, beside any time that the work may take. It is under the
+ * admin server's patience, so that the caller hears the cause. */
+enum { CALL_PATIENCE_MS = 20000 };
+
+void calls_init(struct cluster *cluster);
+
+/* Ends every call, with no answer. */
+void calls_free(struct cluster *cluster);
+
+struct call *call_begin(struct cluster *cluster, const struct asker *asker, uint64_t ms,
+                        call_sequel *sequel);
+
+/* Ends it without its sequel. */
+void call_cancel(struct cluster *cluster, struct call *call);
+
+/* Sends the call's request: to another node, or to a thread here. */
+void call_node(struct cluster *cluster, struct call *call, uint64_t run, struct slice letter);
+void call_thread(struct cluster *cluster, const struct call *call, unsigned address,
+                 struct message head, struct slice payload);
+
+/* Takes a message whose `number` is a ticket. */
+void calls_deliver(struct cluster *cluster, const struct message *answer);
+
+/* That run is gone, so its calls wait only for what is on its way. */
+void calls_abandon(struct cluster *cluster, uint64_t run);
+
+/* Ends those that are overdue, and returns when to call again. */
+uint64_t calls_turn(struct cluster *cluster);
+
+/* Whether this answer says that the request reached no one. */
+static inline bool call_was_undelivered(const struct message *answer) {
+    return answer && answer->kind == MESSAGE_NATS && answer->flags != LINK_ANSWER;
+}
+
+/* The letter in another node's answer; a damaged one for anything else. */
+struct letter call_letter(struct cluster *cluster, const struct message *answer);
+
+struct verdict {
+    enum outcome outcome;
+    bool sent;
+    struct slice payload;
+};
+
+/* What came of a call that did not get a letter of its own kind: the outcome that a thread or
+ * another node gave, or else a failure that says why there is none. It lasts as long as the call.
+ */
+struct verdict call_verdict(struct cluster *cluster, struct call *call,
+                            const struct message *answer);
+
+/* To another node. If the letter is too large, a failure with this `sent` goes instead. */
+void asker_reply(struct cluster *cluster, const struct asker *asker, struct slice letter,
+                 bool sent);
+
+void asker_answer(struct cluster *cluster, const struct asker *asker, struct verdict verdict);
+
+/* Fails before anything was sent. */
+void asker_refuse(struct cluster *cluster, const struct asker *asker, enum outcome outcome,
+                  const char *code, const char *message);

@@ -1,0 +1,14 @@
+/* Which store has the command of an Idempotency-Key: the first to create its key in the bucket of
+ * claims. That store alone decides whether a call is a repeat. */
+#pragma once
+
+#include "bus/stored_command.h"
+#include "cluster/calls.h"
+
+/* `store` is 0 if JetStream did not say. */
+typedef void claim_sequel(struct cluster *cluster, const struct asker *asker,
+                          const struct submission *it, uint64_t store);
+
+/* Claims the submission's key for this node's store, unless it is claimed. */
+void claim_key(struct cluster *cluster, const struct asker *asker, const struct submission *it,
+               claim_sequel *sequel);

@@ -1,0 +1,203 @@
+#include "cluster/cluster.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "base/thread.h"
+#include "bus/command.h"
+#include "cluster/broadcasts.h"
+#include "cluster/devices.h"
+#include "cluster/history.h"
+#include "cluster/lease.h"
+#include "cluster/peers.h"
+#include "cluster/presence.h"
+#include "cluster/seats.h"
+#include "cluster/stored.h"
+#include "cluster/traces.h"
+
+/* In a drain, calls that are under way get as long as the admin server gives its own. */
+enum { MESSAGES_PER_TURN = 1024, DRAIN_GRACE_MS = 1000 };
+
+static const struct {
+    const char *kind;
+    void (*serve)(struct cluster *cluster, const struct asker *asker, struct letter *letter);
+} SERVICES[] = {
+    {"command", devices_serve_command},  {"kick", devices_serve_kick},
+    {"submit", stored_serve_submission}, {"inspect", stored_serve_inspection},
+    {"history", history_serve},          {"broadcast", broadcasts_serve},
+    {"tap", traces_serve_tap},           {"trace", traces_serve_record},
+};
+
+static void serve(struct cluster *cluster, const struct message *request) {
+    struct asker asker = asker_of(request);
+    struct letter letter = letter_open(&cluster->tape, link_content(request));
+    size_t i = 0;
+    while (i < COUNT_OF(SERVICES) && !letter_is(&letter, SERVICES[i].kind))
+        i++;
+    if (i < COUNT_OF(SERVICES))
+        SERVICES[i].serve(cluster, &asker, &letter);
+    if (i < COUNT_OF(SERVICES) && !letter.damaged)
+        return;
+    static const char CAUSE[] = "a node cannot read another's request; their versions may differ";
+    LOG_SAMPLED("cluster request", LOG_WARN, CAUSE, log_slice("kind", letter.kind));
+    asker_refuse(cluster, &asker, OUTCOME_FAILED, "internal", CAUSE);
+}
+
+static void hear(struct cluster *cluster, const struct message *news) {
+    if (news->flags == LINK_REQUEST)
+        serve(cluster, news);
+    else if (news->flags > LINK_REQUEST)
+        calls_deliver(cluster, news);
+    else
+        presence_hear(cluster, news);
+}
+
+static void stop(struct cluster *cluster) {
+    calls_free(cluster);
+    lease_give_up(cluster);
+    if (cluster->link)
+        link_close(cluster->link, &cluster->inbox.backlog);
+    cluster->link = NULL;
+    loop_stop(&cluster->loop);
+}
+
+static void obey(struct cluster *cluster, enum message_kind order) {
+    if (order == MESSAGE_DRAIN) {
+        cluster->drain_until = cluster->loop.now + DRAIN_GRACE_MS;
+        return;
+    }
+    if (order == MESSAGE_COMMIT && !cluster->link)
+        cluster->link = link_open(cluster->inbox.channel, cluster->settings, cluster->run);
+    if (order == MESSAGE_UNREADY) {
+        cluster->state = NODE_DRAINING;
+        cluster->lease.urgent = true;
+    }
+    if (order == MESSAGE_STOP)
+        stop(cluster);
+    bus_report(cluster->bus, NULL);
+}
+
+static void receive(struct cluster *cluster, const struct message *message) {
+    switch (message->kind) {
+    case MESSAGE_NATS:
+        hear(cluster, message);
+        break;
+    case MESSAGE_ONLINE:
+    case MESSAGE_OFFLINE:
+        seats_change(cluster, message);
+        break;
+    case MESSAGE_COMMAND:
+        devices_send_command(cluster, message);
+        break;
+    case MESSAGE_KICK:
+        devices_send_kick(cluster, message);
+        break;
+    case MESSAGE_STORED_COMMAND:
+        stored_send(cluster, message);
+        break;
+    case MESSAGE_READ_EVENTS:
+        history_send(cluster, message);
+        break;
+    case MESSAGE_BROADCAST:
+        broadcasts_send(cluster, message);
+        break;
+    case MESSAGE_TAP:
+        traces_send_tap(cluster, message);
+        break;
+    case MESSAGE_TRACE:
+        traces_send_record(cluster, message);
+        break;
+    case MESSAGE_OUTCOME:
+    case MESSAGE_COMMAND_REPORT:
+    case MESSAGE_EVENTS:
+        calls_deliver(cluster, message);
+        break;
+    default:
+        obey(cluster, message->kind);
+    }
+}
+
+static void tick(struct cluster *cluster) {
+    cluster->next_tick = cluster->loop.now + cluster_heartbeat_ms(cluster);
+    if (cluster->link)
+        link_tick(cluster->link);
+    if (cluster->phase == CLUSTER_JOINED)
+        peers_find_lost(cluster);
+    traces_tick(cluster);
+}
+
+/* Returns when to call again. */
+static uint64_t report_drained(struct cluster *cluster) {
+    if (!cluster->drain_until || cluster->drain_reported)
+        return CLOCK_NEVER;
+    if (cluster->calls.count && cluster->loop.now < cluster->drain_until)
+        return cluster->drain_until;
+    cluster->drain_reported = true;
+    bus_report(cluster->bus, NULL);
+    return CLOCK_NEVER;
+}
+
+static uint64_t earlier(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
+static uint64_t turn(struct loop *loop) {
+    struct cluster *cluster = CONTAINER_OF(loop, struct cluster, loop);
+    unsigned budget = MESSAGES_PER_TURN;
+    for (const struct message *it; budget && (it = inbox_next(&cluster->inbox)); budget--) {
+        receive(cluster, it);
+        if (cluster->state == NODE_STOPPED)
+            return LOOP_AGAIN;
+    }
+    uint64_t next = calls_turn(cluster);
+    bus_flush(cluster->bus, cluster->outboxes);
+    next = earlier(next, presence_turn(cluster));
+    if (loop->now >= cluster->next_tick)
+        tick(cluster);
+    next = earlier(next, report_drained(cluster));
+    buffer_release(&cluster->draft);
+    tape_release(&cluster->tape);
+    return budget ? earlier(next, cluster->next_tick) : LOOP_AGAIN;
+}
+
+struct cluster *cluster_start(struct bus *bus, const struct config *config, uint64_t store) {
+    struct cluster *cluster = memory_new(1, sizeof *cluster);
+    cluster->bus = bus;
+    cluster->config = config_hold(config);
+    cluster->settings = &config->cluster;
+    cluster->store = store;
+    while (!cluster->run)
+        arc4random_buf(&cluster->run, sizeof cluster->run);
+    cluster->inbox.channel = &bus->channels[BUS_CLUSTER];
+    cluster->outboxes = bus_outboxes(bus);
+    loop_init(&cluster->loop, cluster->inbox.channel, turn);
+    seats_init(cluster);
+    calls_init(cluster);
+    bus->roster = roster_new();
+    registry_copy_to(bus->registry, cluster->inbox.channel);
+    loop_start(&cluster->loop, "cluster");
+    return cluster;
+}
+
+void cluster_join(struct cluster *cluster) {
+    if (cluster)
+        loop_join(&cluster->loop);
+}
+
+void cluster_free(struct cluster *cluster) {
+    if (!cluster || thread_any_astray())
+        return;
+    for (const struct message *it; (it = inbox_next(&cluster->inbox));)
+        if (it->kind == MESSAGE_COMMAND)
+            command_release((struct command *)it->pointer);
+    for (unsigned i = 0; i < cluster->bus->address_count; i++)
+        chain_clear(&cluster->outboxes[i].staged);
+    peers_free(cluster);
+    seats_free(cluster);
+    buffer_release(&cluster->draft);
+    tape_release(&cluster->tape);
+    loop_close(&cluster->loop);
+    config_release(cluster->config);
+    free(cluster->outboxes);
+    free(cluster);
+}

@@ -1,0 +1,23 @@
+/* The thread that joins this gateway to others, through NATS. */
+#pragma once
+
+#include "bus/bus.h"
+#include "config/config.h"
+
+#if MOONGATE_NATS
+
+/* Gives the bus its roster, so it comes before the other threads. `store` is the store's id. It
+ * connects to nothing before its first COMMIT. */
+struct cluster *cluster_start(struct bus *bus, const struct config *config, uint64_t store);
+
+/* These two take NULL. */
+void cluster_join(struct cluster *cluster);
+void cluster_free(struct cluster *cluster);
+
+#else /* No config has the block. */
+
+#define cluster_start(bus, config, store) NULL
+#define cluster_join(cluster) (void)(cluster)
+#define cluster_free(cluster) (void)(cluster)
+
+#endif

@@ -1,0 +1,135 @@
+#include "cluster/devices.h"
+
+#include "bus/command.h"
+
+/* The other node gives up this much sooner, or by a tenth, so that its `sent` gets here in time. */
+enum { RETURN_MS = 250 };
+
+static void refuse_absent(struct cluster *cluster, const struct asker *asker) {
+    const char *doubt = roster_doubt(cluster->bus->roster);
+    if (doubt)
+        asker_refuse(cluster, asker, OUTCOME_UNREACHABLE, "unreachable", doubt);
+    else
+        asker_refuse(cluster, asker, OUTCOME_OFFLINE, "offline", "the device is offline");
+}
+
+static void refuse_late(struct cluster *cluster, const struct asker *asker) {
+    asker_refuse(cluster, asker, OUTCOME_TIMEOUT, "timeout", "the command's time ran out");
+}
+
+static void relay(struct cluster *cluster, struct call *call, const struct message *answer) {
+    struct verdict verdict = call_verdict(cluster, call, answer);
+    struct command *command = call->context;
+    if (command && !verdict.sent)
+        command_was_not_written(command);
+    if (command)
+        command_release(command);
+    if (verdict.outcome == OUTCOME_OFFLINE && !verdict.sent)
+        refuse_absent(cluster, &call->asker);
+    else
+        asker_answer(cluster, &call->asker, verdict);
+}
+
+/* A time by `clock_ms` as one by the clock of sessions, which the nodes have in common. So a
+ * request that was held up on its way cannot run late. */
+static uint64_t to_common_time(struct cluster *cluster, uint64_t time) {
+    return registry_clock(cluster->bus->registry) / 1000 + time - clock_ms();
+}
+
+/* At least 1, which has passed. */
+static uint64_t from_common_time(struct cluster *cluster, uint64_t time) {
+    uint64_t now = registry_clock(cluster->bus->registry) / 1000;
+    return time > now ? clock_ms() + time - now : 1;
+}
+
+/* Once it has left, it counts as written until the other node says otherwise. */
+static void forward(struct cluster *cluster, const struct asker *asker, struct command *command,
+                    uint64_t run) {
+    uint64_t left = command->deadline - cluster->loop.now;
+    uint64_t deadline = command->deadline - (left / 10 < RETURN_MS ? left / 10 : RETURN_MS);
+    /* A caller that gives up at its deadline calls that a timeout, and is to be first. */
+    struct call *call = call_begin(cluster, asker, left + RETURN_MS, relay);
+    call->context = command;
+    call_node(cluster, call, run,
+              LETTER(&cluster->draft, "command", letter_bytes(command->id),
+                     letter_bytes(command->name), letter_bytes(command->arguments),
+                     letter_number(to_common_time(cluster, deadline)),
+                     letter_number(to_common_time(cluster, command->expires))));
+}
+
+void devices_send_command(struct cluster *cluster, const struct message *message) {
+    struct command *command = (struct command *)message->pointer;
+    struct asker asker = {command->caller, command->ticket};
+    uint64_t run = roster_find(cluster->bus->roster, command->id);
+    if (!run) {
+        refuse_absent(cluster, &asker);
+    } else if (cluster->loop.now >= command->expires || !command_may_write(command)) {
+        refuse_late(cluster, &asker);
+    } else {
+        forward(cluster, &asker, command, run);
+        return;
+    }
+    command_release(command);
+}
+
+static void conclude_served(struct cluster *cluster, struct call *call,
+                            const struct message *outcome) {
+    struct verdict verdict = {OUTCOME_TIMEOUT, command_end(call->context)};
+    if (outcome) {
+        verdict.outcome = outcome->flags;
+        verdict.payload = message_payload(outcome);
+    } else {
+        outcome_pack_error(&call->kept, "timeout", "the command's time ran out");
+        verdict.payload = buffer_slice(call->kept);
+    }
+    asker_answer(cluster, &call->asker, verdict);
+}
+
+void devices_serve_command(struct cluster *cluster, const struct asker *asker,
+                           struct letter *letter) {
+    struct command_call given = {.caller = BUS_CLUSTER};
+    given.id = letter_take_bytes(letter, DEVICE_ID_LIMIT);
+    given.name = letter_take_bytes(letter, SIZE_MAX);
+    given.arguments = letter_take_bytes(letter, SIZE_MAX);
+    given.deadline = from_common_time(cluster, letter_take_number(letter, TAPE_EXACT_LIMIT));
+    given.expires = from_common_time(cluster, letter_take_number(letter, TAPE_EXACT_LIMIT));
+    if (letter->damaged)
+        return;
+    if (given.deadline <= cluster->loop.now) {
+        refuse_late(cluster, asker);
+        return;
+    }
+    struct call *call =
+        call_begin(cluster, asker, given.deadline - cluster->loop.now, conclude_served);
+    given.ticket = call->ticket;
+    struct message head;
+    struct command *command = call->context = command_begin(cluster->bus, &given, &head);
+    if (command) {
+        outbox_post(&cluster->outboxes[command->taker], &head, (struct slice){0});
+        return;
+    }
+    call_cancel(cluster, call);
+    if (head.flags == OUTCOME_BUSY)
+        asker_refuse(cluster, asker, OUTCOME_BUSY, "busy",
+                     "the device's worker has too many commands");
+    else
+        asker_refuse(cluster, asker, OUTCOME_OFFLINE, "offline", "the device is offline");
+}
+
+void devices_send_kick(struct cluster *cluster, const struct message *message) {
+    struct asker asker = asker_of(message);
+    struct slice id = message_payload(message);
+    uint64_t run = roster_find(cluster->bus->roster, id);
+    if (run)
+        call_node(cluster, call_begin(cluster, &asker, CALL_PATIENCE_MS, relay), run,
+                  LETTER(&cluster->draft, "kick", letter_bytes(id)));
+    else
+        refuse_absent(cluster, &asker);
+}
+
+void devices_serve_kick(struct cluster *cluster, const struct asker *asker, struct letter *letter) {
+    if (bus_kick(cluster->bus, letter_take_bytes(letter, DEVICE_ID_LIMIT), REASON_KICKED))
+        asker_answer(cluster, asker, (struct verdict){OUTCOME_OK});
+    else
+        asker_refuse(cluster, asker, OUTCOME_OFFLINE, "offline", "the device is offline");
+}

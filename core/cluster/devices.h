@@ -1,0 +1,12 @@
+/* Commands and kicks for a device on another node, and those from another node for ours. */
+#pragma once
+
+#include "cluster/calls.h"
+
+/* Take a MESSAGE_COMMAND, and a MESSAGE_KICK. */
+void devices_send_command(struct cluster *cluster, const struct message *message);
+void devices_send_kick(struct cluster *cluster, const struct message *message);
+
+void devices_serve_command(struct cluster *cluster, const struct asker *asker,
+                           struct letter *letter);
+void devices_serve_kick(struct cluster *cluster, const struct asker *asker, struct letter *letter);

@@ -1,0 +1,15 @@
+/* A node's key in the presence bucket. */
+#pragma once
+
+#include "cluster/state.h"
+
+/* What follows the node's name and a dot. */
+#define HEARTBEAT_KEY "node"
+
+/* As `link_put`. */
+void heartbeat_write(struct cluster *cluster, const struct heartbeat *beat,
+                     const uint64_t *revision);
+
+/* One that is empty or damaged reads as a stopped node of run 0. Sets the clock of sessions forward
+ * to the sender's. */
+struct heartbeat heartbeat_read(struct cluster *cluster, struct slice name, struct slice value);

@@ -1,0 +1,168 @@
+#include "cluster/history.h"
+
+#include <endian.h>
+#include <stdlib.h>
+
+#include "bus/record.h"
+#include "cluster/peers.h"
+
+/* With its events' names, a page then fits the usual max_payload. */
+enum { PAGE_BYTES = 256 << 10, PAGE_EVENTS = 1000 };
+
+/* What precedes each event's record on its way, little-endian. */
+struct stamp {
+    uint64_t number, time;
+};
+
+/* One read that several stores are asked. */
+struct search {
+    unsigned due;
+    struct buffer *best; /* the payload of a MESSAGE_EVENTS */
+    uint64_t best_time;
+};
+
+static void reply_page(struct cluster *cluster, const struct asker *asker, struct slice payload) {
+    const struct event_page *page = (const struct event_page *)payload.bytes;
+    struct buffer *events = NULL;
+    struct event event;
+    for (struct slice rest = page_events(payload); page_take(&rest, &event);) {
+        struct stamp stamp = {htole64(event.id.number), htole64(event.time)};
+        buffer_append(&events, slice_of(&stamp, sizeof stamp));
+        record_append(&events, event.device, event.topic, event.data);
+    }
+    asker_reply(cluster, asker,
+                LETTER(&cluster->draft, "events", letter_number(page->result),
+                       letter_number(page->more), letter_number(page->next.store),
+                       letter_number(page->next.number), letter_number(page->newest),
+                       letter_number(page->reached), letter_bytes(buffer_slice(events))),
+                false);
+    buffer_release(&events);
+}
+
+/* The payload of a MESSAGE_EVENTS, from our store or another node's. Empty if there is none. */
+static struct slice page_in(struct cluster *cluster, struct call *call,
+                            const struct message *answer) {
+    if (answer && answer->kind == MESSAGE_EVENTS)
+        return message_payload(answer);
+    struct letter letter = call_letter(cluster, answer);
+    struct event_page page = {0};
+    page.result = (enum page_result)letter_take_number(&letter, PAGE_FAILED);
+    page.more = letter_take_number(&letter, 1);
+    page.next.store = letter_take_number(&letter, UINT64_MAX);
+    page.next.number = letter_take_number(&letter, UINT64_MAX);
+    page.newest = letter_take_number(&letter, UINT64_MAX);
+    page.reached = letter_take_number(&letter, UINT64_MAX);
+    struct slice rest = letter_take_bytes(&letter, SIZE_MAX);
+    if (!letter_is(&letter, "events"))
+        return slice_text("");
+    buffer_append(&call->kept, slice_of(&page, sizeof page));
+    for (struct stamp stamp; rest.size >= sizeof stamp;) {
+        struct event event = {.cause = slice_text("")};
+        memcpy(&stamp, slice_take(&rest, sizeof stamp).bytes, sizeof stamp);
+        if (!record_take(&rest, &event))
+            break;
+        event.id = (struct cursor){page.next.store, le64toh(stamp.number)};
+        event.time = le64toh(stamp.time);
+        page_append(&call->kept, &event);
+    }
+    return buffer_slice(call->kept);
+}
+
+static void conclude_served(struct cluster *cluster, struct call *call,
+                            const struct message *answer) {
+    if (answer)
+        reply_page(cluster, &call->asker, message_payload(answer));
+}
+
+static void conclude_part(struct cluster *cluster, struct call *call,
+                          const struct message *answer) {
+    struct search *search = call->context;
+    struct slice page = page_in(cluster, call, answer);
+    struct event latest = {0};
+    if (page.size)
+        page_take(&(struct slice){page_events(page).bytes, page_events(page).size}, &latest);
+    if (page.size && (!search->best || latest.time > search->best_time)) {
+        buffer_clear(search->best);
+        buffer_append(&search->best, page);
+        search->best_time = latest.time;
+    }
+    if (--search->due)
+        return;
+    if (search->best)
+        outbox_post(&cluster->outboxes[call->asker.address],
+                    &(struct message){.kind = MESSAGE_EVENTS, .number = call->asker.ticket},
+                    buffer_slice(search->best));
+    else
+        asker_answer(cluster, &call->asker, call_verdict(cluster, call, answer));
+    buffer_release(&search->best);
+    free(search);
+}
+
+static void read_here(struct cluster *cluster, const struct call *call,
+                      const struct event_query *query) {
+    call_thread(cluster, call, BUS_STORE, read_events_head(BUS_CLUSTER, 0),
+                slice_of(query, sizeof *query));
+}
+
+static void ask(struct cluster *cluster, const struct asker *asker, struct search *search,
+                uint64_t run, const struct event_query *query) {
+    struct call *call = call_begin(cluster, asker, cluster_patience_ms(cluster), conclude_part);
+    call->context = search;
+    search->due++;
+    if (run == cluster->run) {
+        read_here(cluster, call, query);
+        return;
+    }
+    call_node(cluster, call, run,
+              LETTER(&cluster->draft, "history", letter_bytes(slice_text(query->device)),
+                     letter_bytes(slice_text(query->topic)), letter_number(query->limit),
+                     letter_number(query->from.store), letter_number(query->from.number),
+                     letter_number(query->after.store), letter_number(query->after.number)));
+}
+
+/* The store of the node that has the device, or 0. */
+static uint64_t store_with(struct cluster *cluster, struct slice id) {
+    if (registry_find(cluster->bus->registry, id, &(struct presence){0}))
+        return cluster->store;
+    uint64_t run = roster_find(cluster->bus->roster, id);
+    EACH_PEER(cluster, peer)
+    if (peer->beat.run == run)
+        return peer->beat.store;
+    return 0;
+}
+
+void history_send(struct cluster *cluster, const struct message *message) {
+    struct asker asker = asker_of(message);
+    struct event_query query = *(const struct event_query *)message->payload;
+    uint64_t store =
+        query.from.store ? query.from.store : store_with(cluster, slice_text(query.device));
+    store = store ? store : query.after.store;
+    /* The device has moved, and the caller has seen nothing of its new node. */
+    if (query.after.store != store && !query.from.store)
+        query.after = (struct cursor){0};
+    uint64_t run = cluster->run;
+    if (store && store != cluster->store && !(run = peers_reach_store(cluster, &asker, store)))
+        return;
+    struct search *search = memory_new(1, sizeof *search);
+    ask(cluster, &asker, search, run, &query);
+    if (store || cluster->phase != CLUSTER_JOINED)
+        return;
+    EACH_PEER(cluster, peer)
+    ask(cluster, &asker, search, peer->beat.run, &query);
+}
+
+void history_serve(struct cluster *cluster, const struct asker *asker, struct letter *letter) {
+    struct event_query query = {.sink = NO_SINK, .backward = true, .byte_limit = PAGE_BYTES};
+    struct slice device = letter_take_bytes(letter, sizeof query.device - 1);
+    struct slice topic = letter_take_bytes(letter, sizeof query.topic - 1);
+    memcpy(query.device, device.bytes, device.size);
+    memcpy(query.topic, topic.bytes, topic.size);
+    uint64_t limit = letter_take_number(letter, UINT32_MAX);
+    query.limit = limit < PAGE_EVENTS ? (uint32_t)limit : PAGE_EVENTS;
+    query.from.store = letter_take_number(letter, UINT64_MAX);
+    query.from.number = letter_take_number(letter, UINT64_MAX);
+    query.after.store = letter_take_number(letter, UINT64_MAX);
+    query.after.number = letter_take_number(letter, UINT64_MAX);
+    if (!letter->damaged)
+        read_here(cluster, call_begin(cluster, asker, CALL_PATIENCE_MS, conclude_served), &query);
+}

@@ -1,0 +1,29 @@
+/* This node's hold on its name. Each heartbeat is written only over the revision that we last saw
+ * there, so of two nodes with one name only one can write, and a node that the others found lost
+ * cannot come back without learning of it. */
+#pragma once
+
+#include "cluster/state.h"
+
+/* A watch has begun, and then has read the whole bucket. */
+void lease_watching(struct cluster *cluster);
+void lease_loaded(struct cluster *cluster);
+
+enum lease_news {
+    LEASE_NOTHING,
+    LEASE_HELD,  /* a heartbeat of this watch has come back */
+    LEASE_TAKEN, /* by another run */
+};
+
+/* Takes a value of our own key. */
+enum lease_news lease_hear(struct cluster *cluster, const struct heartbeat *beat,
+                           uint64_t revision);
+
+/* Whether the watch has gone too long without proof that it works. */
+bool lease_has_stalled(const struct cluster *cluster);
+
+/* Sends a heartbeat if one is due, and returns when to call again. */
+uint64_t lease_turn(struct cluster *cluster);
+
+/* Tells the others that this node has stopped. */
+void lease_give_up(struct cluster *cluster);

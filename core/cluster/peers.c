@@ -1,0 +1,227 @@
+#include "cluster/peers.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "bus/record.h"
+#include "bus/stored_command.h"
+#include "cluster/heartbeat.h"
+#include "cluster/seats.h"
+#include "wire/pack.h"
+
+/* How long a node that is gone stays in the API's list. */
+#define MEMORY_US (86400 * UINT64_C(1000000))
+
+struct place {
+    struct roster_entry *entry; /* NULL if it is vacant */
+    unsigned watch;             /* the last to show it */
+    bool listed;
+};
+
+static struct peer *peer_of(struct index_node *node) {
+    return node ? CONTAINER_OF(node, struct peer, node) : NULL;
+}
+
+static struct peer *first_peer(struct cluster *cluster) {
+    return peer_of(index_from(&cluster->peers, slice_text("")));
+}
+
+static struct peer *next_peer(const struct peer *peer) {
+    return peer_of(index_next((struct index_node *)&peer->node));
+}
+
+static struct peer *peer_named(struct cluster *cluster, struct slice name) {
+    struct peer *peer = peer_of(index_find(&cluster->peers, name));
+    if (peer)
+        return peer;
+    peer = memory_new(1, sizeof *peer);
+    peer->beat.node.state = NODE_STOPPED;
+    memcpy(peer->beat.node.name, name.bytes, name.size);
+    index_add(&cluster->peers, &peer->node, slice_text(peer->beat.node.name));
+    return peer;
+}
+
+/* The device is online there: an older login here ends, and commands that wait here can go. */
+static void welcome(struct cluster *cluster, const struct sighting *it) {
+    struct bus *bus = cluster->bus;
+    bool wins_ties = slice_compare(it->node, slice_text(cluster->settings->node)) < 0;
+    registry_keep_up(bus->registry, it->session);
+    bus_kick_before(bus, it->id, it->session + wins_ties, REASON_REPLACED);
+    if (gate_is_jammed(&bus->gate))
+        return;
+    gate_charge(&bus->gate, it->id.size);
+    outbox_post(&cluster->outboxes[BUS_STORE],
+                &(struct message){.kind = MESSAGE_STORED_COMMAND, .flags = STORED_RETRY}, it->id);
+}
+
+static void update_listing(struct cluster *cluster, const struct peer *peer, struct place *place) {
+    bool listed =
+        place->entry && node_is_online(&peer->beat.node) && place->entry->run == peer->beat.run;
+    if (listed == place->listed)
+        return;
+    place->listed = listed;
+    (listed ? roster_add : roster_remove)(cluster->bus->roster, place->entry);
+    if (listed && cluster->phase == CLUSTER_JOINED)
+        welcome(cluster, &place->entry->sighting);
+}
+
+static void vacate(struct cluster *cluster, struct place *place) {
+    if (place->listed)
+        roster_remove(cluster->bus->roster, place->entry);
+    free(place->entry);
+    *place = (struct place){0};
+}
+
+static void forget(struct cluster *cluster, struct peer *peer) {
+    for (size_t i = 0; i < peer->place_count; i++)
+        vacate(cluster, &peer->places[i]);
+    roster_forget_node(cluster->bus->roster, peer->beat.node.name);
+    index_remove(&cluster->peers, &peer->node);
+    free(peer->places);
+    free(peer);
+}
+
+void peers_free(struct cluster *cluster) {
+    for (struct peer *peer; (peer = first_peer(cluster));)
+        forget(cluster, peer);
+}
+
+void peers_watching(struct cluster *cluster) {
+    for (struct peer *peer = first_peer(cluster); peer; peer = next_peer(peer)) {
+        peer->revision = 0;
+        peer->caught_up = false;
+    }
+}
+
+void peers_joined(struct cluster *cluster) {
+    for (struct peer *peer = first_peer(cluster), *next; peer; peer = next) {
+        next = next_peer(peer);
+        /* An outage may have been everybody's, so it is not held against them. */
+        peer->heard = cluster->loop.now;
+        for (struct place *it = peer->places; it < peer->places + peer->place_count; it++) {
+            if (it->watch != cluster->watches)
+                vacate(cluster, it);
+            else if (it->listed)
+                welcome(cluster, &it->entry->sighting);
+        }
+        if (!peer->revision && !node_is_online(&peer->beat.node))
+            forget(cluster, peer);
+    }
+}
+
+void peers_hear_seat(struct cluster *cluster, struct slice name, size_t number,
+                     struct slice value) {
+    struct peer *peer = peer_named(cluster, name);
+    if (number >= peer->place_count) {
+        size_t count = number + number / 4 + 1;
+        peer->places = memory_resize(peer->places, count * sizeof *peer->places);
+        while (peer->place_count < count)
+            peer->places[peer->place_count++] = (struct place){0};
+    }
+    struct sighting sighting = {.node = name};
+    uint64_t run = seat_read(cluster, value, &sighting);
+    struct place *place = &peer->places[number], old = *place;
+    *place = (struct place){run ? roster_entry_new(&sighting, run) : NULL, cluster->watches};
+    update_listing(cluster, peer, place); /* first, so that no reader finds neither */
+    vacate(cluster, &old);
+}
+
+static void store_offline(struct cluster *cluster, const struct sighting *it) {
+    struct buffer *data = NULL, *record = NULL;
+    pack_map(&data, 3);
+    pack_text(&data, "session");
+    pack_uint64(&data, it->session);
+    pack_text(&data, "reason");
+    pack_text(&data, "node_lost");
+    pack_text(&data, "node");
+    pack_string(&data, it->node);
+    record_append(&record, it->id, slice_text("offline"), buffer_slice(data));
+    gate_charge(&cluster->bus->gate, buffer_size(record));
+    outbox_post(&cluster->outboxes[BUS_STORE], &(struct message){.kind = MESSAGE_PUBLISH},
+                buffer_slice(record));
+    buffer_release(&record);
+    buffer_release(&data);
+}
+
+static void mourn(struct cluster *cluster, struct peer *peer) {
+    peer->mourned = peer->revision;
+    for (size_t i = 0; i < peer->place_count; i++)
+        if (peer->places[i].entry && peer->places[i].entry->run == peer->beat.run)
+            store_offline(cluster, &peer->places[i].entry->sighting);
+}
+
+static void log_change(const struct node *node) {
+    if (node->state == NODE_LOST)
+        LOG(LOG_WARN, "a node is lost", log_text("node", node->name),
+            log_number("devices", node->devices));
+    else
+        LOG(LOG_INFO, node_is_online(node) ? "a node is online" : "a node has stopped",
+            log_text("node", node->name));
+}
+
+void peers_hear_node(struct cluster *cluster, const struct heartbeat *beat, uint64_t revision) {
+    struct peer *peer = peer_named(cluster, slice_text(beat->node.name));
+    uint64_t was = node_is_online(&peer->beat.node) ? peer->beat.run : 0;
+    uint64_t is = node_is_online(&beat->node) ? beat->run : 0;
+    peer->beat = *beat;
+    peer->revision = revision;
+    peer->heard = cluster->loop.now;
+    peer->caught_up = cluster->phase != CLUSTER_LOADING && !beat->behind;
+    cluster->lease.urgent |= is && beat->greets;
+    if (was != is) {
+        log_change(&beat->node);
+        for (size_t i = 0; i < peer->place_count; i++)
+            update_listing(cluster, peer, &peer->places[i]);
+    }
+    if (was && was != is)
+        calls_abandon(cluster, was);
+    if (beat->run)
+        roster_set_node(cluster->bus->roster, &beat->node);
+    if (beat->finder == cluster->run && peer->mourned != revision)
+        mourn(cluster, peer);
+}
+
+void peers_find_lost(struct cluster *cluster) {
+    for (struct peer *peer = first_peer(cluster); peer; peer = next_peer(peer)) {
+        struct heartbeat beat = peer->beat;
+        if (!node_is_online(&beat.node)) {
+            if (clock_unix_us() > beat.node.last_seen + MEMORY_US)
+                roster_forget_node(cluster->bus->roster, beat.node.name);
+        } else if (cluster->loop.now >= peer->heard + beat.timeout) {
+            beat.node.state = NODE_LOST;
+            beat.finder = cluster->run;
+            heartbeat_write(cluster, &beat, &peer->revision);
+        }
+    }
+}
+
+const struct peer *peers_next(struct cluster *cluster, const struct peer *peer) {
+    peer = peer ? next_peer(peer) : first_peer(cluster);
+    while (peer && !node_is_online(&peer->beat.node))
+        peer = next_peer(peer);
+    return peer;
+}
+
+const struct peer *peers_find_store(struct cluster *cluster, uint64_t store) {
+    const struct peer *found = NULL;
+    /* A node that was renamed is there twice. */
+    for (const struct peer *peer = first_peer(cluster); peer; peer = next_peer(peer))
+        if (peer->beat.store == store && (!found || node_is_online(&peer->beat.node)))
+            found = peer;
+    return found;
+}
+
+uint64_t peers_reach_store(struct cluster *cluster, const struct asker *asker, uint64_t store) {
+    const struct peer *peer = peers_find_store(cluster, store);
+    if (peer && node_is_online(&peer->beat.node))
+        return peer->beat.run;
+    const char *doubt = roster_doubt(cluster->bus->roster);
+    struct error cause;
+    if (peer && !doubt)
+        error_set(&cause, "this is kept by the node %s, which is %s", peer->beat.node.name,
+                  NODE_STATE_NAMES[peer->beat.node.state]);
+    else
+        error_set(&cause, "%s", doubt ? doubt : "this is kept in a store that no node has now");
+    asker_refuse(cluster, asker, OUTCOME_UNREACHABLE, "unreachable", cause.text);
+    return 0;
+}

@@ -1,0 +1,41 @@
+/* The other nodes and their seats, as the watch shows them. The roster gets the devices of the runs
+ * that are online. */
+#pragma once
+
+#include "cluster/calls.h"
+
+struct peer {
+    struct index_node node;
+    struct heartbeat beat; /* its last */
+    uint64_t revision;     /* of that, or 0 if this watch has not shown it */
+    uint64_t heard;        /* when its silence began */
+    uint64_t mourned;      /* the revision for which we stored its devices' `offline` events */
+    bool caught_up;        /* it has said since this watch loaded that its seats are written */
+    struct place *places;  /* by seat */
+    size_t place_count;
+};
+
+void peers_free(struct cluster *cluster);
+
+/* A watch has begun, and then has proved to be current. */
+void peers_watching(struct cluster *cluster);
+void peers_joined(struct cluster *cluster);
+
+void peers_hear_node(struct cluster *cluster, const struct heartbeat *beat, uint64_t revision);
+void peers_hear_seat(struct cluster *cluster, struct slice name, size_t number, struct slice value);
+
+/* Writes into the key of each that has been silent for too long that it is lost. Every node tries,
+ * over the revision that it knows, so one succeeds, and only if nothing newer was there. */
+void peers_find_lost(struct cluster *cluster);
+
+/* The next that is online, from NULL to NULL. */
+const struct peer *peers_next(struct cluster *cluster, const struct peer *peer);
+
+#define EACH_PEER(cluster, peer)                                                                   \
+    for (const struct peer *(peer) = NULL; ((peer) = peers_next(cluster, peer));)
+
+/* The node with that store, online or not, or NULL. */
+const struct peer *peers_find_store(struct cluster *cluster, uint64_t store);
+
+/* The run that has that store now. If there is none, it refuses the asker and returns 0. */
+uint64_t peers_reach_store(struct cluster *cluster, const struct asker *asker, uint64_t store);

@@ -1,0 +1,103 @@
+/* What the files of the cluster's thread share.
+ *
+ * Every node watches all of one bucket, and writes the keys under its own name: `NAME.node`, its
+ * heartbeat (lease.h), and `NAME.0` and up, a seat for each device (seats.h). JetStream puts all
+ * writes in one order, so a node that sees its own heartbeat come back has seen all before it. */
+#pragma once
+
+#include "base/list.h"
+#include "base/wheel.h"
+#include "bus/taps.h"
+#include "cluster/letter.h"
+#include "cluster/link.h"
+#include "io/loop.h"
+
+enum cluster_phase {
+    CLUSTER_AWAY,
+    CLUSTER_LOADING, /* the bucket is being read */
+    CLUSTER_JOINING, /* no heartbeat has come back since */
+    CLUSTER_JOINED,
+};
+
+/* The value of a node's key. */
+struct heartbeat {
+    struct node node;
+    uint64_t run, store;
+    uint64_t count;   /* of this run's heartbeats */
+    uint64_t timeout; /* its `node_timeout` */
+    uint64_t finder;  /* the run that found it lost, and wrote this in its place */
+    bool greets;      /* it is joining, and wants to hear from everybody */
+    bool behind;      /* some of its seats are yet to be written */
+};
+
+struct lease {
+    uint64_t revision;
+    uint64_t sent, echoed, sent_before_load; /* counts of heartbeats */
+    uint64_t next;                           /* when one is due */
+    uint64_t progress;                       /* when the watch last proved to work */
+    uint64_t taken_until;                    /* by another run with our name */
+    uint64_t twin;                           /* that run, once it has proved to be alive */
+    bool urgent, behind, was_lost, ever_held;
+};
+
+struct seats {
+    struct seat **all; /* by number */
+    size_t count, capacity;
+    struct index taken; /* by the device's id */
+    struct list vacant, unwritten, unconfirmed;
+    size_t unwritten_count, unconfirmed_count;
+};
+
+/* A tap that we keep for another node. */
+struct guest {
+    uint64_t run, until;
+    unsigned tap; /* its number there */
+};
+
+struct cluster {
+    struct loop loop;
+    struct bus *bus;
+    const struct config *config; /* the first: nothing that is read of it can be reloaded */
+    const struct cluster_config *settings;
+    struct inbox inbox;
+    struct outbox *outboxes; /* flushed at the end of each turn */
+    uint64_t run, store;
+
+    struct link *link; /* from the first COMMIT on */
+    enum cluster_phase phase;
+    enum node_state state;
+    unsigned watches; /* that have begun */
+    uint64_t next_tick;
+    struct error complaint; /* the last that was logged */
+    bool knows_clock_is_behind;
+
+    struct lease lease;
+    struct seats seats;
+    struct index peers; /* by name */
+
+    struct table calls;
+    struct wheel deadlines;
+    uint64_t drain_until; /* 0 before the DRAIN */
+    bool drain_reported;
+
+    struct taps taps;
+    struct guest guests[TAP_LIMIT];
+    unsigned guests_admitted;
+
+    struct buffer *draft; /* for LETTER */
+    struct tape tape;     /* for `letter_open` */
+};
+
+static inline uint64_t cluster_heartbeat_ms(const struct cluster *cluster) {
+    return cluster->settings->node_timeout / 10;
+}
+
+/* For an answer that takes no work. */
+static inline uint64_t cluster_patience_ms(const struct cluster *cluster) {
+    return cluster->settings->node_timeout / 3;
+}
+
+/* Whether NATS takes less than comes, so that what nobody awaits must be left out. */
+static inline bool cluster_is_swamped(const struct cluster *cluster) {
+    return cluster->inbox.backlog.size > 32 << 20;
+}

@@ -1,0 +1,207 @@
+#include "cluster/stored.h"
+
+#include <endian.h>
+#include <openssl/sha.h>
+
+#include "cluster/claims.h"
+#include "cluster/peers.h"
+
+static const char UNCLAIMED[] =
+    "an Idempotency-Key cannot be checked without JetStream; repeat the call with its key";
+
+static void report(struct cluster *cluster, const struct asker *asker, struct command_report it,
+                   struct slice result, struct slice status) {
+    if (asker->address == BUS_CLUSTER) {
+        asker_reply(cluster, asker,
+                    LETTER(&cluster->draft, "report", letter_number(it.verdict),
+                           letter_number(it.state), letter_number(it.deferred),
+                           letter_number(it.sent), letter_number(it.outcome), letter_bytes(result),
+                           letter_bytes(status)),
+                    it.sent);
+        return;
+    }
+    it.result_size = (uint32_t)result.size;
+    buffer_clear(cluster->draft);
+    buffer_append(&cluster->draft, slice_of(&it, sizeof it));
+    buffer_append(&cluster->draft, result);
+    buffer_append(&cluster->draft, status);
+    outbox_post(&cluster->outboxes[asker->address],
+                &(struct message){.kind = MESSAGE_COMMAND_REPORT, .number = asker->ticket},
+                buffer_slice(cluster->draft));
+}
+
+/* Passes on another node's answer. */
+static void relay(struct cluster *cluster, struct call *call, const struct message *answer) {
+    struct letter letter = call_letter(cluster, answer);
+    struct command_report it = {0};
+    it.verdict = (enum report_verdict)letter_take_number(&letter, REPORT_KEY_TAKEN);
+    it.state = (enum command_state)letter_take_number(&letter, COMMAND_UNKNOWN);
+    it.deferred = letter_take_number(&letter, 1);
+    it.sent = letter_take_number(&letter, 1);
+    it.outcome = (enum outcome)letter_take_number(&letter, OUTCOME_UNREACHABLE);
+    struct slice result = letter_take_bytes(&letter, UINT32_MAX);
+    struct slice status = letter_take_bytes(&letter, UINT32_MAX);
+    if (letter_is(&letter, "report"))
+        report(cluster, &call->asker, it, result, status);
+    else
+        asker_answer(cluster, &call->asker, call_verdict(cluster, call, answer));
+}
+
+/* Passes on our store's answer. The context is why it was asked only about a repeat, if so. */
+static void conclude_here(struct cluster *cluster, struct call *call,
+                          const struct message *answer) {
+    if (!answer || answer->kind != MESSAGE_COMMAND_REPORT) {
+        asker_answer(cluster, &call->asker, call_verdict(cluster, call, answer));
+        return;
+    }
+    struct command_report it;
+    struct slice rest = message_payload(answer);
+    memcpy(&it, slice_take(&rest, sizeof it).bytes, sizeof it);
+    struct slice result = slice_take(&rest, it.result_size);
+    const char *doubt = it.verdict == REPORT_OFFLINE ? roster_doubt(cluster->bus->roster) : NULL;
+    if (it.verdict == REPORT_NO_SUCH && call->context == UNCLAIMED)
+        doubt = UNCLAIMED;
+    if (doubt)
+        asker_refuse(cluster, &call->asker, OUTCOME_UNREACHABLE, "unreachable", doubt);
+    else if (it.verdict == REPORT_NO_SUCH && call->context)
+        asker_refuse(cluster, &call->asker, OUTCOME_BUSY, "busy", call->context);
+    else
+        report(cluster, &call->asker, it, result, rest);
+}
+
+static void ask_here(struct cluster *cluster, const struct asker *asker, enum stored_action action,
+                     struct slice payload, uint64_t timeout) {
+    struct call *call = call_begin(cluster, asker, timeout + CALL_PATIENCE_MS, conclude_here);
+    const char *refusal = action == STORED_REPEAT ? UNCLAIMED : NULL;
+    struct message head = stored_call(&cluster->bus->gate, action, payload.size, &refusal);
+    call->context = (void *)refusal;
+    call_thread(cluster, call, BUS_STORE, head, payload);
+}
+
+static void submit_here(struct cluster *cluster, const struct asker *asker,
+                        enum stored_action action, const struct submission *it) {
+    struct buffer *payload = NULL;
+    submission_append(&payload, it);
+    ask_here(cluster, asker, action, buffer_slice(payload), it->timeout);
+    buffer_release(&payload);
+}
+
+/* The time to live travels as what is left of it, since the nodes' clocks may differ. */
+static struct call *submit_there(struct cluster *cluster, const struct asker *asker,
+                                 const struct submission *it, uint64_t run, bool claimed,
+                                 call_sequel *sequel) {
+    uint64_t now = clock_unix_us() / 1000;
+    uint64_t ttl = it->expires > now ? it->expires - now : it->expires != 0;
+    struct call *call = call_begin(cluster, asker, it->timeout + CALL_PATIENCE_MS, sequel);
+    call_node(cluster, call, run,
+              LETTER(&cluster->draft, "submit", letter_number(claimed), letter_number(ttl),
+                     letter_number(it->timeout), letter_bytes(it->device), letter_bytes(it->name),
+                     letter_bytes(it->key), letter_bytes(it->arguments)));
+    return call;
+}
+
+static void after_claim(struct cluster *cluster, const struct asker *asker,
+                        const struct submission *it, uint64_t store) {
+    uint64_t run = 0;
+    if (!store || store == cluster->store)
+        submit_here(cluster, asker, store ? STORED_SUBMIT : STORED_REPEAT, it);
+    else if ((run = peers_reach_store(cluster, asker, store)))
+        submit_there(cluster, asker, it, run, true, relay);
+}
+
+static void keep(struct cluster *cluster, const struct asker *asker, const struct submission *it) {
+    if (!it->key.size)
+        submit_here(cluster, asker, STORED_SUBMIT, it);
+    else if (cluster->phase == CLUSTER_JOINED)
+        claim_key(cluster, asker, it, after_claim);
+    else
+        after_claim(cluster, asker, it, 0);
+}
+
+static void conclude_offer(struct cluster *cluster, struct call *call,
+                           const struct message *answer) {
+    struct submission it = submission_read(buffer_slice(call->kept));
+    if (call_was_undelivered(answer))
+        keep(cluster, &call->asker, &it);
+    else
+        relay(cluster, call, answer);
+}
+
+static uint64_t rank(struct cluster *cluster, struct slice device, uint64_t store) {
+    struct slice both = LETTER(&cluster->draft, "rank", letter_bytes(device), letter_number(store));
+    uint64_t digest[SHA256_DIGEST_LENGTH / sizeof(uint64_t)];
+    SHA256(both.bytes, both.size, (uint8_t *)digest);
+    return le64toh(digest[0]);
+}
+
+/* Rendezvous hashing: a node that comes or goes moves only its own share of the devices. */
+static uint64_t keeper_of(struct cluster *cluster, struct slice device) {
+    uint64_t run = cluster->run;
+    uint64_t best = cluster->state == NODE_READY ? rank(cluster, device, cluster->store) : 0;
+    EACH_PEER(cluster, peer) {
+        uint64_t its = rank(cluster, device, peer->beat.store);
+        if (peer->beat.node.state == NODE_READY && its > best) {
+            best = its;
+            run = peer->beat.run;
+        }
+    }
+    return cluster->phase == CLUSTER_JOINED ? run : cluster->run;
+}
+
+static void submit(struct cluster *cluster, const struct asker *asker, struct slice payload) {
+    struct submission it = submission_read(payload);
+    uint64_t run = keeper_of(cluster, it.device);
+    if (run == cluster->run)
+        keep(cluster, asker, &it);
+    else
+        buffer_append(&submit_there(cluster, asker, &it, run, false, conclude_offer)->kept,
+                      payload);
+}
+
+static void inspect(struct cluster *cluster, const struct asker *asker, enum stored_action action,
+                    struct cursor id) {
+    uint64_t store = command_store(id.store), run = 0;
+    bool is_nobodys = !peers_find_store(cluster, store) && !roster_doubt(cluster->bus->roster);
+    if (store == cluster->store || is_nobodys)
+        ask_here(cluster, asker, action, slice_of(&id, sizeof id), 0);
+    else if ((run = peers_reach_store(cluster, asker, store)))
+        call_node(cluster, call_begin(cluster, asker, CALL_PATIENCE_MS, relay), run,
+                  LETTER(&cluster->draft, "inspect", letter_number(action == STORED_CANCEL),
+                         letter_number(id.store), letter_number(id.number)));
+}
+
+void stored_send(struct cluster *cluster, const struct message *message) {
+    struct asker asker = asker_of(message);
+    if (message->flags == STORED_SUBMIT)
+        submit(cluster, &asker, message_payload(message));
+    else
+        inspect(cluster, &asker, message->flags, *(const struct cursor *)message->payload);
+}
+
+void stored_serve_submission(struct cluster *cluster, const struct asker *asker,
+                             struct letter *letter) {
+    bool claimed = letter_take_number(letter, 1);
+    uint64_t ttl = letter_take_number(letter, TAPE_EXACT_LIMIT);
+    struct submission it = {ttl ? clock_unix_us() / 1000 + ttl : 0};
+    it.timeout = letter_take_number(letter, UINT32_MAX);
+    it.device = letter_take_bytes(letter, DEVICE_ID_LIMIT);
+    it.name = letter_take_bytes(letter, COMMAND_NAME_LIMIT);
+    it.key = letter_take_bytes(letter, COMMAND_KEY_LIMIT);
+    it.arguments = letter_take_bytes(letter, SIZE_MAX);
+    if (letter->damaged)
+        return;
+    if (claimed)
+        submit_here(cluster, asker, STORED_SUBMIT, &it);
+    else
+        keep(cluster, asker, &it);
+}
+
+void stored_serve_inspection(struct cluster *cluster, const struct asker *asker,
+                             struct letter *letter) {
+    enum stored_action action = letter_take_number(letter, 1) ? STORED_CANCEL : STORED_INSPECT;
+    struct cursor id;
+    id.store = letter_take_number(letter, UINT64_MAX);
+    id.number = letter_take_number(letter, UINT64_MAX);
+    if (!letter->damaged)
+        ask_here(cluster, asker, action, slice_of(&id, sizeof id), 0);
+}

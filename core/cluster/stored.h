@@ -1,0 +1,16 @@
+/* Commands that a store keeps. Each lives in one node's store, which marks it before it is sent and
+ * so runs it at most once, wherever the device logs in. All nodes pick the same keeper for a
+ * device, so that its commands stay in order whichever node is called. */
+#pragma once
+
+#include "cluster/calls.h"
+
+/* Takes a MESSAGE_STORED_COMMAND that is not charged to the gate, and answers as the store does. A
+ * MESSAGE_OUTCOME may also be OUTCOME_BUSY, if the keeper's store is full, or OUTCOME_UNREACHABLE.
+ */
+void stored_send(struct cluster *cluster, const struct message *message);
+
+void stored_serve_submission(struct cluster *cluster, const struct asker *asker,
+                             struct letter *letter);
+void stored_serve_inspection(struct cluster *cluster, const struct asker *asker,
+                             struct letter *letter);

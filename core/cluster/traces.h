@@ -1,0 +1,15 @@
+/* Traces across nodes. A tap of ours is set on every node, so that it follows a device that moves,
+ * and lapses there unless it is renewed. All records pass through this thread. */
+#pragma once
+
+#include "cluster/calls.h"
+
+/* Take the admin server's MESSAGE_TAP, and a reactor's or worker's MESSAGE_TRACE. */
+void traces_send_tap(struct cluster *cluster, const struct message *message);
+void traces_send_record(struct cluster *cluster, const struct message *message);
+
+void traces_serve_tap(struct cluster *cluster, const struct asker *asker, struct letter *letter);
+void traces_serve_record(struct cluster *cluster, const struct asker *asker, struct letter *letter);
+
+/* Renews our taps, and ends those of others that have lapsed. */
+void traces_tick(struct cluster *cluster);
