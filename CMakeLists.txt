@@ -44,8 +44,15 @@ include(core/vm/embed.cmake)
 file(GLOB_RECURSE LUA_MODULES CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} lua/moongate/*.lua
      conf/template/*.lua conf/template/*.csv)
 file(GLOB FFI_HEADERS CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} core/*/*ffi.h)
+file(GLOB CONSOLE_FILES CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} core/admin/console/*)
+list(FILTER CONSOLE_FILES INCLUDE REGEX "[.](html|css|js|svg)$")
+find_file(DYGRAPHS dygraph.min.js PATHS /usr/share/javascript/dygraphs)
+if(NOT DYGRAPHS)
+  message(FATAL_ERROR "The console needs dygraphs 2.2: install libjs-dygraphs, or give "
+                      "-DDYGRAPHS=/path/to/dygraph.min.js")
+endif()
 embed_files(${PROJECT_BINARY_DIR}/embedded.c ${LUA_MODULES} core/wire/tape_item.h ${FFI_HEADERS}
-            core/admin/openapi.json)
+            core/admin/openapi.json ${CONSOLE_FILES} core/admin/console/dygraph.js=${DYGRAPHS})
 
 file(GLOB CORE_SOURCES CONFIGURE_DEPENDS core/*/*.c)
 list(FILTER CORE_SOURCES EXCLUDE REGEX "/core/(cli/[^/]*|cluster/[^/]*|io/nats.c|sink/(nats|mqtt).c)$")

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 static const struct route_group *const GROUPS[] = {
-    &COMMAND_ROUTES, &DEVICE_ROUTES,  &STATUS_ROUTES, &CONTROL_ROUTES,
-    &EVENT_ROUTES,   &OBSERVE_ROUTES, &SCRIPT_ROUTES, &NODE_ROUTES,
+    &COMMAND_ROUTES, &DEVICE_ROUTES, &STATUS_ROUTES, &CONTROL_ROUTES, &EVENT_ROUTES,
+    &OBSERVE_ROUTES, &SCRIPT_ROUTES, &NODE_ROUTES,   &CONSOLE_ROUTES,
 };
 
 /* Fills `arguments` with the segments that stand for {names}, still escaped. */

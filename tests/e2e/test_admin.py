@@ -111,7 +111,7 @@ def test_mistakes_are_named_and_keep_the_connection(gateway):
     api = start(gateway)
     assert api.get("/nothing").failure == (404, "not_found")
     kept = api.connection.sock
-    for path in ("/", "/v1/devices/", "/v1/devices/a/b", "/v1/devices//commands/x"):
+    for path in ("/console/", "/v1/devices/", "/v1/devices/a/b", "/v1/devices//commands/x"):
         assert api.post(path, {"a": 1}).failure == (404, "not_found")
     reply = api.post("/v1/devices/a")
     assert reply.failure == (405, "method_not_allowed") and reply.headers["Allow"] == "GET, DELETE"

@@ -31,8 +31,9 @@ def test_the_demo_takes_the_command_that_dev_prints(demo):
         assert '"unauthorized"' in moongate("send", demo, "0x0100", body).stdout
 
 
-def test_the_demo_takes_the_defaults_of_bench(demo):
-    result = moongate("bench", demo, "--duration", 0.2, "--json")
+def test_the_demo_takes_the_fleet_that_dev_prints(demo):
+    printed = re.search(r"build/moongate (bench .*) \d+$", (ROOT / "dev").read_text(), re.M)[1]
+    result = moongate(*shlex.split(printed.replace("127.0.0.1:9000", demo)), 0.2, "--json")
     assert result.returncode == 0, result.stdout
     figures = json.loads(result.stdout)
     assert (figures["joined"], figures["replies"]) == (100, 20)

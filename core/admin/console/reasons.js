@@ -1,0 +1,52 @@
+// Close reasons in plain words. docs/operations.md has their exact causes.
+
+/** @type {Record<string, string>} */
+const MEANINGS = {
+  peer_closed: "The device closed the connection.",
+  reset: "The connection broke: the device lost power or its network, or something between cut it.",
+  handshake_timeout: "It did not finish the transport's handshake in time.",
+  tls_handshake: "The TLS handshake failed.",
+  tls_certificate: "A certificate was missing or was not accepted.",
+  tls_error: "A TLS record was broken.",
+  bad_proxy_header: "The balancer's PROXY header was missing or wrong.",
+  bad_upgrade: "Its request for a WebSocket was wrong.",
+  bad_websocket: "It broke the WebSocket protocol.",
+  bad_magic: "It sent bytes that are not the native protocol.",
+  bad_version: "It speaks another version of the protocol.",
+  bad_flags: "It sent a frame with wrong flags.",
+  bad_length: "It sent a frame with an impossible length.",
+  frame_too_large: "It sent a frame over the size limit.",
+  bad_check: "It sent a frame with a wrong checksum.",
+  garbage: "It sent bytes that no frame rule takes.",
+  request_timeout: "It did not reply to a request in time.",
+  idle_timeout: "It sent nothing for too long.",
+  all_idle_timeout: "Nothing passed either way for too long.",
+  ping_timeout: "It did not answer a ping.",
+  login_timeout: "It did not log in in time.",
+  partial_timeout: "It stopped in the middle of a frame.",
+  write_timeout: "It stopped taking what was written to it.",
+  output_limit: "More output waited for it than max_output allows.",
+  slow_reader: "It read too slowly for too long.",
+  buffer_memory: "The gateway ran out of buffer memory, and it held among the most.",
+  overload: "Its worker was too far behind.",
+  address_limit: "Its address had too many connections.",
+  login_limit: "Too many connections were waiting to log in.",
+  lagging: "The gateway was too busy to admit it.",
+  script: "The script closed it.",
+  refused: "The script's on_connect turned it away.",
+  replaced: "Another connection logged in with the same id.",
+  kicked: "It was kicked through the API.",
+  revoked: "A reload took it off the device list.",
+  worker_reset: "A stuck script cost its worker all connections.",
+  shutdown: "The gateway was stopped.",
+  detached: "The script detached it from the connection that it was behind.",
+  crash: "The gateway ended without a drain. The time is that of its next start.",
+};
+
+/** Those that a sound fleet has too. */
+export const ORDINARY = ["peer_closed", "script", "kicked", "revoked", "replaced", "shutdown"];
+
+/** @param {string} reason */
+export function meaning(reason) {
+  return Object.hasOwn(MEANINGS, reason) ? MEANINGS[reason] : "Its protocol or script gave this reason.";
+}
