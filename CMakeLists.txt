@@ -22,6 +22,8 @@ add_compile_definitions(_GNU_SOURCE MOONGATE_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes
                     -Wformat=2 -Wvla -Wno-missing-field-initializers -fno-plt
                     -Wno-psabi -fstack-protector-strong)
+# Merging neighbouring fields into vectors stalls the CPU where they were just written one by one.
+add_compile_options(-fno-tree-slp-vectorize)
 add_link_options(LINKER:-z,relro,-z,now -Wno-psabi)
 if(MOONGATE_SANITIZE)
   add_compile_options(-fsanitize=${MOONGATE_SANITIZE} -fno-sanitize-recover=all

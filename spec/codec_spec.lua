@@ -167,6 +167,51 @@ describe("encoding", function()
     end
   end)
 
+  it("sees each change to a table, also in compiled code", function()
+    local seen, value = {}, { n = 0 }
+    jit.flush()
+    check.compiled(function()
+      for i = 1, 300 do
+        value.n = -1
+        seen[i] = encode(value)
+        value.n = i % 100
+        seen[i] = seen[i] .. encode(value) .. encode { { i % 100 } }
+      end
+    end)
+    for i, bytes in ipairs(seen) do
+      assert.equal(("\x81\xa1n\xff\x81\xa1n%c\x91\x91%c"):format(i % 100, i % 100), bytes)
+    end
+  end)
+
+  it("skips removed keys, also once they were collected", function()
+    local value = gw.bin("a")
+    for i = 1, 50 do
+      value["key" .. i], value[{}] = i, i
+    end
+    for key in pairs(value) do
+      value[key] = key == "bytes" and "a" or nil
+    end
+    collectgarbage()
+    encodes("c4 01 61", value)
+    encodes("81 a56279746573 a161", setmetatable(value, nil))
+  end)
+
+  it("does not keep the value alive", function()
+    local weak = setmetatable({ {}, { print } }, { __mode = "v" })
+    pcall(encode, weak[2])
+    encode(weak[1])
+    collectgarbage()
+    assert.is_nil(next(weak))
+  end)
+
+  it("gives up on a small value that would be endless work", function()
+    local value = new_table(0, 2 ^ 16)
+    for _ = 1, 30 do
+      value = { value, value }
+    end
+    check.raises("larger than 128 MiB", encode, value)
+  end)
+
   local cycle, changed = {}, gw.bin("a")
   cycle.self, changed.bytes = cycle, 1
   local FAULTS = {
@@ -176,6 +221,7 @@ describe("encoding", function()
     { "a pointer", { require("moongate.core").vm } },
     { "a table that contains itself", cycle },
     { "tables nested more than 32 deep", nested(33, 1) },
+    { "a userdata", { io.stdout } },
     { "a bin or ext whose fields were changed", { changed } },
   }
   for _, fault in ipairs(FAULTS) do

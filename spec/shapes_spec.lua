@@ -77,10 +77,31 @@ describe("shapes", function()
     end
   end)
 
+  it("take lists of any length, and lists within them, as one shape", function()
+    local function list(make)
+      local items = gw.array {}
+      for i = 1, math.random(made == 0 and 1 or 0, 20) do
+        items[i] = make()
+      end
+      return items
+    end
+    local function point()
+      return { ["at#$base@"] = math.random(1e6) }
+    end
+    local function record()
+      return gw.array { list(point), gw.bin("b"), list(math.random), tostring(math.random()) }
+    end
+    round_trips(function()
+      local value = gw.array { list(record), "between", list(point), 2ULL ^ 60 }
+      return value, encode(value)
+    end, 300)
+    assert.equal(1, made)
+  end)
+
   it("that are too much for a Lua function still decode", function()
     local runs, wide, deep = gw.array {}, gw.array {}, gw.array { "end" }
     for i = 1, 255 do
-      runs[i], wide[i] = gw.array { i }, true
+      runs[i], wide[i] = i % 2 == 0 and i < 200 and gw.array { i } or false, i % 2 == 0 or "text"
     end
     for _ = 1, 31 do
       deep = gw.array { "a", "b", deep, gw.array { 1 } }

@@ -42,7 +42,7 @@ static unsigned long read_somaxconn(void) {
 void system_prepare(const struct config *config) {
     /* Each cycle of a collector frees a few megabytes that the next one takes again. By default the
      * C library would hand them to the kernel in between, and fault them back in. */
-    mallopt(M_TRIM_THRESHOLD, 4 << 20);
+    mallopt(M_TRIM_THRESHOLD, 8 << 20);
     mallopt(M_MMAP_THRESHOLD, 1 << 20);
     check_descriptors(config);
     unsigned long somaxconn = read_somaxconn();

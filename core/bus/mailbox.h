@@ -27,6 +27,13 @@ static inline const struct message *inbox_next(struct inbox *inbox) {
     return message_first(&inbox->backlog);
 }
 
+/* The message after the one that was handed out, or NULL if none is at hand. */
+static inline const struct message *inbox_peek(const struct inbox *inbox) {
+    struct message_walk walk = {inbox->backlog.head};
+    message_walk_next(&walk);
+    return message_walk_next(&walk);
+}
+
 static inline void outbox_post(struct outbox *outbox, const struct message *head,
                                struct slice payload) {
     message_push(&outbox->staged, head, payload);

@@ -157,8 +157,13 @@ static inline size_t message_span(size_t payload_size) {
 static inline struct message *message_add(struct chain *chain, const struct message *head,
                                           size_t size) {
     struct message *message = (struct message *)chain_extend(chain, message_span(size));
-    *message = *head;
+    /* Field by field: one wide load of what was just written in parts would stall the CPU. */
     message->size = (uint32_t)size;
+    message->kind = head->kind;
+    message->flags = head->flags;
+    message->type = head->type;
+    message->handle = head->handle;
+    message->number = head->number;
     return message;
 }
 

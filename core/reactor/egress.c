@@ -131,6 +131,10 @@ void egress_queue(struct connection *conn, struct slice bytes) {
     review(conn);
 }
 
+void egress_expect_more(struct connection *conn) {
+    conn->wrote_turn = reactor_of(conn)->turn;
+}
+
 void egress_frame(struct connection *conn, const struct native_frame *frame) {
     struct buffer *whole = NULL;
     native_append(&whole, frame);

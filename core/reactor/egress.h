@@ -31,3 +31,6 @@ void egress_await(struct connection *conn);
 
 /* For a connection whose socket is gone. */
 void egress_discard(struct connection *conn);
+
+/* Makes small writes wait for the end of this turn. */
+void egress_expect_more(struct connection *conn);

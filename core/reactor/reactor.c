@@ -71,10 +71,20 @@ static void obey_on_input(struct connection *conn, const struct message *message
     }
 }
 
+/* A run of writes comes in two where it crossed the end of a buffer. Sent apart, its answers would
+ * make a pipelining device split its requests too, for good. */
+static void write_for_worker(struct connection *conn, const struct message *message) {
+    const struct message *next = inbox_peek(&reactor_of(conn)->inbox);
+    if (next && next->kind == MESSAGE_WRITE &&
+        handle_bits(next->handle) == handle_bits(message->handle))
+        egress_expect_more(conn);
+    egress_write_as(conn, message_payload(message), message->flags == WRITE_TEXT);
+}
+
 static void obey_worker(struct connection *conn, const struct message *message) {
     switch (message->kind) {
     case MESSAGE_WRITE:
-        egress_write_as(conn, message_payload(message), message->flags == WRITE_TEXT);
+        write_for_worker(conn, message);
         break;
     case MESSAGE_DECIDE:
         stack_decide(conn, message->type, message_payload(message));

@@ -32,6 +32,10 @@ void observe_tap(struct script *script, const struct message *message) {
     }
 }
 
+const uint16_t *script_taps_in_use(struct script *script) {
+    return &script->taps.in_use;
+}
+
 bool script_is_traced(struct script *script, uint32_t slot) {
     return session_at(script, slot)->taps;
 }

@@ -66,11 +66,12 @@ static void compress_body(struct script *script, struct native_frame *frame) {
     }
 }
 
-static const char *send_frame(struct script *script, uint32_t slot, struct native_frame frame,
-                              bool has_body) {
+static const char *send_frame(struct script *script, uint32_t slot, uint8_t flags, uint16_t type,
+                              uint32_t sequence, bool has_body) {
     struct session *session = session_at(script, slot);
     const struct listener_config *listener = session_listener(script, session);
-    frame.body = buffer_slice(has_body ? script->vm->packed : NULL);
+    struct native_frame frame = {flags, type, sequence,
+                                 buffer_slice(has_body ? script->vm->packed : NULL)};
     if (listener->deflate_above && frame.body.size > listener->deflate_above)
         compress_body(script, &frame);
     size_t head = native_head_size(frame.flags), size = head + frame.body.size;
@@ -88,16 +89,14 @@ static const char *send_frame(struct script *script, uint32_t slot, struct nativ
 const char *script_respond(struct script *script, bool is_error, bool has_body) {
     const struct job *job = &script->job;
     uint8_t flags = is_error ? NATIVE_RESPONSE | NATIVE_ERROR : NATIVE_RESPONSE;
-    return send_frame(script, job->slot, (struct native_frame){flags, job->type, job->number},
-                      has_body);
+    return send_frame(script, job->slot, flags, job->type, job->number, has_body);
 }
 
 const char *script_notify(struct script *script, uint32_t slot, uint16_t type, bool has_body) {
-    return send_frame(script, slot, (struct native_frame){.type = type}, has_body);
+    return send_frame(script, slot, 0, type, 0, has_body);
 }
 
 const char *script_request(struct script *script, uint32_t slot, uint16_t type, uint32_t sequence,
                            bool has_body) {
-    return send_frame(script, slot, (struct native_frame){NATIVE_REQUEST, type, sequence},
-                      has_body);
+    return send_frame(script, slot, NATIVE_REQUEST, type, sequence, has_body);
 }

@@ -8,6 +8,10 @@
 
 /* Sends the record from `vm_pack` to the connection's taps. */
 void script_trace(struct script *script, uint32_t slot);
+
+/* Points to 0 while nobody traces anything. */
+const uint16_t *script_taps_in_use(struct script *script);
+
 bool script_is_traced(struct script *script, uint32_t slot);
 
 /* For `GET /v1/scripts`. Any of the texts may be NULL. */

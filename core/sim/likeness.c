@@ -1,13 +1,11 @@
 #include "sim/likeness.h"
 
-static bool is_array(const struct tape_item *item) {
-    return item->kind == TAPE_ARRAY || item->kind == TAPE_NUMBERS;
-}
-
 /* The item that follows a whole value. */
 static const struct tape_item *after(const struct tape_item *item) {
     for (size_t left = 1; left; left--, item++)
-        left += item->kind == TAPE_MAP ? 2 * (size_t)item->size : is_array(item) ? item->size : 0;
+        left += item->kind == TAPE_MAP     ? 2 * (size_t)item->size
+                : item->kind == TAPE_ARRAY ? item->size
+                                           : 0;
     return item;
 }
 
@@ -51,9 +49,9 @@ static bool meets(const struct tape_item *expected, const struct tape_item *got)
         }
         return got->kind == TAPE_MAP;
     }
-    if (!is_array(expected))
+    if (expected->kind != TAPE_ARRAY)
         return same_scalar(expected, got);
-    if (!is_array(got) || got->size != expected->size)
+    if (got->kind != TAPE_ARRAY || got->size != expected->size)
         return false;
     got++;
     for (uint32_t i = 0; i < expected->size; i++, part = after(part), got = after(got))

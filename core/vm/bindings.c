@@ -41,11 +41,9 @@ static int core_enforce(lua_State *lua) {
     return 0;
 }
 
-static int core_pcall(lua_State *lua) {
-    luaL_checkany(lua, 1);
-    lua_pushboolean(lua, lua_pcall(lua, lua_gettop(lua) - 1, 1, 0) == 0);
-    lua_insert(lua, -2);
-    return 2;
+static int core_use_desk(lua_State *lua) {
+    encoder_open(&vm_of(lua)->encoder, lua, 1);
+    return 0;
 }
 
 static int core_instrument(lua_State *lua) {
@@ -137,8 +135,8 @@ int bindings_open(lua_State *lua) {
         {"log", core_log},
         {"log_enabled", core_log_enabled},
         {"nearest", core_nearest},
-        {"pcall", core_pcall},
         {"required_names", core_required_names},
+        {"use_desk", core_use_desk},
         {0},
     };
     luaL_newlib(lua, FUNCTIONS);

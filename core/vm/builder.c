@@ -65,7 +65,6 @@ static void push_value(struct builder *builder) {
     case TAPE_STR:
         vm_push_slice(lua, tape_bytes(item));
         break;
-    case TAPE_NUMBERS:
     case TAPE_ARRAY:
         push_array(builder, (int)item->size);
         break;
@@ -108,7 +107,7 @@ size_t builder_cost(const struct tape *tape) {
             cost += TABLE + 2 * NODE + OBJECT + item->size;
         else if (item->kind == TAPE_MAP)
             cost += TABLE + (size_t)item->size * 2 * (NODE - SLOT);
-        else if (item->kind >= TAPE_NUMBERS)
+        else if (item->kind == TAPE_ARRAY)
             cost += TABLE;
     }
     return cost;

@@ -14,8 +14,8 @@ struct vm;
 /* The results of the last `vm_unpack` and `vm_pack`. */
 struct vm_results {
     const struct tape_item *items;
-    const uint8_t *shape;
-    uint32_t shape_size; /* 0 if the value has no shape */
+    uint32_t shape;   /* its number in the repertoire, or 0 */
+    bool is_outdated; /* the repertoire: it is time for `vm_forget_shapes` */
     const uint8_t *packed;
     uint32_t packed_size;
 };
@@ -28,8 +28,13 @@ const char *vm_unpack(struct vm *vm, const uint8_t *bytes, size_t size);
 /* After a `vm_unpack` of `size` bytes: NULL, or the fault if the value is over `max_decoded`. */
 const char *vm_check_decoded(struct vm *vm, size_t size, size_t max_decoded);
 
-/* Turns a value that `string.buffer` encoded into msgpack. Returns NULL, or the fault. */
-const char *vm_pack(struct vm *vm, const uint8_t *serial);
+/* The bytes of a numbered shape, as in wire/shape.h. */
+const uint8_t *vm_shape(struct vm *vm, uint32_t number);
+
+void vm_forget_shapes(struct vm *vm);
+
+/* Turns the value on the desk (vm/encoder.h) into msgpack. Returns NULL, or what it cannot hold. */
+const char *vm_pack(struct vm *vm);
 
 /* Whether script code may have to stop; `core.enforce` decides. */
 bool vm_alarmed(struct vm *vm);

@@ -56,7 +56,9 @@ static __attribute__((noinline)) void retire_page(struct heap *heap, struct page
 }
 
 /* Large blocks are the C library's, behind a link by which `heap_close` finds them. */
-static __attribute__((noinline)) void *resize_large(struct heap *heap, void *block, size_t size) {
+static __attribute__((noinline)) void *resize_large(struct heap *heap, void *block, size_t old_size,
+                                                    size_t size) {
+    heap->used_by_large += size - old_size;
     struct list *link = block ? (struct list *)block - 1 : NULL;
     if (link)
         list_remove(link);
@@ -71,7 +73,7 @@ static __attribute__((noinline)) void *resize_large(struct heap *heap, void *blo
 
 static inline void *take(struct heap *heap, size_t size) {
     if (size > HEAP_LARGEST_BLOCK)
-        return resize_large(heap, NULL, size);
+        return resize_large(heap, NULL, 0, size);
     size_t size_class = class_of(size);
     if (list_empty(&heap->open[size_class]))
         open_page(heap, size_class);
@@ -90,7 +92,7 @@ static inline void *take(struct heap *heap, size_t size) {
 
 static inline void give_back(struct heap *heap, void *block, size_t size) {
     if (size > HEAP_LARGEST_BLOCK) {
-        resize_large(heap, block, 0);
+        resize_large(heap, block, size, 0);
         return;
     }
     struct page *page = (struct page *)((uint8_t *)block - (uintptr_t)block % PAGE_SIZE);
@@ -105,7 +107,7 @@ static inline void give_back(struct heap *heap, void *block, size_t size) {
 static __attribute__((noinline)) void *resize(struct heap *heap, void *block, size_t old_size,
                                               size_t size) {
     if (old_size > HEAP_LARGEST_BLOCK && size > HEAP_LARGEST_BLOCK)
-        return resize_large(heap, block, size);
+        return resize_large(heap, block, old_size, size);
     void *moved = memcpy(take(heap, size), block, old_size < size ? old_size : size);
     give_back(heap, block, old_size);
     return moved;

@@ -13,6 +13,7 @@ enum { HEAP_SPARE_PAGES = 64 };
 
 struct heap {
     size_t used, limit;
+    size_t used_by_large; /* blocks that are not on a page */
     /* Called for growth past `limit`, which is granted: compiled code can crash on a refusal. */
     void (*on_excess)(struct heap *heap);
     struct list open[HEAP_CLASSES]; /* pages with a free block */

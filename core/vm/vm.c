@@ -7,7 +7,6 @@
 #include "vm/bindings.h"
 #include "vm/builder.h"
 #include "vm/embedded.h"
-#include "vm/serial.h"
 
 static int load_embedded(lua_State *lua) {
     const struct embedded *file = lua_touserdata(lua, lua_upvalueindex(1));
@@ -72,6 +71,7 @@ static void open_state(struct vm *vm) {
     guard_open(&vm->guard);
     vm->collector = (struct collector){0};
     vm->lua = vm->guard.lua;
+    vm_forget_shapes(vm);
     luaL_openlibs(vm->lua);
     replace_iteration(vm->lua);
     preload(vm->lua);
@@ -79,7 +79,6 @@ static void open_state(struct vm *vm) {
 
 struct vm *vm_new(void) {
     struct vm *vm = memory_new(1, sizeof *vm);
-    vm->results.shape = vm->shape;
     open_state(vm);
     return vm;
 }
@@ -159,10 +158,19 @@ const struct vm_results *vm_results(struct vm *vm) {
 }
 
 const char *vm_unpack(struct vm *vm, const uint8_t *bytes, size_t size) {
-    const char *fault = tape_read(&vm->tape, slice_of(bytes, size));
+    const char *fault =
+        repertoire_read(&vm->repertoire, &vm->tape, slice_of(bytes, size), &vm->results.shape);
     vm->results.items = vm->tape.items;
-    vm->results.shape_size = fault ? 0 : (uint32_t)shape_write(vm->shape, &vm->tape);
+    vm->results.is_outdated = repertoire_is_outdated(&vm->repertoire);
     return fault;
+}
+
+const uint8_t *vm_shape(struct vm *vm, uint32_t number) {
+    return vm->repertoire.shapes[number - 1].bytes;
+}
+
+void vm_forget_shapes(struct vm *vm) {
+    repertoire_clear(&vm->repertoire);
 }
 
 const char *vm_check_decoded(struct vm *vm, size_t size, size_t max_decoded) {
@@ -171,9 +179,9 @@ const char *vm_check_decoded(struct vm *vm, size_t size, size_t max_decoded) {
     return NULL;
 }
 
-const char *vm_pack(struct vm *vm, const uint8_t *serial) {
+const char *vm_pack(struct vm *vm) {
     buffer_clear(vm->packed);
-    const char *fault = serial_to_msgpack(&vm->packed, serial);
+    const char *fault = encoder_write(&vm->encoder, &vm->packed);
     struct slice packed = buffer_slice(vm->packed);
     vm->results.packed = packed.bytes;
     vm->results.packed_size = (uint32_t)packed.size;

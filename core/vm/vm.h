@@ -5,9 +5,10 @@
 
 #include "base/error.h"
 #include "vm/collector.h"
+#include "vm/encoder.h"
 #include "vm/ffi.h"
 #include "vm/guard.h"
-#include "wire/shape.h"
+#include "wire/repertoire.h"
 
 /* Loading a file may use this much CPU even where handlers get less. */
 enum { VM_LOAD_CPU_MS = 2000, VM_LOAD_STUCK_MS = 500 };
@@ -20,7 +21,8 @@ struct vm {
     struct vm_results results;
     struct tape tape;
     struct buffer *packed;
-    uint8_t shape[SHAPE_LIMIT];
+    struct encoder encoder;
+    struct repertoire repertoire;
 };
 
 struct vm *vm_new(void);

@@ -322,7 +322,6 @@ static const struct tape_item *write_value(yajl_gen json, const struct tape_item
     case TAPE_EXT:
         write_ext(json, item);
         break;
-    case TAPE_NUMBERS:
     case TAPE_ARRAY:
     case TAPE_MAP:
         return write_container(json, item);
@@ -338,7 +337,7 @@ static void write_document(struct buffer **out, const struct tape_item *item) {
 }
 
 static bool is_container(const struct tape_item *item) {
-    return item->kind == TAPE_NUMBERS || item->kind == TAPE_ARRAY || item->kind == TAPE_MAP;
+    return item->kind == TAPE_ARRAY || item->kind == TAPE_MAP;
 }
 
 /* Returns the item after the value, or NULL if a key in it is a container. */

@@ -32,9 +32,19 @@ static inline void pack_binary(struct buffer **out, struct slice bytes) {
     buffer_append(out, bytes);
 }
 
+static inline bool pack_is_utf8(struct slice text) {
+    uint64_t high = 0, word;
+    size_t at = 0;
+    for (; at + sizeof word <= text.size; at += sizeof word)
+        high |= *(uint64_t *)memcpy(&word, text.bytes + at, sizeof word);
+    for (; at < text.size; at++)
+        high |= text.bytes[at];
+    return !(high & UINT64_C(0x8080808080808080)) || !u8_check(text.bytes, text.size);
+}
+
 /* str if it is UTF-8, else bin. */
 static inline void pack_string(struct buffer **out, struct slice text) {
-    if (u8_check(text.bytes, text.size))
+    if (!pack_is_utf8(text))
         pack_bin(out, text.size);
     else
         pack_str(out, text.size);

@@ -1,16 +1,25 @@
 /* A value's shape: its structure, keys and kinds without the data. Devices repeat a few shapes,
- * and Lua builds the tables of a known one with code made for it. */
+ * and a value is read faster, and built by code made for it, once its shape is known. */
 #pragma once
 
 #include "wire/tape.h"
 
-enum { SHAPE_LIMIT = 512, SHAPE_KEY = 0x80 };
+enum { SHAPE_LIMIT = 1024, SHAPE_LIST = TAPE_MAP + 1 };
 
-/* Writes the tape's shape to `out`, which has room for SHAPE_LIMIT bytes, item by item:
- *   an array or map    its kind, then its size in one byte
- *   a map's key        SHAPE_KEY plus its size, then its bytes
- *   TAPE_NUMBERS       its kind alone, whatever its size, and nothing for its items
- *   anything else      its kind
- * Returns the size, or 0 if the value has no shape: it is too large, or has a key that is no short
- * string. */
-size_t shape_write(uint8_t *out, const struct tape *tape);
+/* The bytes are, item by item:
+ *   an array whose elements share a shape   SHAPE_LIST, that shape's size in two bytes, that shape
+ *   any other array, or a map               its kind, then its size in one byte
+ *   a map's key                             its shortest msgpack
+ *   anything else                           its kind */
+struct shape {
+    size_t size;
+    uint8_t bytes[SHAPE_LIMIT + sizeof(uint64_t)]; /* it is read a word at a time */
+};
+
+/* False if the value has no shape: it is too large, or has a key that is no short string. */
+bool shape_write(struct shape *shape, const struct tape *tape);
+
+/* If `input` is one value of this shape, fills a prepared tape exactly as `tape_read` would. A list
+ * may have any length. Otherwise, or if a key is not in its shortest form, returns false and adds
+ * the bytes that it read to `*wasted`. */
+bool shape_read(const struct shape *shape, struct tape *tape, struct slice input, size_t *wasted);

@@ -13,7 +13,6 @@ enum tape_kind {
     TAPE_STR,
     TAPE_BIN,
     TAPE_EXT,
-    TAPE_NUMBERS, /* an array of one or more TAPE_NUMBER and nothing else */
     TAPE_ARRAY,
     TAPE_MAP,
 };

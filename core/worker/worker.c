@@ -13,6 +13,10 @@
 /* Output leaves at the first; at the second, a script that outruns the reactor waits for it. */
 enum { STAGE_LIMIT = 256 << 10, CHANNEL_LIMIT = 4 << 20 };
 
+/* While more input waits, the answers to short batches leave together, and wake the reactor once.
+ */
+enum { FLUSH_INTERVAL_US = 100 };
+
 struct worker {
     struct loop loop;
     struct script_host host;
@@ -23,6 +27,7 @@ struct worker {
     struct inbox inbox;
     struct outbox *outboxes;     /* by address */
     const struct message *order; /* from the main thread; it waits until no Lua is running */
+    uint64_t flushed_us;
     bool draining;
 };
 
@@ -41,6 +46,14 @@ static void flush(struct worker *worker, unsigned address) {
 static void flush_all(struct worker *worker) {
     for (unsigned address = 0; address < worker->bus->address_count; address++)
         flush(worker, address);
+}
+
+static void end_batch(struct worker *worker) {
+    uint64_t now = clock_us();
+    if (now - worker->flushed_us < FLUSH_INTERVAL_US)
+        return;
+    worker->flushed_us = now;
+    flush_all(worker);
 }
 
 static struct outbox *outbox_for(struct script_host *host, unsigned address) {
@@ -79,7 +92,7 @@ static const struct message *host_receive(struct script_host *host) {
             struct message credit = *message;
             credit.kind = MESSAGE_CREDIT;
             host_send(host, bus_reactor(credit.handle.reactor), &credit, (struct slice){0});
-            flush_all(worker);
+            end_batch(worker);
         } else {
             worker->order = message;
         }

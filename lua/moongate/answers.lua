@@ -28,21 +28,15 @@ function answers.connection()
   return task and task.conn or link.by_slot[job.slot]
 end
 
---- A function of its own for the same reason as `transcode` in codec.lua.
----@param has_body boolean
-local function send_response(has_body)
-  local fault = C.script_respond(script, false, has_body)
-  if fault ~= nil then
-    error(errors.failure("internal", ffi.string(fault)))
-  end
-end
-
 ---@param body any
 function answers.respond(body)
   if body ~= nil then
     codec.pack(body)
   end
-  send_response(body ~= nil)
+  local fault = C.script_respond(script, false, body ~= nil)
+  if fault ~= nil then
+    error(errors.failure("internal", ffi.string(fault)))
+  end
 end
 
 ---@param err moongate.Error

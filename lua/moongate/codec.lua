@@ -1,5 +1,4 @@
 -- Lua values to and from msgpack and JSON. JSON goes by way of msgpack, so one mapping serves both.
-local buffer = require "string.buffer"
 local core = require "moongate.core"
 local errors = require "moongate.errors"
 local ffi = require "ffi"
@@ -10,40 +9,23 @@ local values = require "moongate.values"
 local C, vm = native.C, native.vm
 local results = C.vm_results(vm)
 
-local KEPT_BUFFER = 256 * 1024
-local serial = buffer.new(0, { metatable = values.marks } --[[@as any]])
-local serialize = serial.encode
+--- Compiled code cannot pass a Lua value to C, so C finds it here. The order is `enum desk_place`'s.
+local desk = { false, values.null, values.Array, values.Map, values.Bin, values.Ext, 0LL, 0ULL }
+core.use_desk(desk)
 
 local codec = {}
-
----@param cause string
-local function unencodable(cause)
-  serial:free()
-  cause = cause:match("cannot serialize '(%w+)'") or cause
-  cause = cause:find("too deep") and "a table that contains itself, or is nested too deep" or cause
-  error(errors.failure("internal", "cannot encode " .. cause:gsub("^%l+$", "a %0")))
-end
-
---- Compiled code ends at `core.pcall`, and now and then LuaJIT never compiles what follows it. FFI
---- calls that come after it therefore have functions of their own, which are compiled regardless.
-local function transcode()
-  local fault = C.vm_pack(vm, (serial:ref()))
-  if fault ~= nil then
-    unencodable(ffi.string(fault))
-  elseif #serial > KEPT_BUFFER then
-    serial:free()
-  end
-end
 
 --- Leaves the value's msgpack where the C core sends from.
 ---@param value any
 function codec.pack(value)
-  -- Raising from compiled code, the serializer puts its message over live slots of the Lua stack.
-  local ok, err = core.pcall(serialize, serial:reset(), value)
-  if not ok then
-    unencodable(tostring(err))
+  desk[1] = value
+  local fault = C.vm_pack(vm)
+  -- The test must follow at once: compiled code has done all earlier stores where it may branch.
+  if fault ~= nil then
+    desk[1] = false
+    error(errors.failure("internal", "cannot encode " .. ffi.string(fault)))
   end
-  transcode()
+  desk[1] = false
 end
 
 ---@param bytes string|moongate.Bin

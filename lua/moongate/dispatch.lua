@@ -101,19 +101,23 @@ local function on_decode()
   on_vendor_frame(conn, running, vendor.decode(conn, running, built_in))
 end
 
+--- Apart from its caller, where the C pointer would outlive its trace and have to be allocated.
+---@return moongate.Error?
+local function read_body()
+  local fault = C.script_body(script)
+  if fault ~= nil then
+    return errors.refusal(job.lacks_memory and "busy" or "bad_body", ffi.string(fault))
+  end
+end
+
 local function on_frame()
   local conn, running, frame_type = by_slot[job.slot], of_listener[job.listener], job.type
   if running.vendor then
     return on_vendor_frame(conn, running, vendor.unpark(conn))
   end
-  local refusal = screen(running, frame_type)
+  local refusal = screen(running, frame_type) or read_body()
   if refusal then
     return answers.refuse(refusal)
-  end
-  local fault = C.script_body(script)
-  if fault ~= nil then
-    return answers.refuse(errors.refusal(job.lacks_memory and "busy" or "bad_body",
-      ffi.string(fault)))
   end
   local result = handle(conn, running, frame_type, shapes.build())
   if job.is_request then

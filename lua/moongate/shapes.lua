@@ -1,25 +1,19 @@
--- Builds the value on the tape. A shape that keeps coming (core/wire/shape.h) gets a function made
--- for it, which is one table constructor and compiles to a few stores. Any other goes through C.
+-- Builds the value on the tape. A shape of the repertoire (core/wire/repertoire.h) gets a function
+-- made for it, of table constructors that compile to a few stores. Any other goes through C.
 local core = require "moongate.core"
 local ffi = require "ffi"
 local native = require "moongate.native"
 local new_table = require "table.new"
 local values = require "moongate.values"
 
-local C, Array = native.C, values.Array
-local results = C.vm_results(native.vm)
+local C, vm, Array = native.C, native.vm, values.Array
+local results = C.vm_results(vm)
 
-local SIGHTINGS_FOR_BUILDER = 32
-local SIGHTINGS_LIMIT = 256 -- shapes being counted
-local BUILDER_LIMIT = 64 -- each is a branch in the compiled code of its callers
-local RUN_LIMIT = 40 -- arrays of numbers in one shape, since each takes a local
-local REFUSALS_FOR_RESET = 2 ^ 16 -- traffic has moved on to other shapes
-local KEY = 0x80
+local SHAPE_LIST, FIXSTR, STR8 = C.TAPE_MAP + 1, 0xa0, 0xd9
 
----@param index integer
+---@param item any On the tape.
 ---@return moongate.Bin|moongate.Ext|ffi.cdata*
-local function leaf(index)
-  local item = results.items[index]
+local function leaf(item)
   if item.kind == C.TAPE_INT then
     return item.i64
   elseif item.kind == C.TAPE_UINT then
@@ -29,129 +23,122 @@ local function leaf(index)
   return item.kind == C.TAPE_BIN and values.bin(bytes) or values.ext(item.ext_type, bytes)
 end
 
----@param items any The tape.
----@param at integer
----@return number[]
-local function numbers(items, at)
-  local size = items[at].size
-  local array, first = new_table(size, 0), items + at
-  for i = 1, size do
-    array[i] = first[i].number
-  end
-  return setmetatable(array, Array)
-end
-
-local build_any = core.builder(Array, values.Map, leaf)
+local build_any = core.builder(Array, values.Map, function(index)
+  return leaf(results.items[index])
+end)
 
 local BUILDER = [[
-local text, numbers, leaf, mark, Array, null = ...
-return function(items) local skipped0 = 0 %s return %s end]]
-local RUN = "local skipped%d = skipped%d + items[%s].size"
-local EXPRESSIONS = {
-  [C.TAPE_NUMBER] = "items[@].number",
-  [C.TAPE_BOOL] = "items[@].truth",
-  [C.TAPE_STR] = "text(items[@].bytes, items[@].size)",
+local text, leaf, new_table, mark, Array, null = ...
+return function(at0) %s return %s end]]
+
+local LEAVES = {
+  [C.TAPE_NUMBER] = "@.number",
+  [C.TAPE_BOOL] = "@.truth",
+  [C.TAPE_STR] = "text(@.bytes, @.size)",
   [C.TAPE_NIL] = "null",
-  [C.TAPE_NUMBERS] = "numbers(items, @)",
 }
 
---- The source of a builder, or nil if the shape is not worth one.
----@param shape string
----@return string?
+--- `#` makes the names unique. `at#` points to the element on the tape, and `after#` past the list.
+--- With a list inside it an element has no fixed size, so it is walked.
+local LIST = [[
+  local first#, size# = $base + $offset, $base[$offset - 1].size local list# = new_table(size#, 0)]]
+local STRIDDEN = LIST .. [[
+  for i = 0, size# - 1 do local at# = first# + i * $stride list#[i + 1] = $element end
+  local after# = first# + size# * $stride ]]
+local WALKED = LIST .. [[
+  local used# = 0
+  for i = 1, size# do
+    local at# = first# + used# $inner list#[i] = $element used# = $last - first# + $stride
+  end
+  local after# = first# + used# ]]
+
+--- The source of a builder.
+---@param shape any Its bytes, as in core/wire/shape.h.
+---@return string
 local function write_builder(shape)
-  local at, index, runs = 1, 0, {}
+  local read, lists = 0, 0
+  local base, offset = "at0", 0 -- the next item's place on the tape
 
   local function take(count)
-    at = at + count
-    return shape:sub(at - count, at - 1)
+    read = read + count
+    return shape + (read - count)
   end
 
-  local function expression()
-    -- An item's place is its index in the shape plus the sizes of the runs before it.
-    local kind, place = take(1):byte(), ("%d + skipped%d"):format(index, #runs)
-    index = index + 1
-    if kind == C.TAPE_NUMBERS then
-      runs[#runs + 1] = RUN:format(#runs + 1, #runs, place)
-    elseif kind == C.TAPE_ARRAY or kind == C.TAPE_MAP then
-      local parts = {}
-      for i = 1, take(1):byte() do
-        local key = ""
-        if kind == C.TAPE_MAP then
-          key = ("[%q] = "):format(take(take(1):byte() - KEY))
-          index = index + 1
-        end
-        parts[i] = key .. expression()
-      end
-      local constructor = "{" .. table.concat(parts, ", ") .. "}"
-      return kind == C.TAPE_MAP and constructor or "mark(" .. constructor .. ", Array)"
+  local expression
+
+  local function list(statements)
+    lists = lists + 1
+    local number, inner, parts = lists, {}, { base = base, offset = offset }
+    take(2)
+    base, offset = "at" .. number, 0
+    parts.element = expression(inner)
+    parts.inner, parts.last, parts.stride = table.concat(inner), base, offset
+    statements[#statements + 1] = (#inner == 0 and STRIDDEN or WALKED):gsub("#", number)
+      :gsub("%$(%l+)", parts)
+    base, offset = "after" .. number, 0
+    return ("mark(list%d, Array)"):format(number)
+  end
+
+  ---@param statements string[] Gets what must run before the expression.
+  function expression(statements)
+    local kind, place = take(1)[0], ("%s[%d]"):format(base, offset)
+    offset = offset + 1
+    if kind == SHAPE_LIST then
+      return list(statements)
+    elseif kind < C.TAPE_ARRAY then
+      return ((LEAVES[kind] or "(leaf(@))"):gsub("@", place))
     end
-    return ((EXPRESSIONS[kind] or "(leaf(@))"):gsub("@", place))
+    local parts = {}
+    for i = 1, take(1)[0] do
+      local key = ""
+      if kind == C.TAPE_MAP then
+        local head = take(1)[0]
+        local size = head == STR8 and take(1)[0] or head - FIXSTR
+        key, offset = ("[%q] = "):format(ffi.string(take(size), size)), offset + 1
+      end
+      parts[i] = key .. expression(statements)
+    end
+    local constructor = "{" .. table.concat(parts, ", ") .. "}"
+    return kind == C.TAPE_MAP and constructor or "mark(" .. constructor .. ", Array)"
   end
 
-  local value = expression()
-  if #runs <= RUN_LIMIT then
-    return BUILDER:format(table.concat(runs, " "), value == "null" and "nil" or value)
-  end
+  local statements = {}
+  local value = expression(statements)
+  return BUILDER:format(table.concat(statements), value == "null" and "nil" or value)
 end
 
----@type table<string, fun(items: any): any>
+--- By the shape's number.
+---@type table<integer, fun(items: any): any>
 local builders = {}
----@type table<string, integer>
-local sightings = {}
-local builder_count, sighting_count, refusals = 0, 0, 0
 
 local shapes = {}
 
 --- Drops all builders and all compiled code, which would keep them and old scripts alive.
 function shapes.reset()
-  builders, sightings = {}, {}
-  builder_count, sighting_count, refusals = 0, 0, 0
+  builders = {}
+  C.vm_forget_shapes(vm)
   jit.flush()
 end
 
----@param shape string
-local function add_builder(shape)
-  local source = write_builder(shape)
-  -- A deep shape can need more registers than a Lua function has.
-  local chunk = source and load(source, "=moongate/shape")
-  builders[shape] = chunk and chunk(ffi.string, numbers, leaf, setmetatable, Array, values.null)
+---@param number integer
+---@return fun(items: any): any
+local function add_builder(number)
+  -- A deep shape, or one with many lists, can need more registers than a Lua function has.
+  local chunk = load(write_builder(C.vm_shape(vm, number)), "=moongate/shape")
+  builders[number] = chunk and chunk(ffi.string, leaf, new_table, setmetatable, Array, values.null)
     or build_any
-  builder_count = builder_count + 1
-end
-
----@param shape string
-local function note_sighting(shape)
-  local count = (sightings[shape] or 0) + 1
-  if count == 1 then
-    if sighting_count == SIGHTINGS_LIMIT then
-      sightings, sighting_count = {}, 0
-    end
-    sighting_count = sighting_count + 1
-  end
-  sightings[shape] = count
-  if count < SIGHTINGS_FOR_BUILDER then
-    return
-  elseif builder_count < BUILDER_LIMIT then
-    add_builder(shape)
-  elseif refusals < REFUSALS_FOR_RESET then
-    refusals = refusals + 1
-  else
-    shapes.reset()
-  end
+  return builders[number]
 end
 
 --- The value that `vm_unpack` last read.
 ---@return any
 function shapes.build()
-  if results.shape_size == 0 then
-    return (build_any())
+  local number = results.shape
+  if number ~= 0 then
+    return ((builders[number] or add_builder(number))(results.items))
+  elseif results.is_outdated then
+    shapes.reset()
   end
-  local shape = ffi.string(results.shape, results.shape_size)
-  local builder = builders[shape]
-  if builder then
-    return (builder(results.items))
-  end
-  note_sighting(shape)
   return (build_any())
 end
 

@@ -5,12 +5,14 @@ local native = require "moongate.native"
 
 local C, script = native.C, native.script
 
+local taps_in_use = C.script_taps_in_use(script)
+
 local trace = {}
 
 ---@param conn moongate.Connection?
 ---@return boolean
 function trace.watches(conn)
-  return conn ~= nil and C.script_is_traced(script, link.slot(conn))
+  return taps_in_use[0] ~= 0 and conn ~= nil and C.script_is_traced(script, link.slot(conn))
 end
 
 --- Uses the codec's buffer, so it must not come between `codec.pack` and sending.
@@ -33,7 +35,7 @@ end
 ---@param sequence any A vendor protocol's key.
 ---@param body any
 function trace.frame(conn, kind, frame_type, sequence, body)
-  if C.script_is_traced(script, link.slot(conn)) then
+  if trace.watches(conn) then
     trace.record(conn, kind, { type = frame_type, sequence = sequence, body = body })
   end
 end

@@ -33,10 +33,7 @@ local Array, Map = {}, {}
 local Bin = { __eq = same_bytes, __tostring = bytes_of, __concat = join }
 local Ext = { __eq = same_bytes, __tostring = bytes_of }
 
-values.Array, values.Map, values.Bin = Array, Map, Bin
-
---- In the order of `enum serial_mark`.
-values.marks = { Array, Map, Bin, Ext }
+values.Array, values.Map, values.Bin, values.Ext = Array, Map, Bin, Ext
 
 ---@param name string
 ---@param value any

@@ -34,7 +34,7 @@
 ---@field log_enabled fun(level: moongate.LogLevel): boolean
 ---@field mqtt moongate.core.mqtt
 ---@field nearest fun(typed: string, names: string[]): string?
----@field pcall fun(fn: function, ...): boolean, any The JIT cannot inline `fn` through this one.
+---@field use_desk fun(desk: table) Where `vm_pack` finds its value.
 ---@field random fun(size: integer): string
 ---@field recode fun(charset: string, input: string, encode: boolean): string?, string?
 ---@field required_names fun(source: string): string[]

@@ -86,7 +86,7 @@ static bool model_value(struct model *model, size_t depth, bool is_key) {
     if (it.kind >= TAPE_STR && it.kind <= TAPE_EXT)
         it.bytes = (const char *)slice_take(&model->rest, it.size).bytes;
     const struct tape_item *item = model->item ? model->item++ : &it;
-    CHECK((item->kind == TAPE_NUMBERS ? TAPE_ARRAY : item->kind) == it.kind);
+    CHECK(item->kind == it.kind);
     CHECK(item->size == it.size && item->ext_type == it.ext_type);
     if (it.kind < TAPE_ARRAY) {
         CHECK(it.kind == TAPE_BOOL ? item->truth == it.truth
@@ -100,14 +100,29 @@ static bool model_value(struct model *model, size_t depth, bool is_key) {
     return depth < TAPE_DEPTH_LIMIT;
 }
 
+static bool model_agrees(struct slice input, const struct tape *tape) {
+    struct model model = {input.size ? input : slice_text("\xc0"), tape ? tape->items : NULL};
+    bool sound = model_value(&model, 0, false) && !model.rest.size;
+    return tape ? sound && model.item == tape->items + tape->count : !sound;
+}
+
 FUZZ(tape) {
     struct tape tape = {0};
-    bool sound = !tape_read(&tape, input);
-    struct model model = {input.size ? input : slice_text("\xc0"), sound ? tape.items : NULL};
-    CHECK(sound == (model_value(&model, 0, false) && !model.rest.size));
-    uint8_t shape[SHAPE_LIMIT];
-    CHECK(!sound || model.item == tape.items + tape.count);
-    CHECK(!sound || shape_write(shape, &tape) <= SHAPE_LIMIT);
+    CHECK(model_agrees(input, tape_read(&tape, input) ? NULL : &tape));
+    tape_release(&tape);
+}
+
+/* The input's first part gives a shape, by which that part and then the rest are read. */
+FUZZ(shape) {
+    size_t cut = fuzz_byte(&input), wasted = 0;
+    struct slice parts[2] = {slice_take(&input, cut < input.size ? cut : input.size), input};
+    struct tape tape = {0};
+    struct shape shape = {0};
+    if (!tape_read(&tape, parts[0]) && shape_write(&shape, &tape))
+        for (size_t i = 0; i < 2; i++)
+            if (parts[i].size && tape_prepare(&tape, parts[i].size) &&
+                shape_read(&shape, &tape, parts[i], &wasted))
+                CHECK(model_agrees(parts[i], &tape));
     tape_release(&tape);
 }
 

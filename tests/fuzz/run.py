@@ -39,6 +39,7 @@ TARGETS = {
                      b"\x10\0\4MQTT\4\2\0\0\0\1c", b"\x32\0\3a/b\0\1\7\x26\0\1k\0\1vhi",
                      b"\x82\0\1\0\0\5a/+/#\1", b"\x40\0\1\x10\0", b"\xe0\4"]),
     "tape": (20000, VALUES + [b"\x91" * 31 + b"\x90"]),
+    "shape": (20000, [bytes([len(value)]) + value * 2 for value in VALUES if len(value) < 256]),
     "values": (2000, VALUES),
     "to_json": (10000, VALUES),
     "from_json": (10000, [b'{"a":[1,-0,2.5e-3,18446744073709551615],"\\ud83d\\ude00\\n":[null,true]}']),

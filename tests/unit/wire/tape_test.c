@@ -73,8 +73,8 @@ TEST(tape_gives_every_nan_the_same_bits) {
 
 TEST(tape_lists_a_container_before_what_it_holds) {
     static const uint8_t EXPECTED[][2] = {
-        {TAPE_MAP, 2}, {TAPE_STR, 1},   {TAPE_NUMBERS, 2}, {TAPE_NUMBER},   {TAPE_NUMBER},
-        {TAPE_BIN, 1}, {TAPE_ARRAY, 3}, {TAPE_NUMBER},     {TAPE_ARRAY, 0}, {TAPE_BOOL},
+        {TAPE_MAP, 2}, {TAPE_STR, 1},   {TAPE_ARRAY, 2}, {TAPE_NUMBER},   {TAPE_NUMBER},
+        {TAPE_BIN, 1}, {TAPE_ARRAY, 3}, {TAPE_NUMBER},   {TAPE_ARRAY, 0}, {TAPE_BOOL},
     };
     struct tape tape = {0};
     assert_null(tape_read(&tape, every_format()));
@@ -84,6 +84,33 @@ TEST(tape_lists_a_container_before_what_it_holds) {
         assert_int_equal(tape.items[i].kind, EXPECTED[i][0]);
         assert_int_equal(tape.items[i].size, EXPECTED[i][1]);
     }
+    tape_release(&tape);
+}
+
+TEST(tape_reads_long_runs_of_integers_exactly) {
+    enum { MOST = 300 };
+    struct tape tape = {0};
+    struct buffer *input = NULL;
+    for (int round = 0; round < 500; round++) {
+        int64_t values[MOST];
+        size_t count = test_random_below(MOST), bits = 1 + test_random_below(40);
+        buffer_clear(input);
+        pack_array(&input, count);
+        for (size_t i = 0; i < count; i++) {
+            values[i] = (int64_t)test_random() >> (63 - test_random_below(bits));
+            (i % 7 || values[i] != (int32_t)values[i]) ? pack_int64(&input, values[i])
+                                                       : pack_fix_int32(&input, (int32_t)values[i]);
+        }
+        assert_null(fault_in(buffer_slice(input)));
+        assert_null(tape_read(&tape, buffer_slice(input)));
+        assert_int_equal(tape.count, count + 1);
+        for (size_t i = 0; i < count; i++)
+            assert_true(tape.items[i + 1].kind == TAPE_NUMBER &&
+                        tape.items[i + 1].number == (double)values[i]);
+        if (count)
+            assert_contains(fault_in(slice_of(input->bytes, input->end - 1)), "cut short");
+    }
+    buffer_release(&input);
     tape_release(&tape);
 }
 

@@ -1,0 +1,216 @@
+#include "vm/encoder.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "wire/pack.h"
+
+/* A marked array may have this many nils before it is written as a map. */
+enum { HOLE_LIMIT = 1024 };
+
+struct writer {
+    struct buffer **out;
+    const struct slot *desk;
+    const char *fault;
+    size_t slots; /* looked at so far: a table may occur any number of times, and be mostly empty */
+    unsigned depth;
+    const struct layout_table *path[TAPE_DEPTH_LIMIT];
+};
+
+/* What a table's keys are. */
+struct census {
+    size_t count;
+    size_t length; /* the largest key, while `are_indexes` */
+    bool are_indexes;
+};
+
+static void write_other(struct writer *writer, struct slot value);
+
+static bool has_room(struct writer *writer, size_t size) {
+    if (writer->slots + buffer_size(*writer->out) + size > TAPE_INPUT_LIMIT)
+        writer->fault = "a value that is larger than 128 MiB";
+    return !writer->fault;
+}
+
+static inline __attribute__((always_inline)) void write_value(struct writer *writer,
+                                                              struct slot value) {
+    enum slot_type type = slot_type(value);
+    if (type >= SLOT_INTEGER)
+        pack_number(writer->out, slot_number(value));
+    else if (type == SLOT_TRUE)
+        pack_true(writer->out);
+    else if (type == SLOT_FALSE)
+        pack_false(writer->out);
+    else if (type != SLOT_STRING)
+        write_other(writer, value);
+    else if (has_room(writer, slot_string(value).size))
+        pack_string(writer->out, slot_string(value));
+}
+
+static bool is_marked(const struct writer *writer, const struct layout_table *table,
+                      enum desk_place mark) {
+    return table->metatable == slot_object(writer->desk[mark]);
+}
+
+/* The key as an index of an array, or 0 if it is none. */
+static size_t index_of(struct slot key) {
+    double number = slot_is_number(key) ? slot_number(key) : 0;
+    return number >= 1 && number <= INT32_MAX && number == (uint32_t)number ? (size_t)number : 0;
+}
+
+static struct census count_keys(const struct layout_table *table) {
+    struct census census = {.are_indexes = !table->array_size || slot_is_nil(table->array[0])};
+    for (size_t i = 0; i < table->array_size; i++) {
+        census.count += !slot_is_nil(table->array[i]);
+        census.length = slot_is_nil(table->array[i]) ? census.length : i;
+    }
+    for (size_t i = 0; i <= table->last_pair; i++) {
+        if (slot_is_nil(table->pairs[i].value))
+            continue;
+        size_t index = index_of(table->pairs[i].key);
+        census.count++;
+        census.are_indexes = census.are_indexes && index;
+        census.length = index > census.length ? index : census.length;
+    }
+    return census;
+}
+
+static void write_map(struct writer *writer, const struct layout_table *table, size_t count) {
+    pack_map(writer->out, count);
+    for (uint32_t i = 0; i < table->array_size && !writer->fault; i++) {
+        if (!slot_is_nil(table->array[i])) {
+            pack_uint32(writer->out, i);
+            write_value(writer, table->array[i]);
+        }
+    }
+    for (size_t i = 0; i <= table->last_pair && !writer->fault; i++) {
+        if (!slot_is_nil(table->pairs[i].value)) {
+            write_value(writer, table->pairs[i].key);
+            write_value(writer, table->pairs[i].value);
+        }
+    }
+}
+
+static void write_slots(struct writer *writer, const struct slot *slots, size_t first, size_t end) {
+    for (size_t i = first; i < end && !writer->fault; i++)
+        write_value(writer, slots[i]);
+}
+
+static void write_array(struct writer *writer, const struct layout_table *table, size_t length) {
+    size_t end = length + 1, split = table->array_size ? table->array_size : 1;
+    pack_array(writer->out, length);
+    write_slots(writer, table->array, 1, split < end ? split : end);
+    if (split >= end || writer->fault)
+        return;
+    /* The rest is among the pairs, in any order. */
+    struct slot *rest = memory_new(end - split, sizeof *rest);
+    memset(rest, 0xff, (end - split) * sizeof *rest); /* nil */
+    for (size_t i = 0; i <= table->last_pair; i++)
+        if (!slot_is_nil(table->pairs[i].value))
+            rest[index_of(table->pairs[i].key) - split] = table->pairs[i].value;
+    write_slots(writer, rest, 0, end - split);
+    free(rest);
+}
+
+/* Nil if there is none. */
+static struct slot field(const struct layout_table *table, const char *name) {
+    for (size_t i = 0; i <= table->last_pair; i++) {
+        const struct layout_pair *pair = &table->pairs[i];
+        /* The key of an unused pair may have been freed. */
+        if (!slot_is_nil(pair->value) && slot_type(pair->key) == SLOT_STRING &&
+            slice_is(slot_string(pair->key), name))
+            return pair->value;
+    }
+    return (struct slot){UINT64_MAX};
+}
+
+static void write_bytes(struct writer *writer, const struct layout_table *table, size_t count) {
+    bool is_bin = is_marked(writer, table, DESK_BIN);
+    struct slot bytes = field(table, "bytes");
+    double type = is_bin ? 0 : slot_number(field(table, "type")); /* NaN for any other value */
+    if (count != (is_bin ? 1 : 2) || slot_type(bytes) != SLOT_STRING ||
+        !(type >= INT8_MIN && type <= INT8_MAX)) {
+        writer->fault = "a bin or ext whose fields were changed";
+    } else if (!has_room(writer, slot_string(bytes).size)) {
+        return;
+    } else if (is_bin) {
+        pack_binary(writer->out, slot_string(bytes));
+    } else {
+        pack_ext(writer->out, slot_string(bytes).size, (int8_t)type);
+        buffer_append(writer->out, slot_string(bytes));
+    }
+}
+
+static const char *why_too_deep(const struct writer *writer) {
+    for (size_t i = 1; i < TAPE_DEPTH_LIMIT; i++)
+        for (size_t j = 0; j < i; j++)
+            if (writer->path[i] == writer->path[j])
+                return "a table that contains itself";
+    return "tables nested more than 32 deep";
+}
+
+/* A table is an array if its keys are 1 to n, or if they are indexes and it is marked as one. */
+static void write_table(struct writer *writer, const struct layout_table *table) {
+    writer->slots += (size_t)table->array_size + table->last_pair;
+    if (!has_room(writer, 0))
+        return;
+    struct census keys = count_keys(table);
+    if (is_marked(writer, table, DESK_BIN) || is_marked(writer, table, DESK_EXT)) {
+        write_bytes(writer, table, keys.count);
+        return;
+    }
+    if (writer->depth == TAPE_DEPTH_LIMIT) {
+        writer->fault = why_too_deep(writer);
+        return;
+    }
+    size_t holes = keys.length - keys.count;
+    writer->path[writer->depth++] = table;
+    if (keys.are_indexes && (is_marked(writer, table, DESK_ARRAY)
+                                 ? holes <= HOLE_LIMIT
+                                 : keys.count && !holes && !is_marked(writer, table, DESK_MAP)))
+        write_array(writer, table, keys.length);
+    else
+        write_map(writer, table, keys.count);
+    writer->depth--;
+}
+
+static bool is_cdata_like(const struct writer *writer, struct slot value, enum desk_place sample) {
+    const struct layout_cdata *one = slot_object(value), *other = slot_object(writer->desk[sample]);
+    return slot_type(value) == SLOT_CDATA && one->type == other->type;
+}
+
+static void write_other(struct writer *writer, struct slot value) {
+    static const char *const REFUSED[SLOT_INTEGER] = {
+        [SLOT_POINTER] = "a pointer",   [SLOT_THREAD] = "a thread",
+        [SLOT_FUNCTION] = "a function", [SLOT_CDATA] = "a cdata",
+        [SLOT_USERDATA] = "a userdata",
+    };
+    const struct layout_cdata *cdata = slot_object(value);
+    if (slot_type(value) == SLOT_TABLE)
+        write_table(writer, slot_object(value));
+    else if (slot_is_nil(value) || value.bits == writer->desk[DESK_NULL].bits)
+        pack_nil(writer->out);
+    else if (is_cdata_like(writer, value, DESK_INT64))
+        pack_int64(writer->out, (int64_t)cdata->bits);
+    else if (is_cdata_like(writer, value, DESK_UINT64))
+        pack_uint64(writer->out, cdata->bits);
+    else
+        writer->fault = REFUSED[slot_type(value)];
+}
+
+void encoder_open(struct encoder *encoder, lua_State *lua, int index) {
+    layout_verify(lua);
+    encoder->desk = lua_topointer(lua, index);
+    assert(encoder->desk->array_size > DESK_UINT64);
+}
+
+const char *encoder_write(const struct encoder *encoder, struct buffer **out) {
+    struct writer writer; /* not zeroed: the path is long */
+    writer.out = out;
+    writer.desk = encoder->desk->array;
+    writer.fault = NULL;
+    writer.slots = writer.depth = 0;
+    write_value(&writer, writer.desk[DESK_VALUE]);
+    return writer.fault;
+}
