@@ -73,6 +73,10 @@ void observe_hand_over(struct script *script) {
     script->sample_slot = 0;
 }
 
+void script_end_batch(struct script *script) {
+    observe_hand_over(script);
+}
+
 void script_note_error(struct script *script, const char *listener, const char *place,
                        const char *handler, const char *device, const char *error,
                        const char *traceback) {

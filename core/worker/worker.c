@@ -92,6 +92,7 @@ static const struct message *host_receive(struct script_host *host) {
             struct message credit = *message;
             credit.kind = MESSAGE_CREDIT;
             host_send(host, bus_reactor(credit.handle.reactor), &credit, (struct slice){0});
+            script_end_batch(worker->script);
             end_batch(worker);
         } else {
             worker->order = message;
