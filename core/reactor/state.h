@@ -143,15 +143,10 @@ struct connection {
     ev_io io;            /* `data` is the lane */
     struct stack *stack; /* NULL for plain TCP */
     struct busy *busy;   /* or NULL */
-    struct membership *groups;
-    struct wheel_entry deadline;
-    uint64_t opened_at;
 
     uint32_t batch, queued; /* its last batch, and its bytes since the worker last caught up */
     uint32_t wrote_turn;
     uint32_t since[TIMEOUT_FIRST_BUSY]; /* when each clock started, in wrapping milliseconds */
-    uint32_t idle_ms;
-    struct address peer;
     uint16_t taps;
 
     uint8_t listener, stage, pauses;
@@ -173,6 +168,13 @@ struct connection {
     bool peer_finished : 1;
     bool unfinished : 1;    /* a vendor frame is half read */
     bool worker_frames : 1; /* input goes to the worker as chunks */
+
+    /* No frame touches these, so they stay out of the CPU's cache. */
+    struct address peer;
+    uint32_t idle_ms;
+    struct membership *groups;
+    struct wheel_entry deadline;
+    uint64_t opened_at;
 };
 
 static_assert(sizeof(struct connection) <= 168, "every idle connection pays for this: use `busy`");

@@ -83,7 +83,9 @@ static uint64_t deadline_of(struct connection *conn, enum timeout timeout) {
 
 static void arm(struct connection *conn, enum timeout timeout) {
     uint64_t deadline = deadline_of(conn, timeout);
-    if (deadline < (wheel_holds(&conn->deadline) ? conn->deadline.deadline : CLOCK_NEVER))
+    if (deadline == CLOCK_NEVER)
+        return;
+    if (!wheel_holds(&conn->deadline) || deadline < conn->deadline.deadline)
         wheel_add(&reactor_of(conn)->wheel, &conn->deadline, deadline);
 }
 
