@@ -53,6 +53,7 @@ static void end_batch(struct worker *worker) {
     if (now - worker->flushed_us < FLUSH_INTERVAL_US)
         return;
     worker->flushed_us = now;
+    script_end_batch(worker->script);
     flush_all(worker);
 }
 
@@ -92,7 +93,6 @@ static const struct message *host_receive(struct script_host *host) {
             struct message credit = *message;
             credit.kind = MESSAGE_CREDIT;
             host_send(host, bus_reactor(credit.handle.reactor), &credit, (struct slice){0});
-            script_end_batch(worker->script);
             end_batch(worker);
         } else {
             worker->order = message;

@@ -56,6 +56,12 @@ def test_each_device_reports_once_an_interval(gateway):
     assert sources == {f"m{9 + i:03}x": f"127.0.0.{1 + i}" for i in range(5)}
 
 
+def test_a_fleet_that_is_dense_enough_for_batching_is_answered_in_full(gateway):
+    address = start(gateway, reactors=1)
+    figures = bench(address, "--devices 500 --first 100 --interval 0.08 --duration 0.4")
+    assert [figures[key] for key in ("stayed", "reports", "replies")] == [500, 2500, 2500]
+
+
 def test_latency_counts_from_when_a_report_was_due(gateway):
     figures = bench(start(gateway, "gw.sleep(0.05)"), "--devices 1 --interval 0.01 --duration 0.05")
     assert figures["replies"] == 5

@@ -16,3 +16,18 @@ def test_a_script_cannot_overwrite_who_a_connection_is(gateway, field):
     assert f"cannot set conn.{field}" in gateway.log.wait("script error")["error"]
     device.close()
     assert gateway.log.wait("gone", device="7", tenant="acme")["peer"].startswith("127.0.0.1:")
+
+
+def test_the_state_may_be_replaced_and_outlives_its_connection(gateway):
+    gateway.start("""
+        p.on[WORK] = function(conn, state)
+          local old = conn.state
+          conn.state = state
+          return { old }
+        end
+        function p.on_close(conn) gw.log.info("gone", conn.state) end
+    """)
+    device = gateway.connect()
+    assert [device.call(WORK, state) for state in (False, None, {"n": 7})] == [[{}], [False], [{}]]
+    device.close()
+    gateway.log.wait("gone", n=7)
