@@ -27,7 +27,8 @@ static inline bool lane_carries(const struct connection *conn) {
 }
 
 /* Tells the worker about a connection. Never refused. */
-static inline void lane_post(struct connection *conn, struct message head, struct slice payload) {
+static inline __attribute__((always_inline)) void
+lane_post(struct connection *conn, struct message head, struct slice payload) {
     struct lane *lane = lane_of(conn);
     if (!lane_carries(conn))
         conn->queued = 0;

@@ -1,6 +1,7 @@
 #include "vm/encoder.h"
 
 #include <assert.h>
+#include <endian.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -25,12 +26,30 @@ struct census {
     bool are_indexes;
 };
 
+static void write_table(struct writer *writer, const struct layout_table *table);
 static void write_other(struct writer *writer, struct slot value);
 
 static bool has_room(struct writer *writer, size_t size) {
     if (writer->slots + buffer_size(*writer->out) + size > TAPE_INPUT_LIMIT)
         writer->fault = "a value that is larger than 128 MiB";
     return !writer->fault;
+}
+
+/* Most strings are a few ASCII letters. The heap's blocks end on a whole word, so these are checked
+ * and copied by the word. */
+static inline bool write_short_ascii(struct buffer **out, struct slice text) {
+    if (text.size > PACK_FIXSTR_LIMIT)
+        return false;
+    uint8_t *to = buffer_reserve(out, 2 + PACK_FIXSTR_LIMIT);
+    uint64_t all = 0, word = 0;
+    for (size_t at = 0; at <= text.size; at += sizeof word) {
+        all |= word;
+        memcpy(to + 1 + at, memcpy(&word, text.bytes + at, sizeof word), sizeof word);
+    }
+    all |= le64toh(word) & ((UINT64_C(1) << text.size % 8 * 8) - 1);
+    *to = (uint8_t)(PACK_FIXSTR + text.size);
+    (*out)->end += all & PACK_HIGH_BITS ? 0 : 1 + text.size;
+    return !(all & PACK_HIGH_BITS);
 }
 
 static inline __attribute__((always_inline)) void write_value(struct writer *writer,
@@ -42,10 +61,10 @@ static inline __attribute__((always_inline)) void write_value(struct writer *wri
         pack_true(writer->out);
     else if (type == SLOT_FALSE)
         pack_false(writer->out);
-    else if (type != SLOT_STRING)
+    else if (type == SLOT_TABLE)
+        write_table(writer, slot_object(value));
+    else if (type != SLOT_STRING || !write_short_ascii(writer->out, slot_string(value)))
         write_other(writer, value);
-    else if (has_room(writer, slot_string(value).size))
-        pack_string(writer->out, slot_string(value));
 }
 
 static bool is_marked(const struct writer *writer, const struct layout_table *table,
@@ -76,7 +95,8 @@ static struct census count_keys(const struct layout_table *table) {
     return census;
 }
 
-static void write_map(struct writer *writer, const struct layout_table *table, size_t count) {
+static __attribute__((flatten)) void write_map(struct writer *writer,
+                                               const struct layout_table *table, size_t count) {
     pack_map(writer->out, count);
     for (uint32_t i = 0; i < table->array_size && !writer->fault; i++) {
         if (!slot_is_nil(table->array[i])) {
@@ -92,12 +112,14 @@ static void write_map(struct writer *writer, const struct layout_table *table, s
     }
 }
 
-static void write_slots(struct writer *writer, const struct slot *slots, size_t first, size_t end) {
+static __attribute__((flatten)) void write_slots(struct writer *writer, const struct slot *slots,
+                                                 size_t first, size_t end) {
     for (size_t i = first; i < end && !writer->fault; i++)
         write_value(writer, slots[i]);
 }
 
-static void write_array(struct writer *writer, const struct layout_table *table, size_t length) {
+static __attribute__((noinline)) void write_array(struct writer *writer,
+                                                  const struct layout_table *table, size_t length) {
     size_t end = length + 1, split = table->array_size ? table->array_size : 1;
     pack_array(writer->out, length);
     write_slots(writer, table->array, 1, split < end ? split : end);
@@ -125,7 +147,8 @@ static struct slot field(const struct layout_table *table, const char *name) {
     return (struct slot){UINT64_MAX};
 }
 
-static void write_bytes(struct writer *writer, const struct layout_table *table, size_t count) {
+static __attribute__((noinline)) void write_bytes(struct writer *writer,
+                                                  const struct layout_table *table, size_t count) {
     bool is_bin = is_marked(writer, table, DESK_BIN);
     struct slot bytes = field(table, "bytes");
     double type = is_bin ? 0 : slot_number(field(table, "type")); /* NaN for any other value */
@@ -151,7 +174,8 @@ static const char *why_too_deep(const struct writer *writer) {
 }
 
 /* A table is an array if its keys are 1 to n, or if they are indexes and it is marked as one. */
-static void write_table(struct writer *writer, const struct layout_table *table) {
+static __attribute__((noinline)) void write_table(struct writer *writer,
+                                                  const struct layout_table *table) {
     writer->slots += (size_t)table->array_size + table->last_pair;
     if (!has_room(writer, 0))
         return;
@@ -175,20 +199,25 @@ static void write_table(struct writer *writer, const struct layout_table *table)
     writer->depth--;
 }
 
+static void write_string(struct writer *writer, struct slice text) {
+    if (has_room(writer, text.size))
+        pack_string(writer->out, text);
+}
+
 static bool is_cdata_like(const struct writer *writer, struct slot value, enum desk_place sample) {
     const struct layout_cdata *one = slot_object(value), *other = slot_object(writer->desk[sample]);
     return slot_type(value) == SLOT_CDATA && one->type == other->type;
 }
 
-static void write_other(struct writer *writer, struct slot value) {
+static __attribute__((noinline)) void write_other(struct writer *writer, struct slot value) {
     static const char *const REFUSED[SLOT_INTEGER] = {
         [SLOT_POINTER] = "a pointer",   [SLOT_THREAD] = "a thread",
         [SLOT_FUNCTION] = "a function", [SLOT_CDATA] = "a cdata",
         [SLOT_USERDATA] = "a userdata",
     };
     const struct layout_cdata *cdata = slot_object(value);
-    if (slot_type(value) == SLOT_TABLE)
-        write_table(writer, slot_object(value));
+    if (slot_type(value) == SLOT_STRING)
+        write_string(writer, slot_string(value));
     else if (slot_is_nil(value) || value.bits == writer->desk[DESK_NULL].bits)
         pack_nil(writer->out);
     else if (is_cdata_like(writer, value, DESK_INT64))

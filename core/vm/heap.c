@@ -45,14 +45,15 @@ static __attribute__((noinline)) void open_page(struct heap *heap, size_t size_c
     list_append(&heap->open[size_class], &page->link);
 }
 
-static __attribute__((noinline)) void retire_page(struct heap *heap, struct page *page) {
+static __attribute__((noinline)) void *retire_page(struct heap *heap, struct page *page) {
     list_remove(&page->link);
     if (heap->spare_count == HEAP_SPARE_PAGES) {
         free(page);
-        return;
+    } else {
+        list_append(heap->spare.next, &page->link); /* first, while it is in the CPU's cache */
+        heap->spare_count++;
     }
-    list_append(heap->spare.next, &page->link); /* first, while it is in the CPU's cache */
-    heap->spare_count++;
+    return NULL;
 }
 
 /* Large blocks are the C library's, behind a link by which `heap_close` finds them. */
@@ -71,13 +72,7 @@ static __attribute__((noinline)) void *resize_large(struct heap *heap, void *blo
     return link + 1;
 }
 
-static inline void *take(struct heap *heap, size_t size) {
-    if (size > HEAP_LARGEST_BLOCK)
-        return resize_large(heap, NULL, 0, size);
-    size_t size_class = class_of(size);
-    if (list_empty(&heap->open[size_class]))
-        open_page(heap, size_class);
-    struct page *page = (struct page *)heap->open[size_class].next;
+static inline void *take_from(struct heap *heap, struct page *page, size_t size_class) {
     void *block = page->freed;
     if (block) {
         page->freed = *(void **)block;
@@ -90,22 +85,35 @@ static inline void *take(struct heap *heap, size_t size) {
     return block;
 }
 
-static inline void give_back(struct heap *heap, void *block, size_t size) {
-    if (size > HEAP_LARGEST_BLOCK) {
-        resize_large(heap, block, size, 0);
-        return;
-    }
+static void *take(struct heap *heap, size_t size) {
+    if (size > HEAP_LARGEST_BLOCK)
+        return resize_large(heap, NULL, 0, size);
+    size_t size_class = class_of(size);
+    if (list_empty(&heap->open[size_class]))
+        open_page(heap, size_class);
+    return take_from(heap, (struct page *)heap->open[size_class].next, size_class);
+}
+
+/* Returns NULL. */
+static inline void *give_back(struct heap *heap, void *block, size_t size) {
+    if (size > HEAP_LARGEST_BLOCK)
+        return resize_large(heap, block, size, 0);
     struct page *page = (struct page *)((uint8_t *)block - (uintptr_t)block % PAGE_SIZE);
     *(void **)block = page->freed;
     page->freed = block;
     if (page->taken-- == page->capacity)
         move_page(page, &heap->open[class_of(size)]);
     else if (page->taken == 0)
-        retire_page(heap, page);
+        return retire_page(heap, page);
+    return NULL;
 }
 
 static __attribute__((noinline)) void *resize(struct heap *heap, void *block, size_t old_size,
                                               size_t size) {
+    if (heap->used > heap->limit)
+        heap->on_excess(heap);
+    if (!block)
+        return take(heap, size);
     if (old_size > HEAP_LARGEST_BLOCK && size > HEAP_LARGEST_BLOCK)
         return resize_large(heap, block, old_size, size);
     void *moved = memcpy(take(heap, size), block, old_size < size ? old_size : size);
@@ -113,17 +121,17 @@ static __attribute__((noinline)) void *resize(struct heap *heap, void *block, si
     return moved;
 }
 
+/* Every call from here is a tail call, so the usual cases need no stack frame. */
 void *heap_allocate(void *owner, void *block, size_t old_size, size_t size) {
     struct heap *heap = owner;
     heap->used += size - old_size;
-    if (size == 0) {
-        if (block)
-            give_back(heap, block, old_size);
-        return NULL;
-    }
-    if (heap->used > heap->limit)
-        heap->on_excess(heap);
-    return block ? resize(heap, block, old_size, size) : take(heap, size);
+    if (size == 0)
+        return block ? give_back(heap, block, old_size) : NULL;
+    size_t size_class = class_of(size);
+    if (block || size > HEAP_LARGEST_BLOCK || heap->used > heap->limit ||
+        list_empty(&heap->open[size_class]))
+        return resize(heap, block, old_size, size);
+    return take_from(heap, (struct page *)heap->open[size_class].next, size_class);
 }
 
 void heap_init(struct heap *heap) {

@@ -18,6 +18,11 @@
 #define msgpack_pack_ext pack_ext /* the template calls this one by its library name */
 #include <msgpack/pack_template.h>
 
+enum { PACK_FIXSTR = 0xa0, PACK_FIXSTR_LIMIT = 31, PACK_STR8 = 0xd9 };
+
+/* No ASCII has them. */
+#define PACK_HIGH_BITS UINT64_C(0x8080808080808080)
+
 /* A whole number that a double holds exactly becomes an integer. */
 static inline void pack_number(struct buffer **out, double number) {
     bool exact = fabs(number) <= (double)TAPE_EXACT_LIMIT && number == (double)(int64_t)number;
@@ -39,7 +44,7 @@ static inline bool pack_is_utf8(struct slice text) {
         high |= *(uint64_t *)memcpy(&word, text.bytes + at, sizeof word);
     for (; at < text.size; at++)
         high |= text.bytes[at];
-    return !(high & UINT64_C(0x8080808080808080)) || !u8_check(text.bytes, text.size);
+    return !(high & PACK_HIGH_BITS) || !u8_check(text.bytes, text.size);
 }
 
 /* str if it is UTF-8, else bin. */

@@ -1,8 +1,9 @@
 #include "wire/shape.h"
 
 #include "wire/integers.h"
+#include "wire/pack.h"
 
-enum { LIST_HEAD = 3, FIXSTR = 0xa0, FIXSTR_LIMIT = 31, STR8 = 0xd9 };
+enum { LIST_HEAD = 3 };
 
 struct writer {
     const struct tape_item *item;
@@ -15,9 +16,9 @@ static bool write_key(struct writer *writer) {
     const struct tape_item *key = writer->item++;
     if (key->kind != TAPE_STR || key->size > UINT8_MAX || writer->end - writer->at < key->size + 2)
         return false;
-    if (key->size > FIXSTR_LIMIT)
-        *writer->at++ = STR8;
-    *writer->at++ = (uint8_t)(key->size > FIXSTR_LIMIT ? key->size : FIXSTR + key->size);
+    if (key->size > PACK_FIXSTR_LIMIT)
+        *writer->at++ = PACK_STR8;
+    *writer->at++ = (uint8_t)(key->size > PACK_FIXSTR_LIMIT ? key->size : PACK_FIXSTR + key->size);
     writer->at = mempcpy(writer->at, key->bytes, key->size);
     return true;
 }
@@ -116,8 +117,8 @@ ITEM_INLINE bool is_same(const struct cursor *in, const uint8_t *wanted, size_t 
 }
 
 ITEM_INLINE bool read_key(struct reader *reader) {
-    size_t head = 1, size = *reader->shape - FIXSTR;
-    if (*reader->shape == STR8) {
+    size_t head = 1, size = *reader->shape - PACK_FIXSTR;
+    if (*reader->shape == PACK_STR8) {
         head = 2;
         size = reader->shape[1];
     }

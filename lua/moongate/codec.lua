@@ -9,7 +9,7 @@ local values = require "moongate.values"
 local C, vm = native.C, native.vm
 local results = C.vm_results(vm)
 
---- Compiled code cannot pass a Lua value to C, so C finds it here. The order is `enum desk_place`'s.
+--- Compiled code cannot pass a Lua value to C, so C finds it here, by `enum desk_place`.
 local desk = { false, values.null, values.Array, values.Map, values.Bin, values.Ext, 0LL, 0ULL }
 core.use_desk(desk)
 
