@@ -97,7 +97,7 @@ def test_the_package(new_gateway, tmp_path):
         f"/{path.relative_to(root)}" for path in (root / "etc").rglob("*") if path.is_file())
     assert (root / UNIT).exists() and (root / "usr/share/man/man1/moongate.1.gz").exists()
     notices = (root / "usr/share/doc/moongate/copyright").read_text()
-    assert all(name in notices for name in ("MIT License", "msgpack-c", "libbsd"))
+    assert all(name in notices for name in ("MIT License", "msgpack-c", "libbsd", "dygraphs"))
 
     # Only assertions may name the checkout, so the binary reads nothing from it.
     binary = root / "usr/bin/moongate"
