@@ -118,3 +118,20 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: New connections are refused, for max_connections, descriptors or memory.
+
+      - alert: MoongateClusterCutOff
+        # Both are 0 on a gateway with no cluster.
+        expr: moongate_cluster_connected == 0 and moongate_cluster_nodes > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A node cannot reach NATS. It serves its devices, but other nodes cannot reach them.
+
+      - alert: MoongateClusterSplit
+        expr: |
+          (moongate_cluster_nodes and moongate_cluster_connected == 1)
+            < on (job) group_left count by (job) (moongate_cluster_connected == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A node sees fewer nodes than are connected. Check that they share one NATS cluster.

@@ -26,6 +26,9 @@ data:
 
     store { max_size = 16 * 2 ^ 30 }
 
+    -- A pod keeps its name and its volume, so it comes back as the same node.
+    cluster { nats = os.getenv("NATS_URL"), node = os.getenv("POD_NAME") }
+
     -- Each pod stores the events of its own devices; this brings them together.
     sink "bus" { nats = os.getenv("NATS_URL") }
 

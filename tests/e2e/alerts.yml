@@ -30,6 +30,8 @@ tests:
       - {series: moongate_descriptors, values: 790x60}
       - {series: moongate_descriptor_limit, values: 1000x60}
       - {series: moongate_accepts_refused_total, values: 0x10 50x50}
+      - {series: moongate_cluster_connected, values: 0x60}
+      - {series: moongate_cluster_nodes, values: 0x60}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 1h, exp_samples: []}
 
@@ -125,3 +127,33 @@ tests:
           - {labels: '{alertname="MoongateFramesWait"}', value: 1}
           - {labels: '{alertname="MoongateDescriptorsLow"}', value: 1}
           - {labels: '{alertname="MoongateRefusingConnections"}', value: 2}
+
+  - name: one node of three is cut off, and the others are not blamed
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'moongate_cluster_connected{job="moongate",instance="a"}', values: 0x10}
+      - {series: 'moongate_cluster_connected{job="moongate",instance="b"}', values: 1x10}
+      - {series: 'moongate_cluster_connected{job="moongate",instance="c"}', values: 1x10}
+      - {series: 'moongate_cluster_nodes{job="moongate",instance="a"}', values: 1x10}
+      - {series: 'moongate_cluster_nodes{job="moongate",instance="b"}', values: 2x10}
+      - {series: 'moongate_cluster_nodes{job="moongate",instance="c"}', values: 2x10}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="MoongateClusterCutOff"}', value: 1}
+
+  - name: two nodes are connected and do not see each other
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'moongate_cluster_connected{job="moongate",instance="a"}', values: 1x10}
+      - {series: 'moongate_cluster_connected{job="moongate",instance="b"}', values: 1x10}
+      - {series: 'moongate_cluster_nodes{job="moongate",instance="a"}', values: 1x10}
+      - {series: 'moongate_cluster_nodes{job="moongate",instance="b"}', values: 1x10}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="MoongateClusterSplit"}', value: 2}

@@ -111,6 +111,7 @@ def test_a_pod_answers_its_probes_and_serves_as_the_node_of_its_name(gateway, ma
         assert gateway.api("").get(manifests.container[probe]["httpGet"]["path"]).status == 200
     device = gateway.connect("sensors", kind=TlsDevice)
     assert device.call(LOGIN, {"id": "a", "secret": "b"}) == {"ok": True}
+    assert [node["name"] for node in pod.get("/v1/nodes").value["nodes"]] == ["moongate-0"]
 
 
 def promtool(*arguments):
