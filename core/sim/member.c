@@ -329,7 +329,8 @@ void member_join(struct fleet *fleet, struct member *member, uint64_t due_ns) {
     *member = (struct member){
         .session = member->session,
         .due_ns = due_ns,
-        .next_body = plan->bodies.count ? (uint32_t)(number % plan->bodies.count) : 0,
+        /* Far apart, so that a body does not come again while the gateway remembers it. */
+        .next_body = (uint32_t)(number * plan->bodies.count / plan->devices),
         .pace = number < plan->slow_readers                        ? MEMBER_READS_SLOWLY
                 : number < plan->slow_readers + plan->slow_writers ? MEMBER_WRITES_SLOWLY
                                                                    : MEMBER_PROMPT,

@@ -86,7 +86,7 @@ bool reports_answer(struct fleet *fleet, struct member *member, enum heard_kind 
         tally->window.last_ns = now_ns;
     }
     if (kind == HEARD_REFUSAL && member->state == MEMBER_PARTING && slice_is(reply->body, "busy"))
-        tally->window.lost++; /* it crossed the goaway */
+        tally->window.refused++; /* it crossed the goaway */
     else if (kind == HEARD_REFUSAL)
         tally_error(tally, reply->body, 1);
     else if (older && !fleet->plan->any_order)

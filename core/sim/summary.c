@@ -86,9 +86,9 @@ static void text_options(const struct plan *plan, const struct tally *tally,
         buffer_printf(out,
                       "links     %" PRIu64 " drops, %" PRIu64 " goaways, %" PRIu64
                       " retries, %" PRIu64 " rejoins; %" PRIu64 " reports lost, %" PRIu64
-                      " missed\n",
+                      " refused, %" PRIu64 " missed\n",
                       window->drops, window->goaways, window->retries, window->rejoins,
-                      window->lost, window->missed);
+                      window->lost, window->refused, window->missed);
     if (!figures->has_server)
         return;
     buffer_printf(out, "server    %.2f s of CPU, %.1f MiB resident\n", figures->cpu_seconds,
@@ -157,6 +157,7 @@ static void json_links(const struct tally_window *window, struct buffer **out) {
     json_count(out, "retries", window->retries);
     json_count(out, "rejoins", window->rejoins);
     json_count(out, "lost", window->lost);
+    json_count(out, "refused", window->refused);
     json_count(out, "missed", window->missed);
     json_close(out);
 }

@@ -22,7 +22,7 @@ struct tally_window {
     uint64_t reports;
     struct latencies replies;         /* those that are errors count only as errors */
     uint64_t requests, notifications; /* from the gateway */
-    uint64_t drops, goaways, retries, rejoins, lost, missed;
+    uint64_t drops, goaways, retries, rejoins, lost, refused, missed;
     uint64_t slow_replies;
     uint64_t calls;
     struct latencies pushes, deliveries;
