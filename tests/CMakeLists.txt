@@ -11,13 +11,13 @@ add_test(NAME unit COMMAND unit-tests)
 
 add_test(NAME spec COMMAND moongate test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
-add_executable(broadcast-bench EXCLUDE_FROM_ALL bench/broadcast.c)
-target_link_libraries(broadcast-bench PRIVATE core)
+add_executable(floor EXCLUDE_FROM_ALL bench/servers/floor.c)
+target_link_libraries(floor PRIVATE core)
 
-add_executable(tls-load EXCLUDE_FROM_ALL bench/tls_load.c)
-target_link_libraries(tls-load PRIVATE core)
+add_executable(tables-bench EXCLUDE_FROM_ALL bench/tables.c)
+target_link_libraries(tables-bench PRIVATE core)
 
-add_custom_target(benchmarks DEPENDS broadcast-bench tls-load)
+add_custom_target(benchmarks DEPENDS floor tables-bench)
 
 add_subdirectory(fuzz)
 

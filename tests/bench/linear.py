@@ -1,28 +1,27 @@
 """Shows that time and memory grow no faster than the input: the cost of a byte at a usual size, and
 at ten times it. It fails if a byte of the larger costs over LIMIT times as much.
 
-    /usr/bin/python3 tests/bench/linear.py [CASE...]
-
-It runs build/moongate, or $MOONGATE. Time is the CPU time of all threads, the best of ROUNDS. Memory
-is how far one input raises the peak of a new process. A small receive buffer has each frame arrive
-in many reads, which is where going over the same bytes again would show.
+Time is the CPU time of all threads, the best of the runs. Memory is how far one input raises the peak
+of a new process. A small receive buffer has each frame arrive in many reads, which is where going over
+the same bytes again would show.
 """
 import json
 import random
-import sys
 import tempfile
 import zlib
 from pathlib import Path
 
 import msgpack
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+from kit.machine import cpu_us
+from kit.page import figure
+from kit.run import Table, main, options, require
 
 from harness.device import DEFLATE
 from harness.gateway import LOGIN, WORK, Gateway
 from harness.vendor import script
 
-USUAL, ROUNDS, BYTES_A_ROUND, LIMIT = 100_000, 5, 3_000_000, 3
+USUAL, BYTES_A_RUN, LIMIT = 100_000, 3_000_000, 3
 SETTINGS = {"listener": "receive_buffer = 8192, max_decoded = 2 ^ 30",
             "gateway": "handler_cpu = 100", "admin": ""}
 NATIVE = """
@@ -97,10 +96,6 @@ CASES = {
 }
 
 
-def nanoseconds(gateway):
-    return sum(int(path.read_text().split()[0]) for path in gateway.proc.glob("task/*/schedstat"))
-
-
 def measure(start, make, size):
     """Nanoseconds, and bytes of memory, for a byte of input."""
     data, times = make(size), []
@@ -113,12 +108,12 @@ def measure(start, make, size):
             before = gateway.memory()
             play(data)
             memory = gateway.peak_memory() - before
-            count = BYTES_A_ROUND // size
-            for _ in range(ROUNDS):
-                began = nanoseconds(gateway)
+            count = BYTES_A_RUN // size
+            for _ in range(options.runs):
+                began = cpu_us(gateway)
                 for _ in range(count):
                     play(data)
-                times.append((nanoseconds(gateway) - began) / count)
+                times.append((cpu_us(gateway) - began) * 1000 / count)
         finally:
             gateway.stop()
     return min(times) / len(data), memory / len(data)
@@ -128,11 +123,9 @@ def compare(name):
     usual, tenfold = (measure(*CASES[name], size) for size in (USUAL, 10 * USUAL))
     # Under a byte for each byte of input, memory is the noise of whole pages.
     ratios = tenfold[0] / usual[0], max(tenfold[1], 1) / max(usual[1], 1)
-    print(f"{name:<16}", *(f"{a:8.1f}{b:8.1f}{ratio:7.2f}  " for a, b, ratio in zip(usual, tenfold, ratios)),
-          flush=True)
-    return max(ratios) <= LIMIT
+    require(max(ratios) <= LIMIT, f"{name} is linear")
+    yield figure(usual[0]), f"{ratios[0]:.2f}×", f"{usual[1]:.1f}", f"{ratios[1]:.2f}×"
 
 
-print(f"{'':<16}{'ns a byte':>24}{'memory a byte':>26}\n{'':<16}", *["   usual     10x  ratio  "] * 2)
-linear = [compare(name) for name in sys.argv[1:] or CASES]
-sys.exit(not all(linear))
+main(Table("linear", ["CPU for a byte, ns", "At ten times the size", "Memory for a byte", "At ten times the size"],
+           {name: (compare, name) for name in CASES}), runs=5)

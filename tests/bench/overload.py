@@ -1,20 +1,17 @@
 """Measures overload with default settings: recovery from ten times the load that a slow handler can
-serve, and a well-behaved device's latency beside bad neighbours on its worker.
-
-    /usr/bin/python3 tests/bench/overload.py [recovery] [neighbours]
-
-It runs build/moongate, or $MOONGATE, and exits with 1 if a target is missed.
+serve, and a well-behaved device's latency beside bad neighbours on its worker. It fails if a
+target is missed.
 """
 import contextlib
 import multiprocessing
 import statistics
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+from kit.machine import MIB
+from kit.page import figure
+from kit.run import Table, main, require, scaled
 
 from harness.device import frame, request
 from harness.gateway import ECHO, OTHER, WORK, running
@@ -26,9 +23,10 @@ p.on[WORK] = function()
 end
 p.on[OTHER] = function() gw.sleep(0.02) end
 """
-DEVICES, TICK, BODY, MIB = 20, 0.01, bytes(1000), 2**20
-HANDLERS = {"burns 1 ms": WORK, "waits 20 ms": OTHER}  # either serves about 1,000 a second
+DEVICES, TICK, BODY = 20, 0.01, bytes(1000)
+HANDLERS = {"burns": WORK, "waits": OTHER}  # either serves about 1,000 a second
 PER_TICK = 5  # from each device, which makes 10,000 a second
+LOAD_SECONDS = {"pause": 1.5, "busy": 4}
 BUDGET, RECOVERY, P99 = 512 * MIB, 2, 0.02
 
 
@@ -52,7 +50,8 @@ def play(device, type, ticks):
     return sum(not answer.code for answer in answers)
 
 
-def recover(policy, seconds, name, type):
+def recover(policy, type):
+    seconds = scaled(LOAD_SECONDS[policy])
     with (running(SCRIPT, listener=f'overload = "{policy}"') as gateway,
           ThreadPoolExecutor(DEVICES) as pool):
         devices = [gateway.connect() for _ in range(DEVICES)]
@@ -64,16 +63,9 @@ def recover(policy, seconds, name, type):
             assert time.monotonic() < drained + 10, "it never recovered"
         normal, grown = time.monotonic(), gateway.peak_memory() - before
     took = normal - (drained if policy == "pause" else began + seconds)
-    print(f"{policy}, a handler that {name}, {seconds} s of load: served {served / (drained - began):,.0f}"
-          f" a second, drained {drained - began - seconds:.2f} s after the load, normal"
-          f" {normal - drained:.3f} s later, memory +{grown / MIB:.0f} MiB")
-    return took < RECOVERY and grown < BUDGET
-
-
-def recovery():
-    return all([recover(policy, seconds, name, type)
-                for policy, seconds in (("pause", 1.5), ("busy", 4))
-                for name, type in HANDLERS.items()])
+    require(took < RECOVERY and grown < BUDGET, f"recovery under {policy}")
+    yield (f"{seconds} s", figure(served / (drained - began)), figure(drained - began - seconds, "s"),
+           figure((normal - drained) * 1000, "ms"), f"+{grown / MIB:.0f} MiB")
 
 
 def flood(device, type):
@@ -106,24 +98,23 @@ def beside(function, *arguments):
         process.join()
 
 
-def among_neighbours(name, type):
+def among_neighbours(type):
     with (running(SCRIPT, gateway="drain_timeout = 0") as gateway,
           beside(flood, gateway.connect(), type),
           beside(never_read, gateway.connect()),
           beside(trickle, [gateway.connect() for _ in range(1000)])):
-        device, times, stop = gateway.connect(), [], time.monotonic() + 8
+        device, times, stop = gateway.connect(), [], time.monotonic() + scaled(8)
         while time.monotonic() < stop:
             times.append(latency(device, ECHO))
             time.sleep(0.003)
     p99 = statistics.quantiles(times, n=100)[-1]
-    print(f"beside a flood whose handler {name}: median {statistics.median(times) * 1000:.2f} ms,"
-          f" p99 {p99 * 1000:.1f} ms, of {len(times):,} requests")
-    return p99 < P99
+    require(p99 < P99, "latency beside a flood")
+    yield figure(statistics.median(times) * 1000, "ms"), figure(p99 * 1000, "ms")
 
 
-def neighbours():
-    return all([among_neighbours(*it) for it in {"does nothing": ECHO, **HANDLERS}.items()])
-
-
-parts = {"recovery": recovery, "neighbours": neighbours}
-sys.exit(not all([parts[name]() for name in sys.argv[1:] or parts]))
+main(Table("recovery", ["Load for", "Served a second", "Backlog gone after the load", "Latency normal after that",
+                        "Memory"],
+           {f"{policy}-{name}": (recover, policy, type) for policy in LOAD_SECONDS for name, type in HANDLERS.items()}),
+     Table("neighbours", ["Median", "99th percentile"],
+           {f"flood-{name}": (among_neighbours, type) for name, type in {"echoes": ECHO, **HANDLERS}.items()}),
+     runs=1)

@@ -1,23 +1,19 @@
 """Runs light, mixed traffic for ten minutes, and fails unless the gateway's memory stays flat.
 
-    /usr/bin/python3 tests/bench/soak.py [SECONDS]
-
-It runs build/moongate, or $MOONGATE. The first third of the time is for the caches to fill. After
+The first third of the time is for the caches to fill. After
 that, the last third may hold no more than ALLOWANCE over the middle one.
 """
 import collections
 import random
 import statistics
-import sys
-import tempfile
 import time
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+from kit.machine import MIB
+from kit.run import Table, main, require, scaled
 
 from harness.api import device_path
 from harness.device import DEFLATE, PING, Device
-from harness.gateway import ECHO, LOGIN, OTHER, WORK, Gateway
+from harness.gateway import ECHO, LOGIN, OTHER, WORK, running
 
 SCRIPT = """
 p.on[LOGIN] = function(conn, id) conn:login(id) conn.state.last = {} end
@@ -25,9 +21,9 @@ p.on[WORK] = function(conn, body) conn:publish("report", body) conn.state.last =
 p.on[OTHER] = function(_, body) gw.sleep(0) error("failed on " .. body) end
 function p.commands.relay(conn, args) return conn:request(PUSH, args) end
 """
-MIB = 2**20
 DEVICES, STEPS_A_SECOND, RELOAD_SECONDS, ALLOWANCE = 200, 300, 5, MIB
-GAUGES = ("resident", "lua_memory_bytes", "buffer_bytes", "descriptors")
+GAUGES = {"resident": "Resident bytes", "lua_memory_bytes": "Lua's bytes", "buffer_bytes": "Bytes in buffers",
+          "descriptors": "Descriptors"}
 
 
 class Traffic:
@@ -101,31 +97,20 @@ def soak(gateway, seconds):
         if len(samples) % RELOAD_SECONDS == 0:
             traffic.reload()
         time.sleep(max(0, began + second + 1 - time.monotonic()))
-    print(", ".join(f"{count:,} {name}" for name, count in sorted(traffic.counts.items())))
-    print(f"of a core: gateway {gateway.cpu_seconds() / seconds:.0%},",
-          f"this script {time.process_time() / seconds:.0%}")
     for device in traffic.devices:
         device.close()
     return samples
 
 
-def judge(samples):
-    print("the median of each sixth of the run")
-    for gauge, values in zip(GAUGES, zip(*samples)):
-        size = len(values) // 6
-        print(f"{gauge:<18}", *(f"{statistics.median(values[n * size:][:size]):>12,.0f}"
-                                for n in range(6)))
-    resident, third = [sample[0] for sample in samples], len(samples) // 3
-    growth = statistics.median(resident[-third:]) - statistics.median(resident[third:-third])
-    print(f"{'flat' if growth <= ALLOWANCE else 'GROWING'}: {growth / MIB:+.2f} MiB resident")
-    return growth <= ALLOWANCE
+def thirds(seconds):
+    with running(SCRIPT, protocol="login = LOGIN", admin="", workers=2,
+                 config="store { retention = 10 }") as gateway:
+        samples = soak(gateway, scaled(seconds))
+    size = len(samples) // 3
+    for (gauge, title), values in zip(GAUGES.items(), zip(*samples)):
+        medians = [statistics.median(values[n * size:][:size]) for n in range(3)]
+        require(gauge != "resident" or medians[2] - medians[1] <= ALLOWANCE, "memory stays flat")
+        yield title, *(f"{it:,.0f}" for it in medians)
 
 
-with tempfile.TemporaryDirectory() as folder:
-    gateway = Gateway(Path(folder)).start(SCRIPT, protocol="login = LOGIN", admin="", workers=2,
-                                          config="store { retention = 10 }")
-    try:
-        samples = soak(gateway, int(sys.argv[1]) if sys.argv[1:] else 600)
-    finally:
-        gateway.stop()
-sys.exit(not judge(samples))
+main(Table("soak", ["Median", "First third", "Second", "Last"], {"ten-minutes": (thirds, 600)}), runs=1)

@@ -1,27 +1,13 @@
-"""Measures the store: what `publish` costs, and whether reading and trimming slow down with size.
-
-    /usr/bin/python3 tests/bench/store.py [rate] [size]
-
-It runs build/moongate, or $MOONGATE, in a temporary folder: put TMPDIR on the disk to measure.
-"""
+"""Whether reading and trimming the store slow down with its size. TMPDIR chooses the disk."""
 import json
 import statistics
-import sys
-import tempfile
 import time
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+from kit.page import figure
+from kit.run import Table, main
 
-from harness.binary import moongate
-from harness.gateway import WORK, Gateway
+from harness.gateway import WORK, running
 from harness.store import PULL
-
-REPORT = """
-p.on[LOGIN] = function(conn, body) conn:login(body.id) end
-p.on[0x0110] = function(conn, body) %s return { ok = true } end
-"""
-BODY = '{"ts": 1800000000, "temp": 21.5, "hum": 40, "bat": 97}'
 
 FILL = """
 p.on[WORK] = function(conn, count)
@@ -31,26 +17,6 @@ p.on[WORK] = function(conn, count)
 end
 """
 ROUNDS, PAGE = 51, 100
-
-
-def replies_a_second(statement):
-    with tempfile.TemporaryDirectory() as folder:
-        gateway = Gateway(Path(folder)).start(REPORT % statement)
-        try:
-            result = moongate("bench", "%s:%d" % gateway.address(), "--devices", 1000, "--depth", 1,
-                              "--body", BODY, "--duration", 3, "--json")
-        finally:
-            gateway.stop()
-    assert result.returncode == 0, result.stdout
-    return json.loads(result.stdout)["replies"] / 3
-
-
-def rate():
-    runs = [(replies_a_second(""), replies_a_second('conn:publish("report", body)'))
-            for _ in range(5)]
-    plain, synced = map(statistics.median, zip(*runs))
-    ratios = " ".join(f"{b / a:.2f}" for a, b in runs)
-    print(f"reports a second: {plain:,.0f} plain, {synced:,.0f} with publish; each pair: {ratios}")
 
 
 def timed(api, **query):
@@ -72,20 +38,13 @@ def measure_size(gateway, count):
         cursor = timed(api, sink="backend", limit=PAGE)[1]["next"]
         trims.append(timed(api, sink="backend", after=cursor, limit=1)[0])
     assert api.metrics()["store_trimmed_events_total"] == ROUNDS * PAGE
-    print(f"{count:>10,} events: newest page {statistics.median(reads) * 1000:.2f} ms, "
-          f"confirm, trim and sync a page {statistics.median(trims) * 1000:.2f} ms")
+    return [figure(statistics.median(times) * 1000, "ms") for times in (reads, trims)]
 
 
-def size():
-    for count in (10_000, 10_000_000) * 2:
-        with tempfile.TemporaryDirectory() as folder:
-            gateway = Gateway(Path(folder)).start(FILL, admin="",
-                                                  config="store { retention = 1 }" + PULL)
-            try:
-                measure_size(gateway, count)
-            finally:
-                gateway.stop()
+def size(count):
+    with running(FILL, admin="", config="store { retention = 1 }" + PULL) as gateway:
+        yield measure_size(gateway, count)
 
 
-for name in sys.argv[1:] or ("rate", "size"):
-    {"rate": rate, "size": size}[name]()
+main(Table("store", ["Reading the newest 100", "Confirming, trimming and syncing 100"],
+           {"10-thousand": (size, 10_000), "10-million": (size, 10_000_000)}), runs=1)

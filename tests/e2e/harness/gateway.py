@@ -221,4 +221,5 @@ def running(script, **options):
         try:
             yield gateway
         finally:
-            gateway.stop()
+            if gateway.process:
+                gateway.stop()

@@ -1,0 +1,82 @@
+"""One job on Moongate, a bare C loop, Netty and Tarantool: CPU time, latency and memory."""
+import subprocess
+
+from kit import page
+from kit.load import OVER_TLS, cost, play, reports
+from kit.page import compared, number_in
+from kit.run import Table, main
+from kit.servers import SERVERS, TITLES, column, contest
+
+from harness.binary import ROOT
+
+TIMES = {"warm_up": 1, "duration": 2}
+REQUEST = {"devices": 1000, "depth": 1}
+FLEET = {"devices": 19000, "interval": 0.95}
+PLOTTED = ["request", "burst", "large", "fleet"]
+
+
+def race(load, names=SERVERS, warm_with=(), **settings):
+    """(CPU time per message, median latency) of each server, in µs."""
+    def measure(server):
+        result = play(server, **load, **TIMES, no_login=True)
+        return result["server"]["cpu_us_per_reply"], result["latency_ms"]["p50"] * 1000
+
+    def warm(server):
+        cost(server, **{**load, **dict(warm_with)}, duration=2, no_login=True)
+
+    results = dict(zip(names, contest(names, measure, warm=warm, **settings)))
+    return [results.get(name) for name in SERVERS]
+
+
+def closed_loop(load, *bodies):
+    yield "CPU, µs", *compared(column(race({**load, **reports(*bodies)}), 0))
+
+
+def fleet():
+    results = race({**FLEET, **reports()})
+    yield "CPU, µs", *compared(column(results, 0))
+    yield "Median latency, µs", *compared(column(results, 1))
+
+
+def memory():
+    def measure(server):
+        return play(server, **FLEET, **load, duration=2, no_login=True)["server"]["bytes_per_device"]
+
+    load = reports()
+    yield "Bytes a connection", *compared(contest(SERVERS, measure, runs=1))
+
+
+def lone():
+    results = race({"devices": 1, "interval": 0.01, **reports()}, warm_with={"interval": 0.0001})
+    yield "Median latency, µs", *compared(column(results, 1))
+
+
+def tls():
+    results = race({**REQUEST, **reports(), **OVER_TLS}, ["moongate", "netty-inline", "netty-pool"],
+                   tls=True)
+    yield "CPU, µs", *compared(column(results, 0))
+
+
+def plot():
+    """From the manual's table, so that the two always agree."""
+    rows = TABLE.rows()
+    if not rows.keys() >= set(PLOTTED):
+        return
+    blocks = ["\n".join(f'"{title}" {number_in(cell)} "{cell.split()[0]}" "{case}"'
+                        for title, cell in zip(TITLES.values(), rows[case][0][1:])) for case in PLOTTED]
+    script = "$data << END\n" + "\n\n\n".join(blocks) + "\nEND\n" + (ROOT / "tests/bench/peers.gp").read_text()
+    page.PAGE.with_suffix(".svg").write_bytes(subprocess.check_output("gnuplot", input=script.encode()))
+
+
+TABLE = Table("peers", ["Figure", *TITLES.values()], {
+    "request": (closed_loop, REQUEST),
+    "burst": (closed_loop, {"devices": 100, "depth": 32}),
+    "large": (closed_loop, {"devices": 100, "depth": 1}, 2000, 128),
+    "fleet": (fleet,),
+    "memory": (memory,),
+    "lone": (lone,),
+    "tls": (tls,),
+}, after_write=plot)
+
+if __name__ == "__main__":
+    main(TABLE)

@@ -1,0 +1,6 @@
+"""Every path that users call, each beside its floor or a peer."""
+from kit.run import main
+from paths import backends, bodies, connections, control, protocols
+
+main(bodies.TABLE, connections.COUNTS, connections.WAITS, connections.TRANSPORTS, protocols.TABLE,
+     backends.PUBLISH_TABLE, backends.SINKS, control.TABLE)
