@@ -19,8 +19,8 @@ pytestmark = pytest.mark.skipif(SANITIZED or not (BUILD / "cmake_install.cmake")
                                 reason="only a release build in its folder is shipped")
 
 
-def run(*command, check=True, **options):
-    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **options)
+def run(*command, check=True, timeout=PATIENCE, **options):
+    result = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
     assert not (check and result.returncode), result.stdout + result.stderr
     return result
 
@@ -87,7 +87,8 @@ def test_an_install_makes_tests_and_runs_a_project(gateway, prefix):
 
 
 def test_the_package(new_gateway, tmp_path):
-    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path / "out")
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path / "out",
+        timeout=5 * PATIENCE)  # seconds of CPU, even when all is well
     (package,), root = (tmp_path / "out").glob("*.deb"), tmp_path / "root"
     run("dpkg-deb", "--raw-extract", package, root)
     control = (root / "DEBIAN/control").read_text()
