@@ -10,8 +10,10 @@ from urllib.parse import quote
 import pytest
 
 from harness.binary import ROOT, SANITIZED, moongate, wait_until
+from harness.cluster import block, wait_for_whole
 from harness.device import request
 from harness.gateway import ECHO, LOGIN, OTHER, PUSH, WORK
+from harness.receivers import Nats
 
 if SANITIZED:
     pytest.skip("the browser's part is the same in every flavour", allow_module_level=True)
@@ -73,7 +75,6 @@ def log_in(gateway, id):
 
 
 def open_device(browser, api, device, id):
-    browser.sign_in(api)
     browser.open(api, "#/devices/" + quote(id, safe=""))
     wait_until(lambda: device.call(ECHO, 1) and "4d 47" in browser.text("Live trace"), "a trace", 0.1)
 
@@ -220,6 +221,7 @@ def test_a_devices_page_shows_text_as_text_and_every_digit(gateway, browser):
     id, big = f"a/b?%41#\u202e{MARKUP}", [2 ** 64 - 1, -2 ** 63, 2 ** 53 + 1]
     device = log_in(gateway, id)
     device.call(WORK, [MARKUP, *big])
+    browser.sign_in(api)
     open_device(browser, api, device, id)
     assert device.peer in browser.wait(f"a/b?%41#\\u202e{MARKUP} online", "State")
     browser.wait(json.dumps([MARKUP, *big]), "Recent events")
@@ -244,6 +246,7 @@ def test_a_devices_page_shows_text_as_text_and_every_digit(gateway, browser):
 def test_a_trace_pairs_bytes_with_frames_and_downloads_for_replay(gateway, browser):
     api = start(gateway)
     device = log_in(gateway, "d")
+    browser.sign_in(api)
     open_device(browser, api, device, "d")
     # This frame is decoded only after a later read, which brings the reply that it waits behind.
     device.send(WAIT)
@@ -300,3 +303,21 @@ def test_an_offline_device_tells_when_and_why_it_left(gateway, browser):
 
     browser.open(api, "#/devices/nobody")
     browser.wait("The store knows of no login", "State")
+
+
+def test_one_nodes_console_shows_a_device_on_another(new_gateway, browser, tmp_path):
+    with Nats(tmp_path) as nats:
+        a, b = new_gateway("a"), new_gateway("b")
+        api = start(a, config=block([nats], "a"))
+        wait_for_whole(api, start(b, config=block([nats], "b")))
+        device = log_in(b, "far")
+        device.call(WORK, "hello")
+        browser.sign_in(api)
+        assert "a (this) ready 0" in browser.wait("b ready 1", "Nodes")
+        open_device(browser, api, device, "far")
+        browser.wait("Node b", "State")
+        browser.wait('"hello"', "Recent events")
+        device.close()
+        browser.wait("with peer_closed", "State")
+        a.stop()
+        b.stop()

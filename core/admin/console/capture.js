@@ -2,7 +2,7 @@
 import { parse } from "./api.js";
 
 /**
- * @typedef {{serial: number, time: number, line: string, record: any}} Entry
+ * @typedef {{serial: number, time: number, line: string, record?: any}} Entry
  * @typedef {object} Exchange Bytes, and what they mean.
  * @property {Entry} first
  * @property {"in" | "out" | "note"} way
@@ -38,17 +38,24 @@ export class Capture {
   received = 0;
   #size = 0;
 
-  /** @param {string} line One record as JSON. */
-  add(line) {
-    const record = parse(line), { entries } = this;
-    // The notice of dropped records has no time.
-    const time = record.time ?? entries.at(-1)?.time ?? Date.now() / 1000;
-    let at = entries.length;
-    while (at && entries[at - 1].time > time) at--;
-    entries.splice(at, 0, { serial: this.received++, time, line, record });
-    this.#size += line.length;
-    while (entries.length > RECORD_LIMIT || this.#size > SIZE_LIMIT)
-      this.#size -= entries.shift()?.line.length ?? 0;
+  /**
+   * A flood brings far more than is ever shown, so a line is parsed only once it is.
+   * @param {string[]} lines Each a record as JSON.
+   */
+  add(lines) {
+    const { entries } = this;
+    for (const line of lines) {
+      // The notice of dropped records has no time.
+      const time = Number(/^\{"time":([^,]+)/.exec(line)?.[1] ?? entries.at(-1)?.time ?? 0);
+      let at = entries.length;
+      while (at && entries[at - 1].time > time) at--;
+      entries.splice(at, 0, { serial: this.received++, time, line });
+      this.#size += line.length;
+    }
+    let surplus = 0;
+    while (entries.length - surplus > RECORD_LIMIT || this.#size > SIZE_LIMIT)
+      this.#size -= entries[surplus++].line.length;
+    entries.splice(0, surplus);
   }
 
   /** JSON lines, as the gateway wrote them. */
@@ -73,9 +80,11 @@ export class Capture {
     }
 
     for (const entry of this.entries.slice(-count)) {
-      const { kind, peer } = entry.record;
-      if (kind === "read" || kind === "skipped") {
+      const { kind, peer } = entry.record ??= parse(entry.line);
+      if (kind === "read") {
         begin(entry, "in").bytes = entry;
+      } else if (kind === "skipped") {
+        Object.assign(begin(entry, "note"), { bytes: entry, decoded: [entry] });
       } else if (kind === "written") {
         (unwritten.get(peer) ?? begin(entry, "out")).bytes = entry;
         unwritten.delete(peer);

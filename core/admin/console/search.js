@@ -66,6 +66,7 @@ export function searchPage(monitor) {
     Object.assign(next, { disabled: !page.next, value: page.next ?? "" });
     pager.hidden = previous.disabled && next.disabled;
     if (page.error) fill(remark, `The search failed: ${page.error.message}.`);
+    else if (page.incomplete) fill(remark, `Devices on other nodes may be missing: ${page.incomplete}.`);
     else if (page.devices.length) fill(remark);
     else if (!prefix) fill(remark, "No device is online.");
     else fill(remark, "No such device is online. See what became of ", deviceLink(prefix), ".");
@@ -87,6 +88,6 @@ export function searchPage(monitor) {
     h("div", { className: "headline" }, h("h1", {}, "Devices"), total),
     h("form", { className: "search", role: "search", onsubmit }, input,
       h("p", { className: "note" }, "Enter opens exactly this id, online or not."), pager),
-    h("section", { className: "card", ariaLabel: "Results" }, results, remark));
+    h("section", { className: "card", ariaLabel: "Results" }, remark, results));
   return { element, update };
 }

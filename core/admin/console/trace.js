@@ -9,11 +9,10 @@ const SHOWN_RECORDS = 400, SHOWN_BYTES = 256, SHOWN_TEXT = 2000;
 const DRAW_MS = 200, RETRY_MS = 2000;
 
 /** @param {any} record */
-function describeBytes({ kind, hex }) {
+function describeBytes({ hex }) {
   const pairs = hex.slice(0, 2 * SHOWN_BYTES).match(/../g) ?? [];
   const rest = hex.length / 2 - pairs.length;
-  return [code(pairs.join(" ")), rest > 0 && h("p", { className: "note" }, `and ${count(rest)} more`),
-    kind === "skipped" && badge("warn", "skipped as noise")];
+  return [code(pairs.join(" ")), rest > 0 && h("p", { className: "note" }, `and ${count(rest)} more`)];
 }
 
 /** @param {any} record */
@@ -21,6 +20,7 @@ function describeRecord(record) {
   const { kind, type, sequence, body } = record;
   if (!kind || kind === "overflow")
     return [badge("warn", "gap"), " Records came too fast, and some were left out."];
+  if (kind === "skipped") return [badge("warn", kind), " These bytes of a read fit no frame rule."];
   if (kind === "open" || kind === "login") return [badge("good", kind), ` from ${record.peer}`];
   if (kind === "close")
     return [badge("warn", kind), " ", code(record.reason), " ", meaning(record.reason)];
@@ -62,6 +62,25 @@ async function follow(path, signal, receive, broke) {
   }
 }
 
+/**
+ * Gives a function that has the work done soon, but in at most a fifth of the time, so that a flood
+ * leaves the rest for keys.
+ * @param {() => void} work
+ */
+function paced(work) {
+  let due = false, pause = DRAW_MS;
+  return () => {
+    if (due) return;
+    due = true;
+    setTimeout(() => {
+      const began = performance.now();
+      due = false;
+      work();
+      pause = Math.max(DRAW_MS, 4 * (performance.now() - began));
+    }, pause);
+  };
+}
+
 /** @param {Capture} capture @param {string} id */
 function save(capture, id) {
   const href = URL.createObjectURL(capture.file());
@@ -77,7 +96,7 @@ function save(capture, id) {
  */
 export function tracePanel(id, known, left) {
   let capture = new Capture(), following = new AbortController();
-  let paused = false, due = false, fault = "connecting";
+  let paused = false, fault = "connecting";
   const list = h("ol", { className: "trace", tabIndex: 0, ariaLabel: "Records, the newest last" });
   const state = h("span", { role: "status" }), tally = h("span", { className: "note" });
   const empty = h("p", { className: "empty" },
@@ -90,7 +109,6 @@ export function tracePanel(id, known, left) {
     "Download");
 
   function draw() {
-    due = false;
     const kept = capture.entries.length;
     fill(state, badge(fault ? "warn" : "good", fault || (paused ? "recording" : "live")));
     fill(tally, (kept < capture.received ? "the last " : "") + counted(kept, "record"));
@@ -103,12 +121,13 @@ export function tracePanel(id, known, left) {
     if (atEnd) list.scrollTop = list.scrollHeight;
   }
 
+  const drawSoon = paced(draw);
+
   /** @param {string[]} lines */
   function receive(lines) {
-    lines.forEach((line) => capture.add(line));
+    capture.add(lines);
     fault = "";
-    if (!due) setTimeout(draw, DRAW_MS);
-    due = true;
+    drawSoon();
   }
 
   function start() {
