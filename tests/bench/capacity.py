@@ -19,7 +19,7 @@ from harness.receivers import Mosquitto
 from harness.udp import UDP
 from harness.websocket import WEBSOCKET
 
-FLEETS, TLS_FLEETS = (4000, 16000), (1000, 4000)  # a difference leaves out what does not grow with them
+FLEETS, SMALL_FLEETS = (4000, 16000), (1000, 4000)  # a difference leaves out what does not grow with them
 REPORTING = {"type": PUBLISH, "body": json.dumps({"temp": 21.5, "hum": 40, "bat": 97})}
 SETTLE, TOLERANCE = 3, 0.15
 CLIENT = {name: scratch_file(*file)
@@ -98,7 +98,7 @@ def connection(name):
         return holding(gateway, count, first=first, **options_of(name))
 
     with gateway_for([name]) as gateway:
-        process, kernel = each(gateway, hold, TLS_FLEETS if "tls" in KINDS[name].load else FLEETS)
+        process, kernel = each(gateway, hold, SMALL_FLEETS if "tls" in KINDS[name].load else FLEETS)
     yield KINDS[name].what, process, "0" if name == "udp" else kernel  # its sockets are all the devices'
 
 
@@ -115,7 +115,7 @@ def handshake():
         tls.client_context().wrap_bio(ssl.MemoryBIO(), outgoing, False, "localhost").do_handshake()
     hello = outgoing.read()
     with gateway_for(["tls"]) as gateway:
-        yield "While it is unfinished", each(gateway, hold, TLS_FLEETS)[0], ""
+        yield "While it is unfinished", each(gateway, hold, SMALL_FLEETS)[0], ""
 
 
 def mosquitto():
@@ -127,11 +127,11 @@ def mosquitto():
             assert fleet.stop()["stayed"] == count
 
     for name in "mqtt", "mqtt-subscribed":
-        options = {**options_of(name), "listener": ()}
+        options = {**options_of(name), "listener": (), "connect_rate": 500}  # its backlog is 100
         with Mosquitto(SCRATCH) as broker:
             broker.leave()
             broker.address = lambda: ("127.0.0.1", broker.port)
-            yield f"Mosquitto, as `{name}`", *each(broker, hold)
+            yield f"Mosquitto, as `{name}`", *each(broker, hold, SMALL_FLEETS)
 
 
 def listed():

@@ -11,7 +11,7 @@ from harness.binary import BINARY, wait_until
 from harness.device import Device
 from kit.machine import ON_LOAD_CORE, cpu_us, on_load_core
 from kit.run import scaled
-from kit.servers import CA, REPORT, scratch_file
+from kit.servers import CA, REPORT, Peer, scratch_file
 
 OVER_TLS = {"tls": True, "ca": CA}
 BRIEFLY = {"warm_up": 0.15, "duration": 0.3}  # enough for LuaJIT, and for 10,000 messages or more
@@ -56,6 +56,14 @@ class Fleet:
         self.progress.close()
 
 
+def api_of(server):
+    """Options for pushes. The floor takes HTTP on its one port."""
+    if isinstance(server, Peer):
+        return {"url": "http://%s:%d" % server.address(), "token": "none"}
+    api = server.api()
+    return {"url": "http://%s:%d" % api.address, "token": api.token}
+
+
 def online(gateway):
     with contextlib.closing(gateway.api()) as api:
         return api.get("/v1/status").value["devices"]
@@ -83,6 +91,13 @@ def play(server, **options):
 def cost(server, **options):
     """The server's CPU time for each reply, in µs."""
     return play(server, **options)["server"]["cpu_us_per_reply"]
+
+
+def cost_from_rest(server, warm_up, duration, **options):
+    """The same where much of a short run is in flight at once. Work that a warm-up leaves under way
+    would be counted without its cost, so here that is a run of its own."""
+    play(server, duration=warm_up, **options)
+    return cost(server, duration=duration, **options)
 
 
 def cost_in_lock_step(server, devices, data, take=Device.receive):

@@ -1,29 +1,24 @@
 """What backends and operators ask for: commands, a broadcast, the list, a reload and a start."""
 import json
+import os
+import random
 import subprocess
 import time
 
-from kit.load import BRIEFLY, holding, play, reports
+from kit.load import BRIEFLY, api_of, holding, play, reports
 from kit.machine import ON_SERVER_CORE, on_load_core
 from kit.page import compared
 from kit.run import Table, interleave, scaled
-from kit.servers import JOIN, LISTED, SERVERS, Peer, device_list, moongate, reload
+from kit.servers import JOIN, LISTED, SERVERS, SOURCES, device_list, moongate, reload, scratch_file
 
 from harness.binary import BINARY
 
 FLEET = 19000
-
-
-def api_of(server):
-    """Options for `bench`. The floor takes HTTP on its one port."""
-    if isinstance(server, Peer):
-        return {"url": "http://%s:%d" % server.address(), "token": "none"}
-    api = server.api()
-    return {"url": "http://%s:%d" % api.address, "token": api.token}
+LISTENER = f'listener "main" {{ listen = "127.0.0.1:0", script = "{SOURCES}/gateway.lua" }}'
 
 
 def commands(callers):
-    def command(gateway):
+    def push(gateway):
         result = play(gateway, devices=1000, interval=0, push="relay", push_body='{"on":true}',
                       callers=callers, **api_of(gateway), **BRIEFLY)
         return result["server"]["cpu_us_per_push"], result["pushes"]["latency_ms"]["p50"] * 1000
@@ -37,7 +32,7 @@ def commands(callers):
             return ask(gateway)
 
     load = reports()
-    cpu, latency = zip(*interleave(measure, [command, request]))
+    cpu, latency = zip(*interleave(measure, [push, request]))
     yield f"CPU for a command, {callers} under way", *compared(cpu, "µs"), "A device's request"
     yield "Its median latency", *compared(latency, "µs"), "The same"
 
@@ -59,6 +54,11 @@ def milliseconds(action):
     return (time.perf_counter() - began) * 1000
 
 
+def command(*words):
+    return lambda: subprocess.run([*ON_SERVER_CORE, *words], check=True, stdout=subprocess.DEVNULL,
+                                  env={"LC_ALL": "C", "PATH": os.environ["PATH"]})
+
+
 def listing():
     def fetch(after=""):
         path = "/v1/devices?limit=1000" + (after and f"&after={after}")
@@ -77,10 +77,16 @@ def listing():
 def reloading():
     with (moongate(config=LISTED, files=device_list(100_000), admin="") as gateway,
           holding(gateway, scaled(FLEET), interval=10, **reports())):
-        check = [*ON_SERVER_CORE, BINARY, "check", gateway.config_path]
-        times = interleave(milliseconds, [lambda: reload(gateway),
-                                          lambda: subprocess.run(check, check=True, capture_output=True)])
+        times = interleave(milliseconds, [lambda: reload(gateway), command(BINARY, "check", gateway.config_path)])
     yield "With 19,000 online and 100,000 listed", *compared(times, "ms"), "`moongate check` of the same files"
+
+
+def long_list():
+    draw = random.Random(1)
+    rows = "".join(f"sensor-{draw.getrandbits(56):014x},{draw.randbytes(16).hex()}\n" for _ in range(scaled(10**6)))
+    file, config = scratch_file("devices.csv", "id,secret\n" + rows), scratch_file("listed.lua", LISTED + LISTENER)
+    times = interleave(milliseconds, [command(BINARY, "check", config), command("sort", file)])
+    yield "`moongate check` of a million rows in no order", *compared(times, "ms"), "`sort` of the file"
 
 
 def start_up():
@@ -106,5 +112,6 @@ TABLE = Table("control", ["Figure", "Moongate", "Beside", "Which is"], {
     "broadcast": (broadcast,),
     "listing": (listing,),
     "reload": (reloading,),
+    "long-list": (long_list,),
     "start-up": (start_up,),
 })
