@@ -17,5 +17,8 @@ bool json_from_msgpack(struct buffer **out, struct slice msgpack, struct error *
 
 struct tape;
 
+/* The same with the caller's tape. Returns NULL, or the fault. */
+const char *json_write(struct buffer **out, struct tape *tape, struct slice msgpack);
+
 /* Why `json_from_msgpack` would fail, or NULL. It reads the value onto `tape`. */
 const char *json_fault(struct tape *tape, struct slice msgpack);

@@ -1,5 +1,8 @@
 #include "wire/json.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "test.h"
 #include "wire/pack.h"
 
@@ -69,6 +72,38 @@ TEST(json_prints_the_fewest_digits_of_a_float) {
     }
     assert_packs("-0", BYTES("\xcb\x80\0\0\0\0\0\0\0"));
     assert_packs("0e-999", BYTES("\xcb\0\0\0\0\0\0\0\0"));
+}
+
+TEST(json_agrees_with_the_c_library_on_short_decimals) {
+    for (int round = 0; round < 20000; round++) {
+        char text[48];
+        double digits = (double)(test_random() % 1000000000000000 >> test_random_below(50));
+        snprintf(text, sizeof text, "%s%.15g", round % 2 ? "-" : "",
+                 digits / pow(10, (double)test_random_below(22)));
+        double number = strtod(text, NULL);
+        if (number == trunc(number))
+            continue;
+        struct buffer *msgpack = NULL;
+        pack_double(&msgpack, number);
+        assert_both_ways(text, buffer_slice(msgpack));
+        buffer_release(&msgpack);
+    }
+    assert_packs("-0.0", BYTES("\xcb\x80\0\0\0\0\0\0\0"));
+    assert_packs("2.0", BYTES("\xcb\x40\0\0\0\0\0\0\0"));
+}
+
+TEST(json_checks_its_text_at_every_offset) {
+    static const char *const CASES[][2] = {
+        {"\"\xff\"", "not UTF-8"},    {"\"\\ud800\"", "surrogate"}, {"\v1", "control character"},
+        {"\f1", "control character"}, {"1 \"", "no closing quote"},
+    };
+    for (int before = 0; before < 40; before++) {
+        for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+            char json[64];
+            snprintf(json, sizeof json, "%*s%s", before, "", CASES[i][0]);
+            assert_refuses(json_to_msgpack, slice_text(json), CASES[i][1]);
+        }
+    }
 }
 
 TEST(json_keeps_containers_and_text) {
