@@ -31,10 +31,10 @@ end
 
 function device.decode(r)
   local line = r:rest()
-  if not line:find("%S") then
+  local ok, object = pcall(gw.json.decode, line)
+  if not ok and not line:find("%S") then
     return "blank"
   end
-  local ok, object = pcall(gw.json.decode, line)
   local message = ok and type(object) == "table" and object or {}
   message.line = line
   if message.type == "login" or message.type == "ping" then

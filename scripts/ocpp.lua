@@ -169,10 +169,10 @@ end
 
 function charger.decode(r)
   local text = r:rest()
-  if not text:find("%S") then
+  local ok, array = pcall(gw.json.decode, text)
+  if not ok and not text:find("%S") then
     return "blank"
   end
-  local ok, array = pcall(gw.json.decode, text)
   local message = ok and type(array) == "table" and type(array[2]) == "string" and array or {}
   message.text = text
   if message[1] == RESULT or message[1] == ERROR then

@@ -4,6 +4,7 @@
 local gw = require "moongate"
 
 local COMMANDS, COMMAND, RESPONSE = 0x0c, 0x05, 0x06
+local ELEMENT_SIZES = { 1, 2, 4, 8 }
 
 --- The record codecs differ in the bytes of an element's id and of a count of elements.
 ---@alias teltonika.Layout { id: integer, count: integer, variable: boolean?, generation: boolean? }
@@ -32,7 +33,7 @@ local tracker = gw.protocol {
 local function read_elements(r, layout)
   local elements = gw.map()
   r:skip(layout.count) -- the total
-  for _, size in ipairs { 1, 2, 4, 8 } do
+  for _, size in ipairs(ELEMENT_SIZES) do
     for _ = 1, r:uint(layout.count) do
       local id = r:uint(layout.id)
       elements[id] = r:uint(size)

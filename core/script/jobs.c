@@ -221,8 +221,7 @@ static const char *read_body(struct script *script) {
     }
     if (!tape_prepare(&script->vm->tape, body.size))
         return BODY_NO_MEMORY;
-    const char *fault = vm_unpack(script->vm, body.bytes, body.size);
-    return fault ? fault : vm_check_decoded(script->vm, body.size, listener->max_decoded);
+    return vm_unpack_within(script->vm, body.bytes, body.size, listener->max_decoded);
 }
 
 const char *script_body(struct script *script) {

@@ -1,8 +1,36 @@
 /* What an MQTT session needs beyond a vendor protocol. */
+#include "wire/mqtt.h"
 #include "bus/subscription.h"
 #include "script/fleet_ffi.h"
 #include "script/mqtt_ffi.h"
-#include "script/state.h"
+#include "script/output.h"
+#include "wire/pack.h"
+
+bool script_read_publish(struct script *script, uint8_t version, struct plain_publish *publish) {
+    struct slice bytes = message_payload(script->message);
+    struct mqtt_packet packet;
+    const struct mqtt_message *message = &packet.message;
+    if (!bytes.size || bytes.bytes[0] >> 4 != MQTT_PUBLISH ||
+        mqtt_read(bytes, version, &packet) != MQTT_SUCCESS || message->properties.size)
+        return false;
+    *publish = (struct plain_publish){.topic = (const char *)message->topic.bytes,
+                                      .payload = (const char *)message->payload.bytes,
+                                      .topic_size = (uint32_t)message->topic.size,
+                                      .payload_size = (uint32_t)message->payload.size,
+                                      .id = packet.id,
+                                      .qos = message->qos,
+                                      .retain = message->retain,
+                                      .is_text = pack_is_utf8(message->payload)};
+    return true;
+}
+
+void script_acknowledge(struct script *script, uint32_t slot, uint8_t version, uint32_t max_packet,
+                        uint8_t type, uint16_t id, const char *codes, size_t count) {
+    buffer_clear(script->scratch);
+    mqtt_write_ack(&script->scratch, version, type, id, slice_of(codes, count));
+    if (buffer_size(script->scratch) <= max_packet)
+        output_bytes(script, session_at(script, slot), buffer_slice(script->scratch), false);
+}
 
 uint32_t script_max_frame(struct script *script, uint32_t slot) {
     return (uint32_t)session_listener(script, session_at(script, slot))->max_frame;

@@ -9,6 +9,22 @@
 
 struct script;
 
+/* A PUBLISH with no properties. */
+struct plain_publish {
+    const char *topic, *payload;
+    uint32_t topic_size, payload_size;
+    uint16_t id;
+    uint8_t qos;
+    bool retain, is_text;
+};
+
+/* Reads the frame of the current JOB_DECODE. False if it is any other packet, or has a fault. */
+bool script_read_publish(struct script *script, uint8_t version, struct plain_publish *publish);
+
+/* Writes as `mqtt_write_ack` does, unless the packet would be over `max_packet`. */
+void script_acknowledge(struct script *script, uint32_t slot, uint8_t version, uint32_t max_packet,
+                        uint8_t type, uint16_t id, const char *codes, size_t count);
+
 /* The listener's, in bytes and in milliseconds. */
 uint32_t script_max_frame(struct script *script, uint32_t slot);
 uint32_t script_idle_timeout(struct script *script, uint32_t slot);

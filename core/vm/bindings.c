@@ -12,7 +12,6 @@
 #include "vm/lexer.h"
 #include "vm/mqtt.h"
 #include "vm/vm.h"
-#include "wire/json.h"
 
 enum { LOG_FIELD_LIMIT = 40 };
 
@@ -81,12 +80,13 @@ static int core_nearest(lua_State *lua) {
     return 1;
 }
 
-static int core_json_to_msgpack(lua_State *lua) {
-    return vm_convert(lua, json_to_msgpack);
-}
-
-static int core_json_from_msgpack(lua_State *lua) {
-    return vm_convert(lua, json_from_msgpack);
+static int core_count(lua_State *lua) {
+    luaL_checktype(lua, 1, LUA_TTABLE);
+    lua_Integer count = 0;
+    for (lua_pushnil(lua); lua_next(lua, 1); lua_pop(lua, 1))
+        count++;
+    lua_pushinteger(lua, count);
+    return 1;
 }
 
 static int core_log_enabled(lua_State *lua) {
@@ -126,12 +126,11 @@ int bindings_open(lua_State *lua) {
     static const luaL_Reg FUNCTIONS[] = {
         {"builder", builder_new},
         {"collect", core_collect},
+        {"count", core_count},
         {"declarations", core_declarations},
         {"enforce", core_enforce},
         {"instrument", core_instrument},
         {"is_utf8", core_is_utf8},
-        {"json_from_msgpack", core_json_from_msgpack},
-        {"json_to_msgpack", core_json_to_msgpack},
         {"log", core_log},
         {"log_enabled", core_log_enabled},
         {"nearest", core_nearest},

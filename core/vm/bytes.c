@@ -5,9 +5,17 @@
 #include "wire/charset.h"
 #include "wire/crc.h"
 #include "wire/hex.h"
+#include "wire/pack.h"
 
 void vm_hex(void *text, const uint8_t *bytes, size_t size) {
     hex_encode(text, slice_of(bytes, size));
+}
+
+bool vm_is_name(const uint8_t *text, size_t size) {
+    for (size_t i = 0; i < size; i++)
+        if (text[i] < ' ' || text[i] == 0x7f)
+            return false;
+    return pack_is_utf8(slice_of(text, size));
 }
 
 uint32_t vm_crc(const struct crc *crc, const uint8_t *bytes, size_t size) {

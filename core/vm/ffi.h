@@ -25,8 +25,9 @@ const struct vm_results *vm_results(struct vm *vm);
 /* Reads msgpack onto the tape, which then points into `bytes`. Returns NULL, or the fault. */
 const char *vm_unpack(struct vm *vm, const uint8_t *bytes, size_t size);
 
-/* After a `vm_unpack` of `size` bytes: NULL, or the fault if the value is over `max_decoded`. */
-const char *vm_check_decoded(struct vm *vm, size_t size, size_t max_decoded);
+/* The same, with a fault for a value that is over `max_decoded`. */
+const char *vm_unpack_within(struct vm *vm, const uint8_t *bytes, size_t size, size_t max_decoded);
+const char *vm_unpack_json(struct vm *vm, const uint8_t *text, size_t size, size_t max_decoded);
 
 /* The bytes of a numbered shape, as in wire/shape.h. */
 const uint8_t *vm_shape(struct vm *vm, uint32_t number);
@@ -36,6 +37,9 @@ void vm_forget_shapes(struct vm *vm);
 /* Turns the value on the desk (vm/encoder.h) into msgpack. Returns NULL, or what it cannot hold. */
 const char *vm_pack(struct vm *vm);
 
+/* After a `vm_pack`: puts JSON in the results. Returns NULL, or what JSON cannot hold. */
+const char *vm_packed_to_json(struct vm *vm);
+
 /* Whether script code may have to stop; `core.enforce` decides. */
 bool vm_alarmed(struct vm *vm);
 
@@ -44,6 +48,9 @@ bool vm_stopped(struct vm *vm);
 
 /* Writes twice `size` bytes to `text`. */
 void vm_hex(void *text, const uint8_t *bytes, size_t size);
+
+/* Whether it is UTF-8 with no control characters, as ids and topics are. */
+bool vm_is_name(const uint8_t *text, size_t size);
 
 /* `crc` is from `core.crc`. */
 uint32_t vm_crc(const struct crc *crc, const uint8_t *bytes, size_t size);

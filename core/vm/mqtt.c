@@ -3,6 +3,7 @@
 #include "vm/vm.h"
 #include "wire/mqtt.h"
 #include "wire/mqtt_topic.h"
+#include "wire/pack.h"
 
 static void set_slice(lua_State *lua, const char *key, struct slice bytes) {
     if (!bytes.bytes)
@@ -52,6 +53,7 @@ static void set_message(lua_State *lua, const struct mqtt_message *message) {
     set_slice(lua, "payload", message->payload);
     set_number(lua, "qos", message->qos);
     set_flag(lua, "retain", message->retain);
+    set_flag(lua, "is_text", pack_is_utf8(message->payload));
     set_properties(lua, message->properties);
 }
 
@@ -121,13 +123,6 @@ static int write_connack(lua_State *lua) {
     return vm_return_buffer(lua, &out, NULL);
 }
 
-static int write_ack(lua_State *lua) {
-    struct buffer *out = NULL;
-    mqtt_write_ack(&out, check_number(lua, 1), check_number(lua, 2), (uint16_t)check_number(lua, 3),
-                   vm_check_slice(lua, 4));
-    return vm_return_buffer(lua, &out, NULL);
-}
-
 static int write_publish(lua_State *lua) {
     struct buffer *out = NULL;
     bool fits =
@@ -154,7 +149,6 @@ static int matches(lua_State *lua) {
 
 void mqtt_register(lua_State *lua) {
     static const luaL_Reg FUNCTIONS[] = {
-        {"ack", write_ack},
         {"connack", write_connack},
         {"disconnect", write_disconnect},
         {"is_topic", is_topic},

@@ -136,6 +136,7 @@ bool vm_call(struct vm *vm, int arguments, int results, struct error *error) {
 void vm_rest(struct vm *vm) {
     tape_release(&vm->tape);
     buffer_release(&vm->packed);
+    buffer_release(&vm->converted);
 }
 
 int vm_return_buffer(lua_State *lua, struct buffer **out, const char *fault) {
@@ -173,10 +174,12 @@ void vm_forget_shapes(struct vm *vm) {
     repertoire_clear(&vm->repertoire);
 }
 
-const char *vm_check_decoded(struct vm *vm, size_t size, size_t max_decoded) {
-    if (size * BUILDER_BYTES_PER_BYTE > max_decoded && builder_cost(&vm->tape) > max_decoded)
+const char *vm_unpack_within(struct vm *vm, const uint8_t *bytes, size_t size, size_t max_decoded) {
+    const char *fault = vm_unpack(vm, bytes, size);
+    if (!fault && size * BUILDER_BYTES_PER_BYTE > max_decoded &&
+        builder_cost(&vm->tape) > max_decoded)
         return "the body would be larger than max_decoded once decoded";
-    return NULL;
+    return fault;
 }
 
 const char *vm_pack(struct vm *vm) {

@@ -21,8 +21,10 @@ struct vm {
     struct vm_results results;
     struct tape tape;
     struct buffer *packed;
+    struct buffer *converted; /* to or from JSON */
     struct encoder encoder;
     struct repertoire repertoire;
+    struct error fault;
 };
 
 struct vm *vm_new(void);

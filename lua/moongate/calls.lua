@@ -17,11 +17,8 @@ local calls = {
   TIMEOUT = 5,
 }
 
----@class moongate.Call
----@field task moongate.Task?
----@field on_late fun(value: any)? Gets a value that came after the caller gave up.
-
----@type table<integer, moongate.Call>
+--- By ticket: who waits for it, or who takes a value that comes after the caller gave up.
+---@type table<integer, moongate.Task|fun(value: any)>
 local open = {}
 
 --- An outcome with no payload, such as that of every `publish`.
@@ -40,17 +37,11 @@ end
 ---@return any value
 ---@return moongate.Error? err `timeout` if no outcome came.
 function calls.await(ticket, at, on_late)
-  local call = { task = scheduler.task(), on_late = on_late }
-  open[ticket] = call
-  local ok, woken, outcome = pcall(scheduler.wait, at)
-  call.task = nil
-  if not on_late then
-    open[ticket] = nil
-  end
-  if not ok then
-    return nil, woken --[[@as moongate.Error]]
-  elseif not woken then
-    return nil, errors.failure("timeout", "no answer came in time")
+  open[ticket] = scheduler.task()
+  local woken, outcome = scheduler.try_wait(at)
+  if not woken then
+    open[ticket] = open[ticket] and on_late
+    return nil, outcome or errors.failure("timeout", "no answer came in time")
   end
   return outcome.body, outcome.err
 end
@@ -58,12 +49,12 @@ end
 --- Handles a JOB_OUTCOME.
 function calls.on_outcome()
   local ticket = job.number
-  local call = open[ticket]
+  local taker = open[ticket]
   open[ticket] = nil
-  if not call then
+  if not taker then
     return
-  elseif call.task and job.size == 0 then
-    return scheduler.resume(call.task, NOTHING)
+  elseif type(taker) == "table" and job.size == 0 then
+    return scheduler.resume(taker, NOTHING)
   end
   local fault, body, err = C.script_outcome(script), nil, nil
   if fault ~= nil then
@@ -74,10 +65,10 @@ function calls.on_outcome()
     local cause = shapes.build()
     err = errors.failure(tostring(cause.code), tostring(cause.message))
   end
-  if call.task then
-    scheduler.resume(call.task, { body = body, err = err })
-  elseif call.on_late and not err then
-    call.on_late(body)
+  if type(taker) == "table" then
+    scheduler.resume(taker, { body = body, err = err })
+  elseif not err then
+    taker(body)
   end
 end
 

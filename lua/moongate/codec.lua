@@ -9,6 +9,8 @@ local values = require "moongate.values"
 local C, vm = native.C, native.vm
 local results = C.vm_results(vm)
 
+local UNLIMITED = 2 ^ 53
+
 --- Compiled code cannot pass a Lua value to C, so C finds it here, by `enum desk_place`.
 local desk = { false, values.null, values.Array, values.Map, values.Bin, values.Ext, 0LL, 0ULL }
 core.use_desk(desk)
@@ -28,19 +30,20 @@ function codec.pack(value)
   desk[1] = false
 end
 
+---@param fault ffi.cdata*?
+local function check_decoded(fault)
+  if fault ~= nil then
+    error(errors.failure("bad_body", ffi.string(fault)))
+  end
+end
+
 ---@param bytes string|moongate.Bin
 ---@param max_decoded integer?
 ---@return any
 local function from_msgpack(bytes, max_decoded)
   bytes = values.bytes("gw.msgpack.decode", bytes)
   codec.input = bytes -- the tape points into it, which the collector cannot see
-  local fault = C.vm_unpack(vm, bytes, #bytes)
-  if fault == nil and max_decoded then
-    fault = C.vm_check_decoded(vm, #bytes, max_decoded)
-  end
-  if fault ~= nil then
-    error(errors.failure("bad_body", ffi.string(fault)))
-  end
+  check_decoded(C.vm_unpack_within(vm, bytes, #bytes, max_decoded or UNLIMITED))
   return shapes.build()
 end
 
@@ -49,7 +52,8 @@ end
 ---@return any
 local function from_json(text, max_decoded)
   text = values.bytes("gw.json.decode", text)
-  return from_msgpack(errors.or_bad_body(core.json_to_msgpack(text)), max_decoded)
+  check_decoded(C.vm_unpack_json(vm, text, #text, max_decoded or UNLIMITED))
+  return shapes.build()
 end
 
 codec.msgpack = {}
@@ -75,8 +79,12 @@ codec.json = {}
 ---@param value any
 ---@return string
 function codec.json.encode(value)
-  local json, fault = core.json_from_msgpack(codec.msgpack.encode(value))
-  return json or error(errors.failure("internal", "cannot encode JSON: " .. fault))
+  codec.pack(value)
+  local fault = C.vm_packed_to_json(vm)
+  if fault ~= nil then
+    error(errors.failure("internal", "cannot encode JSON: " .. ffi.string(fault)))
+  end
+  return ffi.string(results.packed, results.packed_size)
 end
 
 --- The value in JSON. Raises `bad_body` unless `text` is exactly one value.

@@ -70,19 +70,23 @@ function commands.fail(task, err, text)
 end
 
 ---@param conn moongate.Connection
+---@param orders moongate.Orders
+local function leave(conn, orders)
+  orders.count = orders.count - 1
+  if orders.count == 0 then
+    under_way[conn] = nil
+    if orders.when_done then
+      orders.when_done()
+    end
+  end
+end
+
+---@param conn moongate.Connection
 ---@return moongate.Orders
 local function enter(conn)
   local orders = under_way[conn] or { count = 0, held = {} }
   under_way[conn], orders.count = orders, orders.count + 1
-  scheduler.finally(function()
-    orders.count = orders.count - 1
-    if orders.count == 0 then
-      under_way[conn] = nil
-      if orders.when_done then
-        orders.when_done()
-      end
-    end
-  end)
+  scheduler.finally(leave, conn, orders)
   return orders
 end
 
@@ -112,7 +116,7 @@ local function run(task, conn, id, name, args)
   -- Later commands line up behind held ones, so that all start in the order that they came.
   if not link.is_admitted(conn) or orders.held[1] then
     table.insert(orders.held, task)
-    pcall(scheduler.wait, task.deadline)
+    scheduler.try_wait(task.deadline)
     for i = #orders.held, 1, -1 do
       if orders.held[i] == task then
         table.remove(orders.held, i)

@@ -106,6 +106,13 @@ local function is_mqtt(conn)
   return is_vendor(conn) and link.protocol(conn).vendor.is_mqtt
 end
 
+---@param conn moongate.Connection
+local function end_login(conn)
+  link.logging_in[conn] = nil
+  commands.release(conn)
+  timers.release(conn)
+end
+
 --- Names the device and opens the connection to all frame types. The newest login of an id wins
 --- and closes the older connection. Repeating it does nothing, and another id raises.
 ---@param id string|integer 1 to 256 bytes of UTF-8 without control characters, or an integer.
@@ -134,11 +141,7 @@ function Connection:login(id, options)
   presence.login(self)
   trace.frame(self, "login")
   link.logging_in[self] = true
-  scheduler.finally(function()
-    link.logging_in[self] = nil
-    commands.release(self)
-    timers.release(self)
-  end)
+  scheduler.finally(end_login, self)
 end
 
 --- Puts a further device online behind this connection, such as a meter behind a bridge. Commands

@@ -54,21 +54,19 @@ local function read_columns(cell)
 end
 
 --- A handler that waits before its `conn:login` is not yet online when a reload removes the id.
----@param login moongate.Login
-local function recheck_at_end(login)
-  local conn, id = login.conn, login.id
-  scheduler.finally(function()
-    local source = C.script_device_source(script)
-    local by_list = source == C.DEVICES_FILE or source == C.DEVICES_NONE
-    if by_list and C.script_device_row(script, id, #id) == nil then
-      local behind = presence.find(conn, id)
-      if behind then
-        behind:detach("revoked")
-      elseif conn.id == id then
-        conn:close("revoked")
-      end
+---@param conn moongate.Connection
+---@param id string
+local function recheck(conn, id)
+  local source = C.script_device_source(script)
+  local by_list = source == C.DEVICES_FILE or source == C.DEVICES_NONE
+  if by_list and C.script_device_row(script, id, #id) == nil then
+    local behind = presence.find(conn, id)
+    if behind then
+      behind:detach("revoked")
+    elseif conn.id == id then
+      conn:close("revoked")
     end
-  end)
+  end
 end
 
 ---@param login moongate.Login
@@ -90,7 +88,7 @@ local function look_up(login)
   elseif listed == "" and not is_open and not link.proves(login.conn, login.id) then
     return nil, "no_secret_listed"
   end
-  recheck_at_end(login)
+  scheduler.finally(recheck, login.conn, login.id)
   return columns
 end
 

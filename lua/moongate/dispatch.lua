@@ -142,6 +142,15 @@ local function call_hook(name, conn, ...)
   end
 end
 
+--- The hook may be a check, which must not fail open.
+---@param conn moongate.Connection
+---@param failure any
+local function refuse_if_failed(conn, _, failure)
+  if failure then
+    conn:close("refused")
+  end
+end
+
 local function on_connect()
   local conn = connection.open(job.slot, job.listener)
   if job.size > 0 then
@@ -152,14 +161,8 @@ local function on_connect()
     return
   end
   if link.protocol(conn).script.on_connect then
-    local accepted = false
-    scheduler.finally(function()
-      if not accepted then
-        conn:close("refused") -- the hook may be a check, which must not fail open
-      end
-    end)
+    scheduler.finally(refuse_if_failed, conn)
     call_hook("on_connect", conn)
-    accepted = true
   end
 end
 
@@ -231,9 +234,7 @@ local function on_close()
   connection.forget(conn)
   vendor.forget(conn)
   files.on_flushed(conn)
-  scheduler.finally(function()
-    presence.leave(conn)
-  end)
+  scheduler.finally(presence.leave, conn)
   local ok, err = true, nil
   if will then
     ok, err = pcall(mqtt.execute, conn, will)

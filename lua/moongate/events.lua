@@ -12,7 +12,7 @@ local values = require "moongate.values"
 
 local C, script = native.C, native.script
 
-local TOPIC_LIMIT, KNOWN_TOPIC_LIMIT, ERROR_TEXT_LIMIT = 255, 256, 4096
+local TOPIC_LIMIT, ERROR_TEXT_LIMIT = 255, 4096
 local RESERVED = { online = true, offline = true, error = true, command = true }
 
 local events = {}
@@ -22,27 +22,16 @@ local events = {}
 ---@field id string?
 local Publisher = {}
 
---- Topics that passed the check, which compiled code could not make.
----@type table<any, true>
-local known, known_count = {}, 0
-
 --- Why no event can have that topic, if so.
 ---@param topic any
 ---@return string?
 function events.topic_fault(topic)
-  if known[topic] then
-    return nil
-  end
   local fits = type(topic) == "string" and #topic > 0 and #topic <= TOPIC_LIMIT
-  if not fits or topic:find("%c") or not core.is_utf8(topic) then
+  if not fits or not C.vm_is_name(topic, #topic) then
     return "a topic is UTF-8 text of 1 to 255 bytes, with no control characters"
   elseif RESERVED[topic] then
     return ('the topic "%s" is the gateway\'s own'):format(topic)
   end
-  if known_count == KNOWN_TOPIC_LIMIT then
-    known, known_count = {}, 0
-  end
-  known[topic], known_count = true, known_count + 1
 end
 
 ---@param publisher any
@@ -104,10 +93,7 @@ end
 ---@param list any[]
 function Publisher:publish_all(topic, list)
   check(self, "publish_all", topic)
-  local count = 0
-  for _ in pairs(type(list) == "table" and list or {}) do
-    count = count + 1
-  end
+  local count = type(list) == "table" and core.count(list) or 0
   for i = 1, count do
     count = list[i] ~= nil and count or -1
   end

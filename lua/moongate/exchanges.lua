@@ -148,29 +148,39 @@ local function line_up(exchange)
   advance(exchange.line)
 end
 
+---@class moongate.Question
+---@field key any
+---@field write fun(conn: moongate.Connection, question: any) Sends it, or raises.
+
 ---@param exchange moongate.Exchange
----@param write function
-local function perform(exchange, write)
+---@param question moongate.Question
+---@return any failure
+local function perform(exchange, question)
+  local _, failure
   if exchange.stage == "waiting" then
-    scheduler.wait(math.huge, exchange.is_timer)
+    _, failure = scheduler.try_wait(math.huge, exchange.is_timer)
   end
-  if exchange.task then
-    write()
-    exchange.stage = "sent"
-    begin_gap(exchange.line)
-    scheduler.set_alarm(exchange, scheduler.after(exchange.timeout))
-    scheduler.wait(math.huge, exchange.is_timer)
+  if failure or not exchange.task then
+    return failure
   end
+  local written, err = pcall(question.write, exchange.line.conn, question)
+  if not written then
+    return err
+  end
+  exchange.stage = "sent"
+  begin_gap(exchange.line)
+  scheduler.set_alarm(exchange, scheduler.after(exchange.timeout))
+  _, failure = scheduler.try_wait(math.huge, exchange.is_timer)
+  return failure
 end
 
---- Waits for a turn, calls `write`, and returns the body of the reply with that key, or raises.
+--- Waits for a turn, writes, and returns the body of the reply with the question's key, or raises.
 ---@param conn moongate.Connection
----@param key any
+---@param question moongate.Question
 ---@param timeout number Seconds from the write.
----@param write function
 ---@param most integer? The requests that the device takes at once, if it has said.
 ---@return any
-function exchanges.ask(conn, key, timeout, write, most)
+function exchanges.ask(conn, question, timeout, most)
   link.check_can_ask(conn)
   local line = lines[conn]
     or { conn = conn, waiting = {}, holders = {}, count = 0, free_at = 0, ring = advance }
@@ -184,7 +194,7 @@ function exchanges.ask(conn, key, timeout, write, most)
   ---@type moongate.Exchange
   local exchange = {
     line = line,
-    key = turns.key(key),
+    key = turns.key(question.key),
     timeout = timeout,
     task = task,
     is_timer = task.is_timer,
@@ -192,13 +202,13 @@ function exchanges.ask(conn, key, timeout, write, most)
     ring = ring,
   }
   line_up(exchange)
-  local ok, err = pcall(perform, exchange, write)
+  local failure = perform(exchange, question)
   settle(exchange)
   if exchange.stage == "granted" then
     end_turn(exchange)
   end
-  if not ok or exchange.err then
-    error(ok and exchange.err or err, 0)
+  if failure or exchange.err then
+    error(failure or exchange.err, 0)
   end
   return exchange.body
 end

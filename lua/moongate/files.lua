@@ -37,10 +37,12 @@ end
 --- The output was taken, or the connection has ended.
 ---@param conn moongate.Connection
 function files.on_flushed(conn)
-  for _, task in ipairs(flushing[conn] or {}) do
-    scheduler.wake(task)
+  if flushing[conn] then
+    for _, task in ipairs(flushing[conn]) do
+      scheduler.wake(task)
+    end
+    flushing[conn] = nil
   end
-  flushing[conn] = nil
 end
 
 --- `write_timeout` bounds this wait, so `handler_timeout` does not have to.

@@ -4,9 +4,11 @@ local client = require "moongate.mqtt_client"
 local core = require "moongate.core"
 local errors = require "moongate.errors"
 local events = require "moongate.events"
+local ffi = require "ffi"
 local link = require "moongate.link"
 local native = require "moongate.native"
 local scheduler = require "moongate.scheduler"
+local vendor = require "moongate.vendor"
 
 local C, script, wire = native.C, native.script, core.mqtt
 
@@ -97,7 +99,8 @@ end
 ---@param id integer
 ---@param codes string
 local function acknowledge(conn, ack_type, id, codes)
-  answer(conn, wire.ack(client.version(conn) --[[@as integer]], ack_type, id, codes))
+  local version, max_packet = client.version(conn), client.limits(conn)
+  C.script_acknowledge(script, link.slot(conn), version, max_packet, ack_type, id, codes, #codes)
 end
 
 --- Closes the connection, and ends the job with the cause in the log.
@@ -110,16 +113,17 @@ local function hang_up(conn, reason, cause)
   error(errors.refusal(reason, cause))
 end
 
---- Calls `react` if the job ends in an error, however it was raised.
----@param react fun(code: string, is_refusal: boolean)
+--- Makes a function for `scheduler.finally` that calls `react` if the job ended in an error,
+--- however it was raised.
+---@param react fun(conn: moongate.Connection, detail: any, code: string, is_refusal: boolean)
+---@return function
 local function on_failure(react)
-  local task = scheduler.task()
-  scheduler.finally(function()
-    local kind = errors.kind(task.failure)
-    if task.failure then
-      react(kind and task.failure.code or "internal", kind == "refusal")
+  return function(conn, detail, failure)
+    if failure then
+      local kind = errors.kind(failure)
+      react(conn, detail, kind and failure.code or "internal", kind == "refusal")
     end
-  end)
+  end
 end
 
 ---@param conn moongate.Connection
@@ -137,13 +141,6 @@ local function screen_topic(message)
   if fault then
     error(errors.refusal("bad_topic", fault))
   end
-end
-
----@param conn moongate.Connection
----@param message moongate.MqttMessage
-local function deliver(conn, message)
-  message.is_text = core.is_utf8(message.payload)
-  call(conn, "publish", message)
 end
 
 ---@param connect moongate.MqttConnect
@@ -178,17 +175,37 @@ end
 ---@type table<string, fun(conn: moongate.Connection, packet: any)>
 local on = {}
 
+local refuse_connect = on_failure(function(conn, asked, reason, is_refusal)
+  -- A device that takes an outage for a wrong password may stop trying.
+  local code = is_refusal and (CODES[reason] or CODES.unauthorized) or CODES.unavailable
+  if asked.version == MQTT_5 or not asked.fault or reason == "bad_version" then
+    answer(conn, wire.connack(asked.version, reason == "unauthorized" and BAD_CREDENTIALS or code))
+  end
+  conn:close(reason)
+end)
+
+--- A client forgets a message on any acknowledgement, so only a refusal may get one.
+---@param ack_type integer
+---@return function
+local function refusing_with(ack_type)
+  return on_failure(function(conn, id, reason, is_refusal)
+    if is_refusal and client.version(conn) == MQTT_5 then
+      acknowledge(conn, ack_type, id, string.char(ACK_CODES[reason] or UNSPECIFIED))
+    else
+      conn:close(reason)
+    end
+  end)
+end
+
+local REFUSE_PUBLISH = { [PUBACK] = refusing_with(PUBACK), [PUBREC] = refusing_with(PUBREC) }
+
+local refuse_subscribe = on_failure(function(conn, _, reason)
+  conn:close(reason)
+end)
+
 ---@param connect moongate.MqttConnect
 function on.connect(conn, connect)
-  local version = connect.version
-  on_failure(function(reason, is_refusal)
-    -- A device that takes an outage for a wrong password may stop trying.
-    local code = is_refusal and (CODES[reason] or CODES.unauthorized) or CODES.unavailable
-    if version == MQTT_5 or not connect.fault or reason == "bad_version" then
-      answer(conn, wire.connack(version, reason == "unauthorized" and BAD_CREDENTIALS or code))
-    end
-    conn:close(reason)
-  end)
+  scheduler.finally(refuse_connect, conn, { version = connect.version, fault = connect.fault })
   screen_connect(connect)
   if connect.keepalive > 0 then
     conn:set_idle(connect.keepalive * 1.5)
@@ -219,17 +236,10 @@ function on.publish(conn, message)
   elseif held and held.count == RECEIVE_MAX then
     hang_up(conn, "receive_max_exceeded", "1024 messages await their PUBREL")
   elseif qos > 0 then
-    -- A client forgets a message on any acknowledgement, so only a refusal may get one.
-    on_failure(function(reason, is_refusal)
-      if is_5 and is_refusal then
-        acknowledge(conn, ack_type, id, string.char(ACK_CODES[reason] or UNSPECIFIED))
-      else
-        conn:close(reason)
-      end
-    end)
+    scheduler.finally(REFUSE_PUBLISH[ack_type], conn, id)
   end
   screen_topic(message)
-  deliver(conn, message)
+  call(conn, "publish", message)
   if qos == 2 then
     held = held or { count = 0 }
     unreleased[conn], held[id], held.count = held, true, held.count + 1
@@ -276,9 +286,7 @@ function on.subscribe(conn, packet)
   if packet.subscription_id then
     hang_up(conn, "subscription_id", "subscription identifiers are not offered")
   end
-  on_failure(function(reason)
-    conn:close(reason)
-  end)
+  scheduler.finally(refuse_subscribe, conn)
   local codes = {}
   for i, wish in ipairs(packet.filters) do
     codes[i] = string.char(grant(conn, wish))
@@ -308,18 +316,30 @@ function on.disconnect(conn, packet)
   client.forget(conn)
 end
 
---- A protocol's `decode`.
----@param bytes string
+---@type any
+local plain = ffi.new("struct plain_publish")
+
+--- Reads the frame of a JOB_DECODE, in place of a protocol's `decode`.
 ---@param conn moongate.Connection
 ---@param rule string?
 ---@return string type
 ---@return table packet
 ---@return integer? key
-function mqtt.decode(bytes, conn, rule)
-  if rule == "connect" then
-    bytes = string.char(CONNECT * 16) .. bytes
+function mqtt.decode(conn, rule)
+  local version = client.version(conn) or MQTT_311
+  -- Nearly every packet is one of these, and compiled code cannot call `wire.read`.
+  if rule ~= "connect" and C.script_read_publish(script, version, plain) then
+    return "publish", {
+      topic = ffi.string(plain.topic, plain.topic_size),
+      payload = ffi.string(plain.payload, plain.payload_size),
+      is_text = plain.is_text,
+      qos = plain.qos,
+      retain = plain.retain,
+      id = plain.id ~= 0 and plain.id or nil,
+    }
   end
-  local number, packet = wire.read(bytes, client.version(conn) or MQTT_311)
+  local start = rule == "connect" and string.char(CONNECT * 16) or ""
+  local number, packet = wire.read(start .. vendor.frame(), version)
   return TYPES[number] or "unexpected", packet, number == PUBACK and packet.id or nil
 end
 
@@ -359,7 +379,7 @@ function mqtt.execute(conn, will)
   local task = scheduler.task()
   task.conn, task.label, task.fn = conn, "will", link.protocol(conn).script.on.publish
   will.will = true
-  deliver(conn, will)
+  call(conn, "publish", will)
 end
 
 return mqtt

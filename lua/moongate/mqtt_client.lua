@@ -57,8 +57,10 @@ end
 --- Has the requests that await a subscription look again.
 ---@param conn moongate.Connection
 function client.review(conn)
-  for _, task in ipairs(expecting[conn] or {}) do
-    scheduler.wake(task)
+  if expecting[conn] then
+    for _, task in ipairs(expecting[conn]) do
+      scheduler.wake(task)
+    end
   end
 end
 
@@ -149,15 +151,15 @@ local function await_subscription(conn, topic, deadline)
   while not qos do
     local tasks = expecting[conn] or {}
     expecting[conn], tasks[#tasks + 1] = tasks, task
-    local ok, woken = pcall(scheduler.wait, deadline)
+    local woken, overdue = scheduler.try_wait(deadline)
     for place = #tasks, 1, -1 do
       if tasks[place] == task then
         table.remove(tasks, place)
       end
     end
     expecting[conn] = tasks[1] and tasks
-    if not (ok and woken) then
-      error(ok and errors.failure("not_subscribed", "no subscription takes the topic") or woken, 0)
+    if not woken then
+      error(overdue or errors.failure("not_subscribed", "no subscription takes the topic"), 0)
     end
     link.check_can_ask(conn)
     qos = granted(conn, topic)

@@ -1,5 +1,4 @@
 -- The devices behind a connection: the one that logged in, and those attached to it.
-local core = require "moongate.core"
 local errors = require "moongate.errors"
 local events = require "moongate.events"
 local link = require "moongate.link"
@@ -52,8 +51,8 @@ function presence.id_of(id)
   if values.is_integer(id, 0, 2 ^ 53) or values.is_wide(id) then
     return values.text(id)
   end
-  local sound = type(id) == "string" and #id > 0 and #id <= ID_LIMIT and not id:find("%c")
-  return sound and core.is_utf8(id) and id or nil
+  local fits = type(id) == "string" and #id > 0 and #id <= ID_LIMIT
+  return fits and C.vm_is_name(id, #id) and id or nil
 end
 
 ---@param device moongate.Connection|moongate.Device
@@ -139,8 +138,10 @@ end
 ---@param conn moongate.Connection
 ---@param final boolean
 local function unregister_all(conn, final)
-  for _, device in pairs(attached[conn] and attached[conn].by_id or {}) do
-    unregister(device, ended[conn], final)
+  if attached[conn] then
+    for _, device in pairs(attached[conn].by_id) do
+      unregister(device, ended[conn], final)
+    end
   end
   unregister(conn, ended[conn], final)
 end

@@ -8,7 +8,7 @@ local ffi = require "ffi"
 local values = require "moongate.values"
 
 local byte, slice = string.byte, string.sub
-local arshift, bxor, lshift, tobit = bit.arshift, bit.bxor, bit.lshift, bit.tobit
+local arshift, band, bxor, lshift, tobit = bit.arshift, bit.band, bit.bxor, bit.lshift, bit.tobit
 
 --- Where the bytes of the number 0xAABBCCDD lie. The last two swap 16-bit words, as Modbus does.
 ---@alias moongate.ByteOrder "be"|"le"|"cdab"|"badc"
@@ -161,7 +161,7 @@ end
 ---@return integer
 function Reader:bcd8()
   local value = self:u8()
-  if value > 0x99 or bit.band(value, 0xf) > 9 then
+  if value > 0x99 or band(value, 0xf) > 9 then
     self.at = self.at - 1
     self:bcd(1) -- for its error
   end
@@ -298,10 +298,34 @@ function Reader:i64le()
   return self:int(8, "le")
 end
 
-local BACKWARDS = { be = false, le = true, cdab = true, badc = false }
+--- From one byte to the next higher one, before words are swapped.
+local STEPS = { be = -1, le = 1, cdab = 1, badc = -1 }
 local SWAPPED = { be = 0, le = 0, cdab = 1, badc = 1 }
 
---- The upper and lower 32 bits of a number of any size and order.
+--- Up to 4 bytes as an unsigned number. A loop here would keep the caller from being compiled.
+---@param source string
+---@param first integer The position of the field.
+---@param lowest integer The offset in the field of the lowest byte.
+---@param step integer
+---@param swapped integer
+---@param count integer
+---@return integer
+local function word(source, first, lowest, step, swapped, count)
+  return byte(source, first + bxor(lowest, swapped))
+    + (count > 1 and byte(source, first + bxor(lowest + step, swapped)) * 0x100 or 0)
+    + (count > 2 and byte(source, first + bxor(lowest + 2 * step, swapped)) * 0x10000 or 0)
+    + (count > 3 and byte(source, first + bxor(lowest + 3 * step, swapped)) * 2 ^ 24 or 0)
+end
+
+---@param value integer
+---@param size integer Its bytes, up to 4.
+---@return integer
+local function extend_sign(value, size)
+  return (arshift(lshift(value, 32 - 8 * size), 32 - 8 * size))
+end
+
+--- The upper and lower 32 bits of a number of any size and order. Of up to 4 bytes, the lower are
+--- all of it, with its sign.
 ---@param r moongate.Reader
 ---@param size integer
 ---@param order moongate.ByteOrder?
@@ -309,21 +333,19 @@ local SWAPPED = { be = 0, le = 0, cdab = 1, badc = 1 }
 ---@return integer high
 ---@return integer low
 local function halves(r, size, order, signed)
-  local backwards, swapped = BACKWARDS[order or "be"], SWAPPED[order or "be"]
+  local step, swapped = STEPS[order or "be"], SWAPPED[order or "be"]
   if not swapped then
     error(('the byte order is "be", "le", "cdab" or "badc", not "%s"'):format(order), 0)
-  elseif not values.is_integer(size, 1, 8) or size % 2 == 1 and swapped == 1 then
+  elseif not values.is_integer(size, 1, 8) or band(size, swapped) == 1 then
     error(('a number in the order "%s" cannot have %s bytes'):format(order or "be", size), 0)
   end
-  local at, high, low = take(r, size), 0, 0
-  for i = 0, size - 1 do
-    local part = byte(r.source, at + 1 + bxor(backwards and size - 1 - i or i, swapped))
-    if i == 0 and signed and part >= 0x80 then
-      high, low = -1, -1
-    end
-    high, low = lshift(high, 8) + bit.rshift(low, 24), lshift(low, 8) + part
+  local first, lowest = take(r, size) + 1, step == 1 and 0 or size - 1
+  local low = word(r.source, first, lowest, step, swapped, size)
+  if size > 4 then
+    local high = word(r.source, first, lowest + 4 * step, step, swapped, size - 4)
+    return signed and extend_sign(high, size - 4) or high, low
   end
-  return signed and high or high % 2 ^ 32, low % 2 ^ 32
+  return 0, signed and extend_sign(low, size) or low
 end
 
 --- Unsigned, of 1 to 8 bytes.

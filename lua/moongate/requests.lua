@@ -19,7 +19,7 @@ local requests = {}
 ---@alias moongate.Outcome { body: any, err: moongate.Error? }
 
 --- By connection, then by sequence.
----@type table<moongate.Connection, table<integer, moongate.Request>>
+---@type table<moongate.Connection, { count: integer, [integer]: moongate.Request }>
 local awaited = {}
 local last_sequence = 0
 
@@ -30,8 +30,8 @@ requests.closed, requests.overrun = link.closed, link.overrun
 local function forget(conn, sequence)
   local pending = awaited[conn]
   if pending and pending[sequence] then
-    pending[sequence] = nil
-    awaited[conn] = next(pending) and pending
+    pending[sequence], pending.count = nil, pending.count - 1
+    awaited[conn] = pending.count > 0 and pending or nil
     C.script_awaiting(script, link.slot(conn), -1)
   end
 end
@@ -55,16 +55,14 @@ function requests.send(conn, frame_type, body, timeout)
   end
 
   trace.frame(conn, "request", frame_type, sequence, body)
-  local task = scheduler.task()
-  awaited[conn] = awaited[conn] or {}
-  awaited[conn][sequence] = { task = task, type = frame_type }
+  local task, pending = scheduler.task(), awaited[conn] or { count = 0 }
+  awaited[conn], pending.count = pending, pending.count + 1
+  pending[sequence] = { task = task, type = frame_type }
   C.script_awaiting(script, slot, 1)
-  local ok, woken, outcome = pcall(scheduler.wait, scheduler.after(timeout), task.is_timer)
+  local woken, outcome = scheduler.try_wait(scheduler.after(timeout), task.is_timer)
   forget(conn, sequence)
-  if not ok then
-    error(woken)
-  elseif not woken then
-    error(link.no_reply(timeout))
+  if not woken then
+    error(outcome or link.no_reply(timeout))
   elseif outcome.err then
     error(outcome.err)
   end
@@ -124,9 +122,14 @@ end
 ---@param make_error fun(): moongate.Error
 function requests.fail_all(conn, make_error)
   exchanges.fail_all(conn, make_error)
-  for sequence, request in pairs(awaited[conn] or {}) do
-    forget(conn, sequence)
-    scheduler.wake(request.task, { err = make_error() })
+  if not awaited[conn] then
+    return
+  end
+  for sequence, request in pairs(awaited[conn]) do
+    if sequence ~= "count" then
+      forget(conn, sequence)
+      scheduler.wake(request.task, { err = make_error() })
+    end
   end
 end
 

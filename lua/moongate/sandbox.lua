@@ -8,8 +8,10 @@ local values = require "moongate.values"
 local C, vm = native.C, native.vm
 
 -- A handler that reads a few dozen fields is one long trace. With the default limits, above all on
--- constants, LuaJIT gives up on it. Longer traces also need more room for machine code.
-jit.opt.start("maxirconst=2000", "maxrecord=16000", "maxsnap=2000", "maxmcode=8192")
+-- constants, LuaJIT gives up on it. Longer traces also need more room for machine code, and
+-- `r:bits` calls itself once a field.
+jit.opt.start("maxirconst=2000", "maxrecord=16000", "maxsnap=2000", "maxmcode=8192",
+  "callunroll=16")
 
 --- Loop turns and calls between two looks at the limits.
 local FUEL = 200

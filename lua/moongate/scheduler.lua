@@ -7,7 +7,6 @@ local core = require "moongate.core"
 local errors = require "moongate.errors"
 local ffi = require "ffi"
 local native = require "moongate.native"
-local new_table = require "table.new"
 local sandbox = require "moongate.sandbox"
 
 local C, vm, script, job = native.C, native.vm, native.script, native.job
@@ -32,20 +31,24 @@ local IDLE, WAITING, SWITCH, ABANDONED = 1, 2, 3, 4
 ---@field shared boolean? While it waits, its connection's later frames may start.
 ---@field is_timer boolean?
 ---@field command ffi.cdata*? The command that it runs, until that is answered.
----@field cleanups function[]?
----@field failure any What the job raised, for the cleanups.
----@field deadline number? For `handler_timeout`.
+---@field cleanup moongate.Cleanup|false
+---@field deadline number|false For `handler_timeout`.
 ---@field overdue boolean?
----@field job moongate.Job? Its copy, while it waits.
----@field fiber thread?
----@field alarm integer?
+---@field fiber moongate.Fiber|false While it waits.
+---@field alarm integer|false
 ---@field woken boolean?
 ---@field outcome any
 ---@field ring fun(task: moongate.Task)?
 ---@field call any The arguments that middleware passes on.
 
+---@class moongate.Fiber
+---@field thread thread
+---@field job moongate.Job A copy, while a handler waits in it.
+
+---@alias moongate.Cleanup { [1]: function, [2]: any, [3]: any, [4]: moongate.Cleanup|false }
+
 ---@class moongate.Sleeper Anything that an alarm can be set for.
----@field alarm integer?
+---@field alarm integer|false|nil
 ---@field ring fun(sleeper: any)
 
 local scheduler = {
@@ -56,18 +59,26 @@ local scheduler = {
 
 ---@type moongate.Task?
 local current
----@type thread?
+---@type moongate.Fiber?
 local running
 local halted, waiting = false, 0
----@type thread[]
+---@type moongate.Fiber[]
 local pool = {}
+local pooled = 0
 ---@type table<integer, moongate.Sleeper>
 local sleepers = {}
+
+---@param task moongate.Task
+local function switch_to(task)
+  yield(SWITCH, task)
+end
 
 --- The running job's task, made on first need.
 ---@return moongate.Task
 function scheduler.task()
-  current = current or new_table(0, 8) -- what a wait sets, without growing
+  -- With the keys that a wait sets, since adding one costs as much as making the table.
+  current = current or { cleanup = false, deadline = false, fiber = false, alarm = false,
+    woken = false, outcome = false, ring = switch_to }
   return current
 end
 
@@ -76,22 +87,31 @@ function scheduler.peek()
   return current
 end
 
---- Runs `cleanup` when the job has ended, well or not, and its answer is queued.
+--- Calls `cleanup(a, b, failure)` when the job has ended, well or not, and its answer is queued.
+--- `failure` is what it raised. The arguments spare a closure, which compiled code cannot make.
 ---@param cleanup function
-function scheduler.finally(cleanup)
+---@param a any
+---@param b any
+function scheduler.finally(cleanup, a, b)
   local task = scheduler.task()
-  task.cleanups = task.cleanups or {}
-  task.cleanups[#task.cleanups + 1] = cleanup
+  task.cleanup = { cleanup, a, b, task.cleanup }
 end
 
-local function conclude()
-  local cleanups = current and current.cleanups
-  current = nil
-  if cleanups then
-    for i = #cleanups, 1, -1 do
-      cleanups[i]()
-    end
+--- The latest first. It calls itself, since a loop would end the job's trace.
+---@param cleanup moongate.Cleanup|false|nil
+---@param failure any
+local function clean_up(cleanup, failure)
+  if cleanup then
+    cleanup[1](cleanup[2], cleanup[3], failure)
+    return clean_up(cleanup[4], failure)
   end
+end
+
+---@param failure any
+local function conclude(failure)
+  local cleanup = current and current.cleanup
+  current = nil
+  clean_up(cleanup, failure)
 end
 
 ---@return number milliseconds
@@ -104,7 +124,7 @@ function scheduler.cancel_alarm(sleeper)
   if sleeper.alarm then
     C.script_cancel_alarm(script, sleeper.alarm)
     sleepers[sleeper.alarm] = nil
-    sleeper.alarm = nil
+    sleeper.alarm = false
   end
 end
 
@@ -127,13 +147,8 @@ end
 function scheduler.on_alarm()
   local sleeper = sleepers[job.number]
   sleepers[job.number] = nil
-  sleeper.alarm = nil
+  sleeper.alarm = false
   sleeper:ring()
-end
-
----@param task moongate.Task
-local function switch_to(task)
-  yield(SWITCH, task)
 end
 
 --- A script that caught the error that stopped it has failed all the same.
@@ -158,7 +173,7 @@ end
 --- caught its `handler_timeout` and wants to wait again ends here.
 ---@param name string
 function scheduler.check_can_wait(name)
-  if not running or coroutine.running() ~= running or not is_yieldable() then
+  if not running or coroutine.running() ~= running.thread or not is_yieldable() then
     error(name .. " can wait only in a handler, hook or timer: not while a file loads, in a"
       .. " coroutine of the script's own, or in a callback such as table.sort's", 3)
   elseif job.kind == C.JOB_DECODE or job.kind == C.JOB_MEASURE then
@@ -173,39 +188,52 @@ function scheduler.check_can_wait(name)
 end
 
 --- Waits for `wake`, or until `at`. This is outside `handler_timeout`.
+---@param task moongate.Task
 ---@param at number
----@return boolean woken
----@return any outcome
-function scheduler.suspend(at)
-  local task = scheduler.task()
+local function suspend(task, at)
+  local fiber = running --[[@as moongate.Fiber]]
   C.script_hold(script, task.shared or false)
-  task.job = task.job or Job() --[[@as moongate.Job]]
-  ffi.copy(task.job, job, JOB_SIZE)
+  ffi.copy(fiber.job, job, JOB_SIZE)
   job.kind = C.JOB_NONE
-  task.fiber, task.ring, task.woken, task.outcome = running, switch_to, false, nil
+  task.fiber, task.woken, task.outcome = fiber, false, false
   scheduler.set_alarm(task, halted and 0 or at)
   waiting = waiting + 1
   yield(WAITING)
   waiting = waiting - 1
-  task.fiber = nil
-  return task.woken, task.outcome
+  task.fiber = false
 end
 
---- Waits for `wake`, or until `at`. Raises `timeout` when the handler's own time is up first.
+--- Waits for `wake`, or until `at`. It never raises, for callers with things to let go of:
+--- compiled code cannot return through a pcall around a wait.
 ---@param at number
 ---@param free boolean? The handler's clock stands still meanwhile.
 ---@return boolean woken
----@return any outcome
-function scheduler.wait(at, free)
+---@return any outcome If it was not woken: `timeout` when the handler's own time is up, or nil.
+function scheduler.try_wait(at, free)
   local task, now = scheduler.task(), scheduler.now()
   task.deadline = task.deadline or now + scheduler.handler_timeout
-  local woken, outcome = scheduler.suspend(free and at or math.min(at, task.deadline))
+  suspend(task, free and at or math.min(at, task.deadline))
   if free then
     task.deadline = task.deadline + (scheduler.now() - now)
   end
-  if not woken and (halted or not free and at > task.deadline) then
+  if task.woken then
+    return true, task.outcome
+  elseif halted or not free and at > task.deadline then
     task.overdue = true
-    error(overdue())
+    return false, overdue()
+  end
+  return false, nil
+end
+
+--- Like `try_wait`, but raises the `timeout`.
+---@param at number
+---@param free boolean?
+---@return boolean woken
+---@return any outcome
+function scheduler.wait(at, free)
+  local woken, outcome = scheduler.try_wait(at, free)
+  if outcome and not woken then
+    error(outcome)
   end
   return woken, outcome
 end
@@ -262,32 +290,35 @@ function scheduler.driver(perform, on_error)
     end
   end
 
+  ---@return moongate.Fiber
   local function free_fiber()
-    local fiber = table.remove(pool) or coroutine.create(serve)
-    sandbox.reserved[fiber] = true
+    if pooled == 0 then
+      local thread = coroutine.create(serve)
+      sandbox.reserved[thread] = true
+      return { thread = thread, job = Job() }
+    end
+    local fiber = pool[pooled]
+    pool[pooled], pooled = nil, pooled - 1
     return fiber
   end
 
   return function()
     running = free_fiber()
     while true do
-      local ok, signal, detail = coroutine.resume(running)
-      if ok and (signal == IDLE or signal == SWITCH) and #pool < POOL_LIMIT then
-        pool[#pool + 1] = running
+      local ok, signal, detail = coroutine.resume(running.thread)
+      if ok and (signal == IDLE or signal == SWITCH) and pooled < POOL_LIMIT then
+        pool[pooled + 1], pooled = running, pooled + 1
       end
       if not ok or signal == ABANDONED then
         local err = ok and detail or signal
-        on_error(err, running)
-        if current then
-          current.failure = err or "an error without a value"
-        end
-        conclude()
+        on_error(err, running.thread)
+        conclude(err or "an error without a value")
         running = free_fiber()
       elseif signal == WAITING then
         current, running = nil, free_fiber()
       elseif signal == SWITCH then
         current, running = detail, detail.fiber
-        ffi.copy(job, detail.job, JOB_SIZE)
+        ffi.copy(job, running.job, JOB_SIZE)
       else
         running = nil
         return

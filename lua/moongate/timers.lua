@@ -38,6 +38,15 @@ local function next_beat(timer)
 end
 
 ---@param timer moongate.Timer
+local function end_run(timer)
+  timer.busy = false
+  if timer.period and timer.at and not timer.alarm then
+    next_beat(timer)
+  end
+  settle(timer)
+end
+
+---@param timer moongate.Timer
 local function ring(timer)
   local conn = timer.conn
   if timer.busy or not link.is_admitted(conn) then
@@ -52,13 +61,7 @@ local function ring(timer)
   end
 
   timer.busy, timer.at = true, timer.period and timer.at + timer.period
-  scheduler.finally(function()
-    timer.busy = false
-    if timer.period and timer.at and not timer.alarm then
-      next_beat(timer)
-    end
-    settle(timer)
-  end)
+  scheduler.finally(end_run, timer)
   local task = scheduler.task()
   task.conn, task.label, task.fn, task.is_timer = conn, "timers." .. timer.name, fn, true
   fn(conn)
@@ -91,16 +94,20 @@ end
 
 ---@param conn moongate.Connection
 function timers.cancel_all(conn)
-  for name in pairs(by_connection[conn] or {}) do
-    timers.cancel(conn, name)
+  if by_connection[conn] then
+    for name in pairs(by_connection[conn]) do
+      timers.cancel(conn, name)
+    end
   end
 end
 
 --- Starts the timers that came due before the login was over.
 ---@param conn moongate.Connection
 function timers.release(conn)
-  for _, timer in pairs(by_connection[conn] or {}) do
-    settle(timer)
+  if by_connection[conn] then
+    for _, timer in pairs(by_connection[conn]) do
+      settle(timer)
+    end
   end
 end
 

@@ -45,9 +45,7 @@ function turns.take(conn, key)
   else
     keys[key] = {}
   end
-  scheduler.finally(function()
-    pass_on(conn, key)
-  end)
+  scheduler.finally(pass_on, conn, key)
 end
 
 return turns

@@ -55,21 +55,29 @@ function vendor.forget(conn)
   parked[conn] = nil
 end
 
+--- The bytes of the current JOB_DECODE or JOB_MEASURE.
+---@return string
+function vendor.frame()
+  return ffi.string(C.script_frame(script), job.size)
+end
+
 --- Does a JOB_DECODE. Returns the frame only if its turn is now.
 ---@param conn moongate.Connection
 ---@param running moongate.Running
----@param built_in function? In place of the script's `decode`. It takes the bytes as a string.
+---@param built_in function? In place of the script's `decode`. It reads the frame itself.
 ---@return string|number|nil type
 ---@return any body
 function vendor.decode(conn, running, built_in)
-  local bytes, decode = ffi.string(C.script_frame(script), job.size), running.script.decode
+  local decode = running.script.decode
   ---@type any, any, any
-  local frame_type, body, key = "frame", bytes, nil
+  local frame_type, body, key
   if built_in then
-    frame_type, body, key = built_in(bytes, conn, rule_names[job.number])
+    frame_type, body, key = built_in(conn, rule_names[job.number])
   elseif decode then
-    frame_type, body, key = decode(reader.new(bytes), conn, rule_names[job.number])
+    frame_type, body, key = decode(reader.new(vendor.frame()), conn, rule_names[job.number])
     scheduler.check_not_stopped()
+  else
+    frame_type, body = "frame", vendor.frame()
   end
   local is_reply = key ~= nil and key ~= false
   if is_reply and exchanges.deliver(conn, key, body) then
@@ -92,7 +100,7 @@ end
 --- Does a JOB_MEASURE.
 function vendor.measure()
   local rules = link.protocol(link.by_slot[job.slot]).vendor.rules
-  local size = rules[job.type + 1].size(ffi.string(C.script_frame(script), job.size))
+  local size = rules[job.type + 1].size(vendor.frame())
   scheduler.check_not_stopped()
   if size == nil then
     C.script_measured(script, 0)
@@ -163,6 +171,15 @@ function vendor.answer(result)
 end
 
 ---@param conn moongate.Connection
+---@param request { key: any, bytes: string, rule: integer|false }
+local function write_request(conn, request)
+  if not vendor.write(conn, request.bytes, request.rule) then
+    error(link.closed())
+  end
+  trace.frame(conn, "request", nil, request.key)
+end
+
+---@param conn moongate.Connection
 ---@param bytes string
 ---@param key any
 ---@param timeout number
@@ -170,12 +187,8 @@ end
 ---@param most integer? The requests that the device takes at once, if it has said.
 ---@return any
 function vendor.request(conn, bytes, key, timeout, rule, most)
-  return (exchanges.ask(conn, key, timeout, function()
-    if not vendor.write(conn, bytes, rule) then
-      error(link.closed())
-    end
-    trace.frame(conn, "request", nil, key)
-  end, most))
+  local request = { bytes = bytes, rule = rule, key = key, write = write_request }
+  return (exchanges.ask(conn, request, timeout, most))
 end
 
 return vendor

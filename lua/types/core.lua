@@ -4,7 +4,6 @@
 ---@alias moongate.LogLevel "debug"|"info"|"warn"|"error"
 
 ---@class moongate.core.mqtt The codec of core/wire/mqtt.h.
----@field ack fun(version: integer, type: integer, id: integer, codes: string): string
 ---@field connack fun(version: integer, code: integer, ...): string Then the offer's fields.
 ---@field disconnect fun(code: integer): string
 ---@field is_topic fun(topic: any): boolean
@@ -19,6 +18,7 @@
 ---@field base64_encode fun(bytes: string): string
 ---@field builder fun(array: table, map: table, leaf: fun(index: integer): any): fun(): any
 ---@field collect fun() One step of the garbage collector.
+---@field count fun(table: table): integer Of its keys.
 ---@field declarations fun(): string The headers written for the FFI.
 ---@field cipher fun(name: string, encrypt: boolean, padding: boolean, ...): string?, string?
 ---@field crc fun(name_or_width: string|integer, ...): userdata?, string?
@@ -28,8 +28,6 @@
 ---@field hex_decode fun(text: string): string?, string?
 ---@field instrument fun(source: string): string
 ---@field is_utf8 fun(text: string): boolean
----@field json_from_msgpack fun(msgpack: string): string?, string?
----@field json_to_msgpack fun(json: string): string?, string?
 ---@field log fun(level: moongate.LogLevel, message: string, triples: string[], key: string?)
 ---@field log_enabled fun(level: moongate.LogLevel): boolean
 ---@field mqtt moongate.core.mqtt
