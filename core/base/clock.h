@@ -6,6 +6,10 @@
 
 #define CLOCK_NEVER UINT64_MAX
 
+static inline uint64_t clock_earlier(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
 static inline uint64_t clock_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -16,7 +16,7 @@ enum stored_action {
     STORED_INSPECT, /* payload: the command's id, a struct cursor */
     STORED_CANCEL,  /* the same */
     STORED_ACTION_COUNT,
-    STORED_RETRY = STORED_ACTION_COUNT, /* no call: the device in the payload may be online */
+    STORED_RETRY = STORED_ACTION_COUNT, /* no call: this device, or any, may be online */
 };
 
 /* Charges the gate for a call with a payload of `size` bytes, and returns its head. To say "not

@@ -121,8 +121,7 @@ static void tick(struct cluster *cluster) {
     cluster->next_tick = cluster->loop.now + cluster_heartbeat_ms(cluster);
     if (cluster->link)
         link_tick(cluster->link);
-    if (cluster->phase == CLUSTER_JOINED)
-        peers_find_lost(cluster);
+    peers_tick(cluster);
     traces_tick(cluster);
 }
 
@@ -137,10 +136,6 @@ static uint64_t report_drained(struct cluster *cluster) {
     return CLOCK_NEVER;
 }
 
-static uint64_t earlier(uint64_t a, uint64_t b) {
-    return a < b ? a : b;
-}
-
 static uint64_t turn(struct loop *loop) {
     struct cluster *cluster = CONTAINER_OF(loop, struct cluster, loop);
     unsigned budget = MESSAGES_PER_TURN;
@@ -150,14 +145,14 @@ static uint64_t turn(struct loop *loop) {
             return LOOP_AGAIN;
     }
     uint64_t next = calls_turn(cluster);
-    bus_flush(cluster->bus, cluster->outboxes);
-    next = earlier(next, presence_turn(cluster));
     if (loop->now >= cluster->next_tick)
         tick(cluster);
-    next = earlier(next, report_drained(cluster));
+    bus_flush(cluster->bus, cluster->outboxes);
+    next = clock_earlier(next, presence_turn(cluster));
+    next = clock_earlier(next, report_drained(cluster));
     buffer_release(&cluster->draft);
     tape_release(&cluster->tape);
-    return budget ? earlier(next, cluster->next_tick) : LOOP_AGAIN;
+    return budget ? clock_earlier(next, cluster->next_tick) : LOOP_AGAIN;
 }
 
 struct cluster *cluster_start(struct bus *bus, const struct config *config, uint64_t store) {

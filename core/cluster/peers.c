@@ -41,17 +41,23 @@ static struct peer *peer_named(struct cluster *cluster, struct slice name) {
     return peer;
 }
 
-/* The device is online there: an older login here ends, and commands that wait here can go. */
-static void welcome(struct cluster *cluster, const struct sighting *it) {
-    struct bus *bus = cluster->bus;
-    bool wins_ties = slice_compare(it->node, slice_text(cluster->settings->node)) < 0;
-    registry_keep_up(bus->registry, it->session);
-    bus_kick_before(bus, it->id, it->session + wins_ties, REASON_REPLACED);
-    if (gate_is_jammed(&bus->gate))
+/* Lets the commands go that wait in our store for the device, or with no id for any. */
+static void wake_commands(struct cluster *cluster, struct slice id) {
+    struct gate *gate = &cluster->bus->gate;
+    /* These must not crowd out events, so many are made up for by one. */
+    bool crowded = gate->queued > gate->max_queue / 2;
+    cluster->owes_waking = crowded || (cluster->owes_waking && id.size);
+    if (crowded)
         return;
-    gate_charge(&bus->gate, it->id.size);
+    gate_charge(gate, id.size);
     outbox_post(&cluster->outboxes[BUS_STORE],
-                &(struct message){.kind = MESSAGE_STORED_COMMAND, .flags = STORED_RETRY}, it->id);
+                &(struct message){.kind = MESSAGE_STORED_COMMAND, .flags = STORED_RETRY}, id);
+}
+
+static void end_older_login(struct cluster *cluster, const struct sighting *it) {
+    bool wins_ties = slice_compare(it->node, slice_text(cluster->settings->node)) < 0;
+    registry_keep_up(cluster->bus->registry, it->session);
+    bus_kick_before(cluster->bus, it->id, it->session + wins_ties, REASON_REPLACED);
 }
 
 static void update_listing(struct cluster *cluster, const struct peer *peer, struct place *place) {
@@ -61,8 +67,10 @@ static void update_listing(struct cluster *cluster, const struct peer *peer, str
         return;
     place->listed = listed;
     (listed ? roster_add : roster_remove)(cluster->bus->roster, place->entry);
-    if (listed && cluster->phase == CLUSTER_JOINED)
-        welcome(cluster, &place->entry->sighting);
+    if (listed && cluster->phase == CLUSTER_JOINED) {
+        end_older_login(cluster, &place->entry->sighting);
+        wake_commands(cluster, place->entry->sighting.id);
+    }
 }
 
 static void vacate(struct cluster *cluster, struct place *place) {
@@ -97,16 +105,17 @@ void peers_joined(struct cluster *cluster) {
     for (struct peer *peer = first_peer(cluster), *next; peer; peer = next) {
         next = next_peer(peer);
         /* An outage may have been everybody's, so it is not held against them. */
-        peer->heard = cluster->loop.now;
+        peer->overdue = cluster->loop.now + peer->beat.timeout;
         for (struct place *it = peer->places; it < peer->places + peer->place_count; it++) {
             if (it->watch != cluster->watches)
                 vacate(cluster, it);
             else if (it->listed)
-                welcome(cluster, &it->entry->sighting);
+                end_older_login(cluster, &it->entry->sighting);
         }
         if (!peer->revision && !node_is_online(&peer->beat.node))
             forget(cluster, peer);
     }
+    wake_commands(cluster, slice_text(""));
 }
 
 void peers_hear_seat(struct cluster *cluster, struct slice name, size_t number,
@@ -165,7 +174,7 @@ void peers_hear_node(struct cluster *cluster, const struct heartbeat *beat, uint
     uint64_t is = node_is_online(&beat->node) ? beat->run : 0;
     peer->beat = *beat;
     peer->revision = revision;
-    peer->heard = cluster->loop.now;
+    peer->overdue = cluster->loop.now + beat->timeout;
     peer->caught_up = cluster->phase != CLUSTER_LOADING && !beat->behind;
     cluster->lease.urgent |= is && beat->greets;
     if (was != is) {
@@ -181,17 +190,30 @@ void peers_hear_node(struct cluster *cluster, const struct heartbeat *beat, uint
         mourn(cluster, peer);
 }
 
-void peers_find_lost(struct cluster *cluster) {
+uint64_t peers_find_lost(struct cluster *cluster) {
+    uint64_t next = CLOCK_NEVER;
     for (struct peer *peer = first_peer(cluster); peer; peer = next_peer(peer)) {
-        struct heartbeat beat = peer->beat;
-        if (!node_is_online(&beat.node)) {
-            if (clock_unix_us() > beat.node.last_seen + MEMORY_US)
-                roster_forget_node(cluster->bus->roster, beat.node.name);
-        } else if (cluster->loop.now >= peer->heard + beat.timeout) {
+        if (!node_is_online(&peer->beat.node))
+            continue;
+        if (cluster->loop.now >= peer->overdue) {
+            struct heartbeat beat = peer->beat;
             beat.node.state = NODE_LOST;
             beat.finder = cluster->run;
             heartbeat_write(cluster, &beat, &peer->revision);
+            peer->overdue = cluster->loop.now + cluster_heartbeat_ms(cluster);
         }
+        next = clock_earlier(next, peer->overdue);
+    }
+    return next;
+}
+
+void peers_tick(struct cluster *cluster) {
+    if (cluster->owes_waking)
+        wake_commands(cluster, slice_text(""));
+    for (struct peer *peer = first_peer(cluster); peer; peer = next_peer(peer)) {
+        const struct node *node = &peer->beat.node;
+        if (!node_is_online(node) && clock_unix_us() > node->last_seen + MEMORY_US)
+            roster_forget_node(cluster->bus->roster, node->name);
     }
 }
 

@@ -1,7 +1,5 @@
 #include "cluster/presence.h"
 
-#include <stdlib.h>
-
 #include "base/log.h"
 #include "base/metrics.h"
 #include "cluster/heartbeat.h"
@@ -113,9 +111,12 @@ uint64_t presence_turn(struct cluster *cluster) {
         link_rewatch(cluster->link);
     }
     set_standing(cluster);
-    if (cluster->phase == CLUSTER_JOINED)
+    uint64_t next = CLOCK_NEVER;
+    if (cluster->phase == CLUSTER_JOINED) {
         seats_write(cluster);
+        next = peers_find_lost(cluster);
+    }
     metric_set(METRIC_CLUSTER_BACKLOG,
                cluster->seats.unwritten_count + cluster->seats.unconfirmed_count);
-    return lease_turn(cluster);
+    return clock_earlier(next, lease_turn(cluster));
 }

@@ -74,6 +74,7 @@ struct cluster {
     struct lease lease;
     struct seats seats;
     struct index peers; /* by name */
+    bool owes_waking;   /* the store was not told of every login on another node */
 
     struct table calls;
     struct wheel deadlines;

@@ -12,6 +12,11 @@ static void show_devices(const struct answer *answer) {
     static const char *const COLUMNS[] = {"id",     "listener", "peer", "since",
                                           "tenant", "attached", "node", NULL};
     view_table(view_member(answer->value, "devices"), COLUMNS, answer->first);
+    yajl_val doubt = view_member(answer->value, "incomplete");
+    if (YAJL_IS_STRING(doubt)) {
+        fputs("moongate ctl: the list may be incomplete: ", stderr);
+        view_line(stderr, slice_text(doubt->u.string));
+    }
 }
 
 static void show_nodes(const struct answer *answer) {

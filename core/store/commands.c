@@ -58,6 +58,21 @@ void commands_deliver(struct store *store, struct slice device) {
     }
 }
 
+static void deliver_to_all(struct store *store) {
+    struct buffer *device = NULL;
+    for (sqlite3_stmt *next; (next = DB_QUERY(&store->db,
+                                              "SELECT device FROM commands WHERE ended IS NULL AND"
+                                              " device > ? ORDER BY device LIMIT 1",
+                                              db_text(buffer_slice(device))));) {
+        struct buffer *found = NULL;
+        buffer_append(&found, db_bytes_at(next, 0));
+        buffer_release(&device);
+        device = found;
+        commands_deliver(store, buffer_slice(device));
+    }
+    buffer_release(&device);
+}
+
 static bool is_same(struct slice a, struct slice b) {
     return a.size == b.size && !memcmp(a.bytes, b.bytes, a.size);
 }
@@ -184,7 +199,10 @@ void commands_apply(struct store *store, const struct message *message) {
         land(store, message);
         break;
     case STORED_RETRY:
-        commands_deliver(store, message_payload(message));
+        if (message->size)
+            commands_deliver(store, message_payload(message));
+        else
+            deliver_to_all(store);
         break;
     default:
         inspect(store, message);

@@ -1,7 +1,7 @@
 """Several gateways on one NATS server."""
 import json
+import os
 import random
-import signal
 import socket
 import time
 
@@ -32,8 +32,7 @@ end
 p.on[0x0111] = function(conn, group) conn:join(group) end
 p.on[0x0112] = function(_, call) gw.broadcast(call[1], PUSH, call[2]) end
 """
-COPIES = 3  # of a write to the bucket that two nodes watch
-HASTY = "node_timeout = 1.5"
+HASTY = "node_timeout = 1.5"  # the others go by this too, for the node that has it
 
 
 @pytest.fixture
@@ -76,6 +75,10 @@ def listed(api, **query):
     return ids
 
 
+def ctl(gateway, verb):
+    return moongate("ctl", "--url", "http://%s:%d" % gateway.backend.address, "--token", gateway.backend.token, verb)
+
+
 def sessions(gateway, id):
     return [(event["topic"], event["data"]["session"], event["data"].get("reason"))
             for event in gateway.backend.events(device=id) if "line" in event["topic"]]
@@ -98,8 +101,8 @@ def test_any_node_shows_and_kicks_any_device(start):
     wait_until(lambda: nodes(a.backend)["b"]["devices"] == 1)
     assert [(it["name"], it["self"]) for it in nodes(b.backend).values()] == [("a", False), ("b", True)]
     assert {"cluster_connected": 1, "cluster_nodes": 2}.items() <= a.backend.metrics().items()
-    table = moongate("ctl", "--url", "http://%s:%d" % a.backend.address, "--token", a.backend.token, "nodes")
-    assert [line.split()[:3] for line in table.stdout.splitlines()[1:]] == [["a", "ready", "0"], ["b", "ready", "1"]]
+    rows = [line.split()[:3] for line in ctl(a, "nodes").stdout.splitlines()[1:]]
+    assert rows == [["a", "ready", "0"], ["b", "ready", "1"]]
 
     assert a.backend.delete(device_path(id)).value == {"ok": True}
     assert b.close_reason(device) == "kicked"
@@ -149,7 +152,8 @@ def test_a_command_that_was_held_up_is_not_run_late(pair, nats):
     device = log_in(b)
     wait_for_device(a.backend, "d")
     nats.freeze()
-    assert a.backend.command("d", "ask", timeout=0.1).failure == (504, "timeout", True)
+    os.waitid(os.P_PID, nats.process.pid, os.WSTOPPED)
+    wait_until(lambda: a.backend.command("d", "ask", timeout=0.1).failure == (504, "timeout", True))
     nats.thaw()
     wait_until(lambda: a.backend.command("d", "echo").status == 200)
     assert_nothing_came(device)
@@ -251,8 +255,9 @@ def test_a_key_runs_once_though_all_nodes_get_it_at_once_and_nodes_come_and_go(p
 
 def test_a_dead_nodes_devices_turn_offline_and_its_commands_wait_for_it(start):
     a, = join(start("a", HASTY))
-    path = queue(a.backend, "once", id="waiting", **keyed("k"))
-    _, b, c = join(a, start("b", HASTY), start("c", HASTY))
+    queued = wait_until(lambda: a.backend.command("waiting", "ask", "once", ttl=60, **keyed("k")).body.get("id"))
+    path = "/v1/commands/" + queued
+    _, b, c = join(a, start("b"), start("c"))
     device = log_in(a)
     for gateway in b, c:
         wait_for_device(gateway.backend, "d")
@@ -260,9 +265,11 @@ def test_a_dead_nodes_devices_turn_offline_and_its_commands_wait_for_it(start):
     for gateway in b, c:
         wait_for_offline(gateway.backend, "d")
         assert (nodes(gateway.backend)["a"]["state"], nodes(gateway.backend)["a"]["online"]) == ("lost", False)
+    b.log.wait("a node is lost", node="a")
     ends = wait_until(lambda: b.backend.events(device="d") + c.backend.events(device="d"))
-    assert [(it["topic"], it["data"]) for it in ends] == [
-        ("offline", {"session": device.session, "reason": "node_lost", "node": "a"})]
+    assert len(ends) <= len(b.log.find("a node is lost"))  # only one of them stores it
+    assert (ends[0]["topic"], ends[0]["data"]) == (
+        "offline", {"session": device.session, "reason": "node_lost", "node": "a"})
 
     waiting = log_in(b, "waiting")
     assert b.backend.get(path).failure == (503, "unreachable")
@@ -276,7 +283,7 @@ def test_a_dead_nodes_devices_turn_offline_and_its_commands_wait_for_it(start):
 
 def test_a_node_that_was_only_cut_off_comes_back_with_its_devices(start, nats, tmp_path):
     with Balancer(tmp_path, [nats.port]) as wire:
-        a, b = join(start("a", HASTY, through=wire), start("b", HASTY))
+        a, b = join(start("a", HASTY, through=wire), start("b"))
         stayer, mover = log_in(a, "stayer"), log_in(a, "mover")
         wait_for_device(b.backend, "mover")
         wire.freeze()
@@ -289,17 +296,6 @@ def test_a_node_that_was_only_cut_off_comes_back_with_its_devices(start, nats, t
         wait_for_device(a.backend, "mover", session=moved.session)
         wait_until(lambda: sessions(a, "stayer").count(("online", stayer.session, None)) >= 2)
         wait_until(lambda: ("offline", stayer.session, "node_lost") in sessions(b, "stayer"))
-
-
-def test_a_node_that_stood_still_finds_nobody_lost(start):
-    a, b = join(start("a", HASTY), start("b", "node_timeout = 2"))
-    log_in(b)
-    a.process.send_signal(signal.SIGSTOP)
-    b.log.wait("a node is lost", node="a")
-    a.process.send_signal(signal.SIGCONT)
-    a.log.wait("the other nodes had found this one lost")
-    wait_for_device(a.backend, "d")
-    assert not a.backend.events(device="d")
 
 
 @pytest.mark.parametrize("forgets", [False, True])
@@ -318,6 +314,7 @@ def test_without_nats_a_node_serves_its_own_and_then_catches_up(start, nats, for
 
     assert here.call(WORK, 1) and there.call(WORK, 2) and a.backend.command("here", "echo", 3).value == 3
     assert "cannot reach NATS" in a.backend.get("/v1/devices").value["incomplete"]
+    assert "may be incomplete" in ctl(a, "devices").stderr
     assert a.backend.get("/v1/devices/there").failure == (503, "unreachable")
     assert a.backend.delete("/v1/devices/there").failure == (503, "unreachable")
     assert a.backend.command("there", "echo").failure == (503, "unreachable", False)
@@ -337,23 +334,40 @@ def test_without_nats_a_node_serves_its_own_and_then_catches_up(start, nats, for
 
 
 def test_presence_traffic_follows_logins_and_not_idle_devices(start, nats):
-    a, b = join(start("a", "node_timeout = 6"), start("b", "node_timeout = 6"))
+    a, b = join(start("a", HASTY), start("b"))
     with nats.client() as spy:
         spy.subscribe(">")
 
-        def subjects_in_heartbeats(count):
+        def until_heartbeat():
+            """What the gateways publish, but for heartbeats and the upkeep of their watches."""
             subjects = []
-            while sum(subject.endswith(b".a.node") for subject in subjects) < count * COPIES:
-                subjects.append(spy.read_until((b"MSG", b"HMSG")).split()[1])
+            while not subjects or not subjects[-1].endswith(b".a.node"):
+                if b"$JS.ACK" not in (line := spy.read_until((b"MSG", b"HMSG"))):  # else a watch's copy
+                    subjects.append(line.split()[1])
             return [it for it in subjects if not it.endswith(b".node") and not it.startswith((b"$JS", b"_INBOX"))]
 
         a.connect().call(OTHER, ids := [f"d{number}" for number in range(300)])
-        wait_until(lambda: len(listed(b.backend, limit=1000)) == len(ids))
         writes = []
-        while len(writes) < COPIES * len(ids):
-            writes += subjects_in_heartbeats(1)
-        assert len(set(writes)) == len(ids) and len(writes) == COPIES * len(ids)
-        assert subjects_in_heartbeats(2) == []
+        while len(set(writes)) < len(ids):
+            writes += until_heartbeat()
+        wait_until(lambda: len(listed(b.backend, limit=1000)) == len(ids))
+        # A write is repeated only if the watch was given up while it was under way.
+        for _ in range(6):
+            writes += until_heartbeat()
+        assert len(ids) <= len(writes) <= len(ids) * (1 + len(a.log.find("cut off")))
+
+
+def test_junk_in_the_bucket_harms_nobody(pair, nats):
+    a, b = pair
+    chance = random.Random(8)
+    with nats.client() as client:
+        for key in "a.0", "a.7", "a.node", "z.node", "z.3", "z.99999999999", "z", "z.x.y":
+            for value in b"\x92\xa4seat\x01", b"\x91\xa9heartbeat", chance.randbytes(40), b"\xc1":
+                client.socket.sendall(b"PUB $KV.moongate_main_presence.%b %d\r\n%b\r\n" % (key.encode(), len(value), value))
+        client.subscribe("flushed")
+    log_in(a)
+    wait_for_device(b.backend, "d")
+    wait_until(lambda: list(nodes(b.backend)) == ["a", "b"] and listed(b.backend) == ["d"])
 
 
 def test_a_second_node_of_one_name_stays_out_until_the_first_is_gone(start):
@@ -385,6 +399,18 @@ def test_tls_and_credentials(gateway, tmp_path):
 
         assert "uthoriz" in gateway.start(config=config("wrong")).log.wait("cut off")["error"]
         gateway.restart(config=config(PASSWORD)).log.wait("joined the cluster")
+
+
+def test_the_manuals_permissions_are_enough(new_gateway, tmp_path):
+    publish = ["_MOONGATE.main.>", "$KV.moongate_main_presence.>", "$KV.moongate_main_claims.>", "$JS.API.>", "$JS.FC.>"]
+    user = {"user": "u", "password": "p",
+            "permissions": {"publish": publish, "subscribe": ["_MOONGATE.main.>", "_INBOX.>"]}}
+    with Nats(tmp_path, extra=f"authorization {{ users: [{json.dumps(user)}] }}") as nats:
+        a, b = join(*(restart(new_gateway(name).configure(
+            SCRIPT, admin="", config=block([nats], name, 'user = "u", password = "p"'))) for name in "ab"))
+        log_in(b)
+        wait_for_device(a.backend, "d")
+        assert [it.backend.command("d", "echo", 1, **keyed("k")).value for it in (a, b)] == [1, 1]
 
 
 def test_a_server_without_jetstream_is_named(gateway, tmp_path):

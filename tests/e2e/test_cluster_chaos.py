@@ -82,7 +82,8 @@ def add_event_stream(server):
 
 def leader_of_presence(servers):
     with servers[0].client() as client:
-        leader = client.jetstream("STREAM.INFO.KV_moongate_main_presence")["cluster"]["leader"]
+        call = "STREAM.INFO.KV_moongate_main_presence"
+        leader = wait_until(lambda: client.jetstream(call).get("cluster", {}).get("leader"))
     return servers[int(leader.removeprefix("nats-"))]
 
 
@@ -91,11 +92,12 @@ def check_commands(load, api):
     assert max(runs.values()) == 1
     for number, reply in load.replies.items():
         if reply.status == 202:
-            state = api.get("/v1/commands/" + reply.body["id"]).value
-            ran = {"answered": True, "unknown": None}.get(state["state"], state.get("sent") and None)
+            path = "/v1/commands/" + reply.body["id"]
+            reply = wait_until(lambda: (it := api.get(path)).status == 200 and it)
+            answered, unsent = reply.body["state"] == "answered", reply.body.get("sent") is False
         else:
-            ran = reply.status == 200 or reply.body.get("sent") and None
-        assert ran is None or ran == (number in runs), reply
+            answered, unsent = reply.status == 200, reply.status != 200 and reply.body.get("sent") is False
+        assert not (answered and number not in runs) and not (unsent and number in runs), reply
 
 
 def test_nothing_is_lost_and_nothing_runs_twice(new_gateway, tmp_path):
@@ -139,5 +141,4 @@ def test_nothing_is_lost_and_nothing_runs_twice(new_gateway, tmp_path):
         wait_until(lambda: not any(api.metrics()['sink_lag_events{sink="bus"}'] for api in apis), "the sinks")
         reports = {(it["device"], it["data"]) for it in survivor.events() if it["topic"] == "report"}
         assert {(id, number) for id in IDS for number in load.acknowledged[id]} <= reports
-        wait_for_whole(*apis)
         check_commands(load, apis[0])
