@@ -120,7 +120,7 @@ static void ask_store(struct request *request, enum stored_action action, struct
                       uint64_t timeout, request_sequel *sequel) {
     struct bus *bus = request->admin->bus;
     const char *refusal = NULL;
-    struct message head = {.kind = MESSAGE_STORED_COMMAND, .flags = action};
+    struct message head = {.kind = MESSAGE_STORED_COMMAND, .flags = (uint8_t)action};
     if (!bus->roster)
         head = stored_call(&bus->gate, action, payload.size, &refusal);
     request->context = (void *)refusal;

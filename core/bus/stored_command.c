@@ -14,7 +14,7 @@ struct message stored_call(struct gate *gate, enum stored_action action, size_t 
     }
     if (action != STORED_SUBMIT)
         gate_charge(gate, size);
-    return (struct message){.kind = MESSAGE_STORED_COMMAND, .flags = action};
+    return (struct message){.kind = MESSAGE_STORED_COMMAND, .flags = (uint8_t)action};
 }
 
 void submission_append(struct buffer **out, const struct submission *submission) {

@@ -17,8 +17,10 @@ enum { WATCH_TRIES = 3 };
 static void post(struct link *link, enum link_news news, uint64_t number, struct slice label,
                  struct slice content) {
     struct chain batch = {0};
-    struct message head = {
-        .kind = MESSAGE_NATS, .flags = news, .type = (uint16_t)label.size, .number = number};
+    struct message head = {.kind = MESSAGE_NATS,
+                           .flags = (uint8_t)news,
+                           .type = (uint16_t)label.size,
+                           .number = number};
     struct message *message = message_add(&batch, &head, label.size + content.size);
     memcpy(mempcpy(message->payload, label.bytes, label.size), content.bytes, content.size);
     channel_send(link->inbox, &batch);

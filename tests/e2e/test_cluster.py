@@ -9,7 +9,7 @@ import pytest
 
 from harness.api import device_path
 from harness.binary import moongate, scaled, wait_until
-from harness.cluster import (Balancer, block, nodes, wait_for_device, wait_for_offline,
+from harness.cluster import (QUICK_EXIT, Balancer, block, nodes, wait_for_device, wait_for_offline,
                              wait_for_whole)
 from harness.gate import assert_nothing_came
 from harness.gateway import ECHO, OTHER, PUSH, WORK
@@ -52,7 +52,7 @@ def start(nats, new_gateway):
 
 
 def restart(gateway):
-    gateway.backend = gateway.start().api()
+    gateway.backend = gateway.start(env=QUICK_EXIT).api()
     return gateway
 
 
@@ -380,6 +380,19 @@ def test_a_second_node_of_one_name_stays_out_until_the_first_is_gone(start):
     wait_until(lambda: listed(b.backend) == ["first"])
     first.stop()
     wait_until(lambda: listed(b.backend) == ["twin"])
+
+
+def test_a_silent_server_holds_up_neither_devices_nor_the_shutdown(start, nats):
+    a, b = join(start("a", HASTY), start("b"))
+    nats.freeze()
+    c = start("c")
+    for _ in range(20):  # more than the socket takes
+        log_in(a).call(BROADCAST, ["all", "x" * 900_000])
+    wait_until(lambda: nodes(a.backend)["b"]["online"] is None)
+    assert a.backend.get("/v1/devices/e").failure == (503, "unreachable")
+    for gateway in a, b, c:
+        assert log_in(gateway).call(WORK, 1)
+        gateway.stop()
 
 
 def test_two_clusters_share_a_server_unawares(pair, start):
