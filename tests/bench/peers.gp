@@ -15,7 +15,7 @@ do for [load = 0:3] {
     stats [*:*][*:*] $data index load using (name = strcol(4), $2) nooutput
     set xrange [0:STATS_max * 1.2]
     set title name . ": µs of CPU a message" textcolor rgb INK offset 0, -0.7
-    plot $data index load using 2:0:(0):2:($0 - 0.35):($0 + 0.35):($0 ? INK : OURS):ytic(1) \
+    plot $data index load using 2:0:(0):2:($0 - 0.35):($0 + 0.35):($0 > 0 ? INK : OURS):ytic(1) \
              with boxxyerror linecolor rgb variable, \
          $data index load using 2:0:3 with labels left offset 0.5, 0 textcolor rgb INK
 }

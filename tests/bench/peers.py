@@ -1,13 +1,19 @@
 """One job on Moongate, a bare C loop, Netty and Tarantool: CPU time, latency and memory."""
+import contextlib
+import json
+import statistics
 import subprocess
+import time
 
 from kit import page
 from kit.load import OVER_TLS, cost, play, reports
+from kit.machine import on_load_core
 from kit.page import compared, number_in
-from kit.run import Table, main
-from kit.servers import SERVERS, TITLES, column, contest
+from kit.run import Table, main, scaled
+from kit.servers import REPORT, SERVERS, TITLES, column, contest
 
 from harness.binary import ROOT
+from harness.device import HEADER, Device, request
 
 TIMES = {"warm_up": 1, "duration": 2}
 REQUEST = {"devices": 1000, "depth": 1}
@@ -15,14 +21,14 @@ FLEET = {"devices": 19000, "interval": 0.95}
 PLOTTED = ["request", "burst", "large", "fleet"]
 
 
-def race(load, names=SERVERS, warm_with=(), **settings):
+def race(load, names=SERVERS, **settings):
     """(CPU time per message, median latency) of each server, in µs."""
     def measure(server):
         result = play(server, **load, **TIMES, no_login=True)
         return result["server"]["cpu_us_per_reply"], result["latency_ms"]["p50"] * 1000
 
     def warm(server):
-        cost(server, **{**load, **dict(warm_with)}, duration=2, no_login=True)
+        cost(server, **load, duration=2, no_login=True)
 
     results = dict(zip(names, contest(names, measure, warm=warm, **settings)))
     return [results.get(name) for name in SERVERS]
@@ -47,8 +53,23 @@ def memory():
 
 
 def lone():
-    results = race({"devices": 1, "interval": 0.01, **reports()}, warm_with={"interval": 0.0001})
-    yield "Median latency, µs", *compared(column(results, 1))
+    """Timed here, since `bench` counts from when a request was due, and so its own waking too."""
+    def round_trip(device):
+        time.sleep(0.01)
+        began = time.perf_counter()
+        device.write(frame)
+        device.read(1)
+        took = time.perf_counter() - began
+        device.read(int.from_bytes(device.read(HEADER.size - 1)[-4:]))
+        return took * 1e6
+
+    def measure(server):
+        with contextlib.closing(Device(server.address())) as device, on_load_core():
+            return statistics.median(round_trip(device) for _ in range(scaled(200)))
+
+    load = {"devices": 1, "depth": 1, "duration": 2, "no_login": True, **reports()}
+    frame = request(REPORT, 1, json.loads(load["body_file"].read_text().splitlines()[0]))
+    yield "Median latency, µs", *compared(contest(SERVERS, measure, warm=lambda jvm: cost(jvm, **load)))
 
 
 def tls():

@@ -1,5 +1,5 @@
 -- The handlers of gateway.lua on Tarantool: a fiber for each connection, bodies decoded in place,
--- and a read's answers in one write. Prints the port that it got.
+-- a read's answers in one write, and no buffer while idle. Prints the port that it got.
 local buffer, ffi, fiber = require "buffer", require "ffi", require "fiber"
 local errno, msgpack, socket = require "errno", require "msgpack", require "socket"
 
@@ -59,7 +59,7 @@ local function flush(link, output)
       return false
     end
   end
-  output:reset()
+  output:recycle()
   return true
 end
 
@@ -74,7 +74,7 @@ local function serve(link)
     input.wpos = input.wpos + size
     lacking = answer_frames(input, output)
     if input:size() == 0 then
-      input:reset()
+      input:recycle()
     end
     if not flush(link, output) then
       break
