@@ -20,8 +20,7 @@ static void pass_on(struct connection *conn, struct slice bytes, bool stalled) {
     conn->unfinished = !stalled; /* for all that we know */
 }
 
-static void hand_over(struct connection *conn) {
-    struct framer *framer = busy_of(conn)->framer;
+static void hand_over(struct connection *conn, struct framer *framer) {
     pass_on(conn, framer->input, framer->stalled);
     framer_close(framer);
     conn->worker_frames = true;
@@ -52,9 +51,8 @@ void vendor_give_up(struct connection *conn, enum reason reason) {
     ingress_refuse(conn, reason, cut ? "a message ended inside a frame" : NULL);
 }
 
-static void take_frames(struct connection *conn) {
+static void take_frames(struct connection *conn, struct framer *framer) {
     const struct listener_config *listener = listener_of(conn);
-    struct framer *framer = busy_of(conn)->framer;
     enum framer_result result = FRAMER_FRAME;
     while (result == FRAMER_FRAME && !(conn->pauses & PAUSE_LOGIN)) {
         struct rule_frame frame;
@@ -71,7 +69,7 @@ static void take_frames(struct connection *conn) {
     framed_count(framer, listener);
     conn->unfinished = framer->input.size;
     if (result == FRAMER_ASK)
-        hand_over(conn);
+        hand_over(conn, framer);
     framer_keep(framer);
     if (result >= FRAMER_GARBAGE)
         vendor_give_up(conn, framed_reason(framer, result));
@@ -87,7 +85,7 @@ void vendor_read(struct connection *conn, struct slice bytes) {
         pass_on(conn, bytes, false);
     } else {
         framer_feed(busy->framer, bytes);
-        take_frames(conn);
+        take_frames(conn, busy->framer);
     }
     if (conn->unfinished)
         timeouts_start(conn, TIMEOUT_PARTIAL);
@@ -129,8 +127,9 @@ static struct buffer *take_held(struct connection *conn) {
 
 void vendor_resume(struct connection *conn) {
     connection_pause(conn, PAUSE_LOGIN, false);
-    if (conn->stage == STAGE_OPEN && busy_of(conn)->framer)
-        take_frames(conn);
+    struct framer *framer = busy_of(conn)->framer;
+    if (conn->stage == STAGE_OPEN && framer)
+        take_frames(conn, framer);
     struct buffer *held;
     while (conn->stage == STAGE_OPEN && !(conn->pauses & PAUSE_LOGIN) && (held = take_held(conn))) {
         frame_message(conn, buffer_slice(held));
@@ -143,14 +142,15 @@ void vendor_stall(struct connection *conn) {
         pass_on(conn, (struct slice){0}, true);
         return;
     }
-    framer_stall(busy_of(conn)->framer);
-    take_frames(conn);
+    struct framer *framer = conn->busy->framer;
+    framer_stall(framer);
+    take_frames(conn, framer);
 }
 
 void vendor_end(struct connection *conn) {
-    const struct framer *framer = busy_of(conn)->framer;
+    struct framer *framer = busy_of(conn)->framer;
     if (framer && framer->input.size && (!framer->begun || framer->framing->skips_garbage))
-        hand_over(conn);
+        hand_over(conn, framer);
     for (struct buffer *held; (held = take_held(conn)); buffer_release(&held))
         pass_on(conn, buffer_slice(held), true);
 }
