@@ -85,7 +85,8 @@ def plot():
         return
     blocks = ["\n".join(f'"{title}" {number_in(cell)} "{cell.split()[0]}" "{case}"'
                         for title, cell in zip(TITLES.values(), rows[case][0][1:])) for case in PLOTTED]
-    script = "$data << END\n" + "\n\n\n".join(blocks) + "\nEND\n" + (ROOT / "tests/bench/peers.gp").read_text()
+    data = "\n\n\n".join(blocks)
+    script = f"$data << END\n{data}\nEND\n" + (ROOT / "tests/bench/peers.gp").read_text()
     page.PAGE.with_suffix(".svg").write_bytes(subprocess.check_output("gnuplot", input=script.encode()))
 
 

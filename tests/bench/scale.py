@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from kit import DESCRIPTOR_LIMIT
 from kit.load import Fleet, online, play
-from kit.machine import cpu_us, resident
+from kit.machine import MIB, cpu_us, resident
 from kit.page import figure
 from kit.run import Table, main, require, scaled
 from kit.servers import LISTED, device_list, event_pages, moongate, reload, shipped
@@ -76,12 +76,14 @@ def hold():
     sent, answered = (sum(result[key] for result in results) for key in ("reports", "replies"))
     links = {key: sum(result["links"][key] for result in results) for key in results[0]["links"]}
     require(stayed == devices and not links["rejoins"], "every device stays through the reload")
-    require(answered == stored == sent - links["refused"] and links["goaways"] == devices, f"no report is lost: {links}")
+    require(answered == stored == sent - links["refused"], f"no report is lost: {links}")
+    require(links["goaways"] == devices, "every device gets a goaway")
     require((full - warm) / devices <= BYTES_A_DEVICE, f"{BYTES_A_DEVICE} bytes a device")
     yield "Devices, and gateway processes", f"{devices:,} in {processes}"
     yield "All logged in, at 10,000 a second", figure(joined - began, "s")
     yield "CPU of all gateways, in cores", figure(cores)
-    yield "Resident memory of all, and after the reload", " and ".join(figure(it / 2**20, "MiB") for it in (full, after_reload))
+    yield "Resident memory of all", figure(full / MIB, "MiB")
+    yield "The same after the reload", figure(after_reload / MIB, "MiB")
     yield "Growth for each device, from warm caches", figure((full - warm) / devices, "bytes")
     yield "The same from a cold start", figure((full - cold) / devices, "bytes")
     for name in "p50", "p99", "max":
