@@ -6,6 +6,7 @@ import json
 import signal
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 from harness.binary import BINARY, ROOT
@@ -13,7 +14,7 @@ from harness.gateway import running
 from harness.tls import ROOT as AUTHORITY
 from harness.tls import SERVER, TLS
 from kit.machine import ON_SERVER_CORE, cpu_us
-from kit.run import interleave, options
+from kit.run import interleave, options, scaled
 
 SOURCES, BUILT = ROOT / "tests/bench/servers", BINARY.parent / "tests"
 
@@ -22,6 +23,7 @@ JOIN, REPORT, DECODE, MIRROR, WAIT, PUBLISH = 0x0104, 0x0110, 0x0111, 0x0112, 0x
 
 ANYBODY = "devices { allow_any = true }\n"
 LISTED = 'devices { file = "devices.csv" }\n'
+LONGEST_WARM_UP = 40
 JARS = ["msgpack-core", "jctools-core",
         *(f"netty-{part}" for part in "buffer codec common handler resolver transport".split())]
 
@@ -119,8 +121,9 @@ TITLES = {"moongate": "Moongate", "floor": "Floor", "netty-inline": "Netty inlin
 
 
 def warm_up(jvm, exercise):
-    """Repeats `exercise(jvm)` until the JIT has all but finished."""
-    for _ in range(1 if options.quick else 30):
+    """Repeats `exercise(jvm)` until the JIT has all but finished, or the time is up."""
+    stop = time.monotonic() + scaled(LONGEST_WARM_UP)
+    while time.monotonic() < stop:
         before = cpu_us(jvm, "Compiler"), cpu_us(jvm)
         exercise(jvm)
         if cpu_us(jvm, "Compiler") - before[0] < 0.03 * (cpu_us(jvm) - before[1]):
