@@ -9,8 +9,7 @@ import pytest
 
 from harness.api import device_path
 from harness.binary import moongate, scaled, wait_until
-from harness.cluster import (QUICK_EXIT, Balancer, block, nodes, wait_for_device, wait_for_offline,
-                             wait_for_whole)
+from harness.cluster import Balancer, block, nodes, wait_for_device, wait_for_offline, wait_for_whole
 from harness.gate import assert_nothing_came
 from harness.gateway import ECHO, OTHER, PUSH, WORK
 from harness.receivers import PASSWORD, USER, Nats, Security
@@ -52,7 +51,7 @@ def start(nats, new_gateway):
 
 
 def restart(gateway):
-    gateway.backend = gateway.start(env=QUICK_EXIT).api()
+    gateway.backend = gateway.start().api()
     return gateway
 
 

@@ -8,7 +8,7 @@ import threading
 
 from harness.api import Api
 from harness.binary import wait_until
-from harness.cluster import QUICK_EXIT, Balancer, Port, block, nats_cluster, wait_for_whole
+from harness.cluster import Balancer, Port, block, nats_cluster, wait_for_whole
 from harness.device import REQUEST, RESPONSE, Device
 from harness.gateway import LOGIN, WORK
 from harness.store import REPORTER, keyed
@@ -107,7 +107,7 @@ def test_nothing_is_lost_and_nothing_runs_twice(new_gateway, tmp_path):
         urls = ", ".join(f"nats://127.0.0.1:{server.port}" for server in servers)
         ports, admins = ([stack.enter_context(Port()).port for _ in range(3)] for _ in range(2))
         gateways = [new_gateway(name).start(
-            SCRIPT, env=QUICK_EXIT, listen=f"127.0.0.1:{port}",
+            SCRIPT, listen=f"127.0.0.1:{port}",
             config=block(servers, name, "node_timeout = 3") + f"""
                 admin {{ listen = "127.0.0.1:{admin}", token = "{TOKEN}" }}
                 sink "bus" {{ nats = "{urls}", timeout = 1, max_backoff = 0.2, create_stream = false }}""")

@@ -8,6 +8,9 @@ ROOT = Path(__file__).resolve().parents[3]
 BINARY = Path(os.environ.get("MOONGATE", ROOT / "build/moongate")).resolve()
 SANITIZED = any(mark in BINARY.read_bytes() for mark in (b"__asan_init", b"__tsan_init"))
 
+# Or else TSan waits a second at the exit of each process that has threads left, as nats.c does.
+os.environ["TSAN_OPTIONS"] = "atexit_sleep_ms=0 " + os.environ.get("TSAN_OPTIONS", "")
+
 # Seconds until a wait counts as a hang. Only a failing test takes this long.
 PATIENCE = 60
 

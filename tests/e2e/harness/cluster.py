@@ -6,9 +6,6 @@ from harness.binary import wait_until
 from harness.receivers import Nats
 from harness.server import Server
 
-# Or else TSan waits a second at each exit, for the threads that nats.c keeps.
-QUICK_EXIT = {"TSAN_OPTIONS": "atexit_sleep_ms=0"}
-
 
 def block(servers, node, *keys):
     """A cluster block. `servers` have a `port`."""
