@@ -1,6 +1,5 @@
 #include "admin/exposition.h"
 
-#include <dirent.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -109,30 +108,14 @@ static void put_gauge(struct buffer **out, const char *name, const char *help, u
     put_sample(out, name, NULL, NULL, value);
 }
 
-/* With none left to look with, the answer is the limit. */
-static uint64_t open_descriptors(uint64_t limit) {
-    DIR *folder = opendir("/proc/self/fd");
-    if (!folder)
-        return limit;
-    uint64_t count = 0;
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        count += entry->d_name[0] != '.';
-    closedir(folder);
-    return count - 1;
-}
-
 static void put_process(struct buffer **out, struct bus *bus) {
     struct buffer_usage buffers = buffer_usage();
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    put_gauge(out, "descriptor_limit", "The most that may be open", limit.rlim_cur);
     put_gauge(out, "devices_online", "Devices that are online", registry_count(bus->registry));
     put_gauge(out, "buffer_bytes", "Buffers in use, on all threads", buffers.held);
     put_gauge(out, "buffer_cache_bytes", "Buffers kept for reuse", buffers.cached);
-}
-
-void exposition_write_descriptors(struct buffer **out) {
-    struct rlimit limit;
-    getrlimit(RLIMIT_NOFILE, &limit);
-    put_gauge(out, "descriptors", "Open descriptors", open_descriptors(limit.rlim_cur));
-    put_gauge(out, "descriptor_limit", "The most that may be open", limit.rlim_cur);
 }
 
 void exposition_write(struct buffer **out, struct bus *bus, const struct config *config) {

@@ -8,6 +8,3 @@ void exposition_write(struct buffer **out, struct bus *bus, const struct config 
 
 /* For a metric that is not in metric_list.h: the lines that go before its samples. */
 void exposition_head(struct buffer **out, const char *name, const char *help);
-
-/* Apart from the rest, since counting them takes longer with each connection. */
-void exposition_write_descriptors(struct buffer **out);

@@ -1,18 +1,14 @@
 /* Routes that show the gateway at work: metrics, and live traces. */
 #include "admin/exposition.h"
-#include "admin/query.h"
 #include "admin/routes.h"
 #include "admin/stream.h"
+#include "base/metrics.h"
 #include "wire/pack.h"
 
 static void get_metrics(struct request *request) {
-    bool descriptors = true;
-    if (!query_flag(request, "descriptors", &descriptors))
-        return;
+    metric_set(METRIC_DESCRIPTORS, request->admin->requests.count);
     struct buffer *text = NULL;
     exposition_write(&text, request->admin->bus, request->admin->config);
-    if (descriptors)
-        exposition_write_descriptors(&text);
     request_answer_as(request, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8",
                       buffer_slice(text));
     buffer_release(&text);
@@ -76,7 +72,7 @@ static void receive(struct admin *admin, const struct message *message) {
 }
 
 static const struct route ROUTES[] = {
-    {"GET", "/metrics", get_metrics, {"descriptors"}},
+    {"GET", "/metrics", get_metrics},
     {"GET", "/v1/devices/{id}/trace", trace_device},
     {"GET", "/v1/peers/{address}/trace", trace_peer},
 };

@@ -4,6 +4,7 @@
 #include "app/drain.h"
 #include "app/notify.h"
 #include "app/revoke.h"
+#include "app/system.h"
 #include "base/log.h"
 #include "base/metrics.h"
 #include "bus/outcome.h"
@@ -70,6 +71,8 @@ static void after_commit(struct app *app) {
 }
 
 static void after_prepare(struct app *app) {
+    if (!app->config) /* every thread has what it needs, and no device is in yet */
+        metric_set(METRIC_DESCRIPTORS, system_count_descriptors());
     if (app->failure.text[0])
         app_order(app, CREW_WORKERS, MESSAGE_DISCARD, after_discard);
     else

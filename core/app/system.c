@@ -1,5 +1,6 @@
 #include "app/system.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <malloc.h>
 #include <stdio.h>
@@ -54,4 +55,15 @@ void system_prepare(const struct config *config) {
                 log_text("listener", listener->block.name), log_number("somaxconn", somaxconn),
                 log_number("backlog", listener->backlog));
     }
+}
+
+uint64_t system_count_descriptors(void) {
+    DIR *folder = opendir("/proc/self/fd");
+    if (!folder)
+        return 0;
+    uint64_t count = 0;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        count += entry->d_name[0] != '.';
+    closedir(folder);
+    return count - 1;
 }

@@ -6,3 +6,6 @@
 /* Tunes malloc, raises the descriptor limit as far as allowed, and warns of limits that the config
  * outgrows. */
 void system_prepare(const struct config *config);
+
+/* Those that are open. This takes longer with each connection, so it is for before the first. */
+uint64_t system_count_descriptors(void);

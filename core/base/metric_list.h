@@ -10,6 +10,7 @@
     X(CONNECTIONS_ACTIVE, TOTAL, "connections_active", "Connections that are not closing") \
     X(CONNECTIONS_BEFORE_LOGIN, TOTAL, "connections_before_login", "Active connections that have not logged in") \
     X(CONNECTIONS_PAUSED, TOTAL, "connections_paused", "Connections that are not being read") \
+    X(DESCRIPTORS, TOTAL, "descriptors", "Descriptors that were open at the start, and sockets of devices and API clients") \
     X(ACCEPTS, TOTAL, "accepts_total", "Connections accepted") \
     X(ACCEPTS_REFUSED, TOTAL, "accepts_refused_total", "Connections closed at once for max_connections") \
     X(ACCEPT_ERRORS, TOTAL, "accept_errors_total", "Times that accepting stopped for lack of descriptors or memory") \

@@ -56,6 +56,7 @@ struct connection *connection_add(struct reactor *reactor, uint8_t listener, int
     conn->listener = listener;
     conn->opened_at = reactor->loop.now;
     conn->peer = *peer;
+    metric_add(METRIC_DESCRIPTORS, fd != FD_CARRIED);
     metric_add(METRIC_CONNECTIONS_ACTIVE, 1);
     metric_add(METRIC_CONNECTIONS_BEFORE_LOGIN, 1);
     connection_watch(conn);
@@ -192,6 +193,7 @@ static void close_socket(struct connection *conn) {
         socket_abort(conn->io.fd);
     else if (conn->io.fd != FD_CARRIED)
         close(conn->io.fd);
+    metric_subtract(METRIC_DESCRIPTORS, conn->io.fd != FD_CARRIED);
     conn->io.fd = FD_GONE;
     wheel_remove(&conn->deadline);
 }

@@ -63,6 +63,7 @@ static void try_next(struct dialer *dialer, int cause) {
         dialer->peer.port = dialer->target.port;
         int fd = socket_dial(settings_of(dialer), &dialer->peer);
         if (fd >= 0) {
+            metric_add(METRIC_DESCRIPTORS, 1);
             ev_io_set(&dialer->io, fd, EV_WRITE);
             ev_io_start(dialer->loop->ev, &dialer->io);
             loop_set_timer(dialer->loop->ev, &dialer->timer, settings_of(dialer)->connect_timeout);
@@ -93,6 +94,7 @@ static void abandon(struct dialer *dialer) {
     if (ev_is_active(&dialer->io) || dialer->reached) {
         ev_io_stop(dialer->loop->ev, &dialer->io);
         close(dialer->io.fd);
+        metric_subtract(METRIC_DESCRIPTORS, 1);
     }
 }
 
@@ -115,6 +117,7 @@ static void on_writable(struct ev_loop *ev, ev_io *io, int events) {
 static void hand_over(struct dialer *dialer) {
     dialer->reached = false;
     dialer->connected_at = dialer->loop->now;
+    metric_subtract(METRIC_DESCRIPTORS, 1); /* the reactor counts it from here */
     metric_add(METRIC_DIALS, 1);
     metric_subtract(METRIC_DIALS_PENDING, 1);
     LOG_SAMPLED("dialled", LOG_INFO, "connected",

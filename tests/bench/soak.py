@@ -82,7 +82,8 @@ class Traffic:
         assert self.api.post("/v1/reload").status == 200
 
     def sample(self):
-        metrics = {"resident": self.gateway.memory(), **self.api.metrics()}
+        metrics = {**self.api.metrics(), "resident": self.gateway.memory(),
+                   "descriptors": self.gateway.descriptors()}  # a leaked one is in no metric
         return [sum(value for name, value in metrics.items() if name.split("{")[0] == gauge)
                 for gauge in GAUGES]
 

@@ -115,9 +115,3 @@ def test_a_call_looks_back_only_so_far_and_pages_by_size(gateway):
     assert last["events"][0]["data"]["reason"] == "peer_closed"
     loud = list(pages(api, "loud", topic="n"))
     assert [[event["data"][0] for event in page["events"]] for page in loud[:2]] == [[9, 8], [7, 6]]
-
-
-def test_metrics_can_do_without_counting_descriptors(gateway):
-    api = gateway.start(admin="").api()
-    text = api.get("/metrics", descriptors="false").raw
-    assert b"moongate_devices_online" in text and b"moongate_descriptors" not in text

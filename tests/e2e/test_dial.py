@@ -27,6 +27,14 @@ def test_the_script_knows_whom_it_dialled(gateway, server):
     assert api.metrics()["dials_pending"] == 0
 
 
+def test_a_dial_counts_as_a_descriptor_only_while_it_has_one(gateway, server):
+    api = gateway.start(connect=server.address, admin="").api()
+    wait_until(lambda: api.metrics()['dials_total{result="failed"}'], "a refused dial")
+    resting = min(api.metrics()["descriptors"] for _ in range(5))
+    gateway.own(DialledDevice(server.listen())).call(ECHO)
+    assert api.metrics()["descriptors"] == resting + 1
+
+
 def test_it_dials_until_the_device_is_there_and_again_when_it_hangs_up(gateway, server):
     gateway.start(connect=server.address, listener="max_backoff = 0.02", admin="", reactors=2)
     line = gateway.log.wait("cannot connect", count=3)

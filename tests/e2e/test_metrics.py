@@ -42,6 +42,18 @@ def test_traffic_is_counted_exactly(gateway):
     wait_for(api, closes_total=('reason="bad_magic"', 1))
 
 
+def test_descriptors_follow_the_sockets(gateway):
+    api = gateway.start(admin="", reactors=2, workers=2).api()
+    before = api.metrics()["descriptors"]
+    gateway.wait_for_descriptors(before)
+    devices, other = [gateway.connect() for _ in range(20)], gateway.api()
+    other.get("/live")
+    wait_for(api, descriptors=before + 21)
+    for client in [*devices, other]:
+        client.close()
+    wait_for(api, descriptors=before)
+
+
 def test_no_label_comes_from_a_device_or_its_script(gateway):
     gateway.start("""
         p.on[WORK] = function(_, body) gw.fail(body) end

@@ -37,7 +37,7 @@ export class Monitor {
   async #poll() {
     const [status, text, { scripts, errors }, nodes] = await Promise.all([
       get("v1/status"),
-      getText("metrics?descriptors=false"),
+      getText("metrics"),
       get("v1/scripts"),
       get("v1/nodes").then((answer) => answer.nodes, (error) => error),
     ]);
