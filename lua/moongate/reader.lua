@@ -112,6 +112,13 @@ function Reader:frame()
   return self.source
 end
 
+--- What is left, as hex, for traces and `moongate replay`.
+---@param r moongate.Reader
+Reader.__tostring = function(r)
+  local hex = encodings.hex.encode(slice(r.source, r.at + 1, r.stop))
+  return "<" .. hex:gsub("..", "%0 "):sub(1, -2) .. ">"
+end
+
 --- Takes `size` bytes and returns a reader over only those. Raises if they are not there.
 ---@param size integer
 ---@return moongate.Reader

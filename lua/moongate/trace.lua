@@ -2,12 +2,40 @@
 local codec = require "moongate.codec"
 local link = require "moongate.link"
 local native = require "moongate.native"
+local reader = require "moongate.reader"
 
 local C, script = native.C, native.script
 
 local taps_in_use = C.script_taps_in_use(script)
 
+local DEPTH_LIMIT = 32
+local Reader = getmetatable(reader.new(""))
+
 local trace = {}
+
+--- A copy with each reader, which `decode` may leave in a body, as text.
+---@param value any
+---@param depth integer
+---@return any
+local function shown(value, depth)
+  if type(value) ~= "table" then
+    return value
+  elseif getmetatable(value) == Reader then
+    return tostring(value)
+  end
+  assert(depth <= DEPTH_LIMIT, "too deep")
+  local copy = {}
+  for key, item in pairs(value) do
+    copy[key] = shown(item, depth + 1)
+  end
+  return setmetatable(copy, getmetatable(value))
+end
+
+---@param fields table<string, any>
+local function pack(fields)
+  fields.body = shown(fields.body, 1)
+  codec.pack(fields)
+end
 
 ---@param conn moongate.Connection?
 ---@return boolean
@@ -21,7 +49,7 @@ end
 ---@param fields table<string, any>
 function trace.record(conn, kind, fields)
   fields.kind, fields.peer, fields.device = kind, conn.peer, conn.id
-  if not pcall(codec.pack, fields) then
+  if not pcall(pack, fields) then
     fields.body = "(a value that cannot be shown)"
     codec.pack(fields)
   end

@@ -63,6 +63,31 @@ def test_a_device_shows_its_bytes_frames_replies_and_errors(started):
     assert code == "internal" and started.place('error("broken")') in error
 
 
+def test_a_reader_in_a_body_shows_its_unread_bytes_and_keeps_them(gateway):
+    gateway.start(admin="", files={"main.lua": """
+        local gw = require "moongate"
+        local p = gw.protocol { frame = { { size = 4 } } }
+        function p.decode(r)
+          local body = { first = r:u8(), parts = { r:sub(2) }, none = gw.array {} }
+          if body.first == 0 then body.a, body.b = body, body end
+          return "data", body
+        end
+        function p.on.data(conn, body) conn:write(body.parts[1]:rest()) end
+        return p"""})
+    device, api = gateway.connect(), gateway.api()
+    events = api.stream(f"/v1/peers/{device.peer}/trace")
+    bodies = (record["body"] for _, record in events if record["kind"] == "frame")
+
+    def traced(data):
+        device.write(data)
+        assert device.read(2) == data[1:3]
+        return next(bodies)
+
+    gateway.reload()  # every thread has the tap by its end
+    assert traced(b"\1\2\xff\4") == {"first": 1, "parts": ["<02 ff>"], "none": []}
+    assert traced(b"\0abc") == "(a value that cannot be shown)"
+
+
 def test_a_trace_waits_for_the_login_and_follows_a_reconnect(started):
     records = trace(started, device_path("a", "trace"))
     for _ in range(2):

@@ -37,7 +37,7 @@ function show.value(value, depth)
   elseif meta == values.Bin then
     return "<" .. show.hex(value.bytes) .. ">"
   elseif meta == Reader then
-    return "<" .. show.hex(value:frame():sub(value:offset() + 1):sub(1, value:left())) .. ">"
+    return tostring(value)
   elseif type(value) ~= "table" then
     return values.text(value)
   elseif depth == DEPTH_LIMIT then
