@@ -109,13 +109,12 @@ bool tls_peer_describe(SSL *ssl, struct buffer **out) {
     add_text(fields, "version", slice_text(SSL_version(ssl) == TLS1_2_VERSION ? "1.2" : "1.3"));
     add_text(fields, "cipher", slice_text(SSL_get_cipher_name(ssl)));
     add_text(fields, "server_name", slice_text(server_name ? server_name : ""));
-    if (resumed)
-        pack_true(add_field(fields, "resumed"));
+    (resumed ? pack_true : pack_false)(add_field(fields, "resumed"));
+    (id.size ? pack_true : pack_false)(add_field(fields, "psk"));
 
     const X509 *certificate = SSL_get0_peer_certificate(ssl);
     if (id.size) {
         add_text(fields, "id", id);
-        pack_true(add_field(fields, "psk"));
     } else if (certificate) {
         add_common_name(fields, X509_get_subject_name(certificate));
         add_subject(fields, X509_get_subject_name(certificate));

@@ -31,9 +31,9 @@ local is_seconds, SECONDS_RULE = values.is_seconds, values.SECONDS_RULE
 ---@field version "1.2"|"1.3"
 ---@field cipher string
 ---@field server_name string? The host that the device asked for.
----@field resumed true?
+---@field resumed boolean
 ---@field id string? The client certificate's common name, or the pre-shared key's identity.
----@field psk true?
+---@field psk boolean
 ---@field subject string? The client certificate's, as in RFC 2253.
 ---@field fingerprint string? Its SHA-256, in hex.
 

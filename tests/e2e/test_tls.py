@@ -86,7 +86,8 @@ def with_key(id, key=KEY):
     ("1.2", "ECDHE-ECDSA-AES128-GCM-SHA256"), ("1.3", "TLS_AES_128_GCM_SHA256")])
 def test_a_script_sees_the_handshake(gateway, version, cipher):
     assert connect(start(gateway), newest=version).call(WORK) == {
-        "version": version, "cipher": cipher, "server_name": "localhost"}
+        "version": version, "cipher": cipher, "server_name": "localhost", "resumed": False,
+        "psk": False}
     facts, _ = s_client(gateway, version, "-CAfile", "root.pem", "-verify_return_error")
     assert facts["version"] == version
 
@@ -256,7 +257,7 @@ def test_an_optional_certificate_is_still_verified(gateway):
 def test_a_pre_shared_key_admits_its_own_id(gateway, version, tls):
     start(gateway, tls)
     facts, device = s_client(gateway, version, *with_key("keyed"), login={"id": "keyed"})
-    assert (facts["id"], facts["psk"], facts.get("resumed")) == ("keyed", True, None)
+    assert (facts["id"], facts["psk"], facts["resumed"]) == ("keyed", True, False)
     assert device == {"id": "keyed", "site": "south"}
     facts, refusal = s_client(gateway, version, *with_key("long", OTHER_KEY), login={"id": "keyed"})
     assert (facts["id"], refusal) == ("long", "no_secret_listed")
@@ -295,7 +296,7 @@ def test_a_key_that_a_reload_changed_cannot_be_resumed(gateway, version, more):
 @both_versions
 def test_sessions_resume_on_any_reactor_and_after_a_reload(gateway, version):
     device = connect(start(gateway, CLIENTS, reactors=2), FLEET.issue("a"), newest=version)
-    assert "resumed" not in device.call(WORK)
+    assert device.call(WORK)["resumed"] is False
     for turn in range(4):
         if turn == 2:
             gateway.reload(files=ROOT.issue("renewed").files("server"))
