@@ -34,6 +34,13 @@ groups:
         annotations:
           summary: Events are refused, because the store is full, behind or failing.
 
+      - alert: MoongateLoginsUnavailable
+        expr: increase(moongate_authentications_total{result="unavailable"}[2m]) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: Devices cannot log in, because the device service does not answer.
+
       - alert: MoongateStoreFilling
         expr: |
           predict_linear(moongate_store_room_bytes[6h], 86400) < 0
@@ -42,6 +49,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The store is nearly full, or will be within a day. Look for a sink that lags.
+
+      - alert: MoongateStoreBehind
+        # A quarter of the default max_queue, at which events are refused.
+        expr: moongate_store_queue_bytes > 16 * 2 ^ 20
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Events come about as fast as the disk can take them, or faster.
 
       - alert: MoongateSinkStalled
         expr: |
@@ -90,7 +105,9 @@ groups:
           summary: A stuck worker was reset, which closed its connections.
 
       - alert: MoongateThreadSaturated
-        expr: rate(moongate_busy_seconds_total[5m]) > 0.9
+        # The store starts a sync as soon as the last has ended, so under steady traffic it is
+        # always busy, with ever larger batches. What shows that it is behind is its queue.
+        expr: rate(moongate_busy_seconds_total{thread!="store"}[5m]) > 0.9
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -24,6 +24,10 @@ tests:
       - {series: moongate_frames_read_total, values: 0+1000x60}
       - {series: moongate_worker_resets_total, values: 1x60}
       - {series: 'moongate_busy_seconds_total{thread="worker-0"}', values: 0+50x60}
+      - {series: 'moongate_busy_seconds_total{thread="store"}', values: 0+60x60}
+      - {series: moongate_store_queue_bytes, values: 50000x10 30000000 50000x50}
+      - {series: 'moongate_authentications_total{result="unavailable"}', values: 0x10 50x50}
+      - {series: 'moongate_authentications_total{result="wrong_secret"}', values: 0+5x60}
       - {series: 'moongate_queue_wait_seconds_bucket{le="0.524288"}', values: 0+995x60}
       - {series: 'moongate_queue_wait_seconds_bucket{le="2.097152"}', values: 0+1000x60}
       - {series: 'moongate_queue_wait_seconds_bucket{le="+Inf"}', values: 0+1000x60}
@@ -112,6 +116,8 @@ tests:
     input_series:
       - *up
       - {series: 'moongate_busy_seconds_total{thread="worker-0"}', values: 0+59x20}
+      - {series: moongate_store_queue_bytes, values: 30000000x20}
+      - {series: 'moongate_authentications_total{result="unavailable"}', values: 0+5x20}
       - {series: 'moongate_queue_wait_seconds_bucket{le="0.524288"}', values: 0+900x20}
       - {series: 'moongate_queue_wait_seconds_bucket{le="2.097152"}', values: 0+1000x20}
       - {series: 'moongate_queue_wait_seconds_bucket{le="+Inf"}', values: 0+1000x20}
@@ -124,6 +130,8 @@ tests:
         eval_time: 20m
         exp_samples:
           - {labels: '{alertname="MoongateThreadSaturated"}', value: 1}
+          - {labels: '{alertname="MoongateStoreBehind"}', value: 1}
+          - {labels: '{alertname="MoongateLoginsUnavailable"}', value: 1}
           - {labels: '{alertname="MoongateFramesWait"}', value: 1}
           - {labels: '{alertname="MoongateDescriptorsLow"}', value: 1}
           - {labels: '{alertname="MoongateRefusingConnections"}', value: 2}

@@ -134,7 +134,7 @@ def test_every_alert_is_valid_tested_and_in_the_manual():
 
 def test_every_series_that_an_alert_names_exists(pod):
     samples = pod.metrics()
-    named = re.findall(r"moongate_(\w+(?:\{.*?\})?)", " ".join(rule["expr"] for rule in rules()))
+    named = re.findall(r'moongate_(\w+(?:\{\w+=".*?"\})?)', " ".join(rule["expr"] for rule in rules()))
     assert named and set(named) <= {*samples, *(name.split("{")[0] for name in samples)}
 
 
