@@ -268,6 +268,17 @@ def test_a_trace_pairs_bytes_with_frames_and_downloads_for_replay(gateway, brows
     assert re.search(r"report.*18446744073709551615", played.stdout), played.stdout
 
 
+def test_a_flood_of_large_records_is_drawn_a_part_at_a_time(gateway, browser):
+    browser.open(start(gateway))
+    kept, first, second = browser.run("""
+        const capture = new (await import("./console/capture.js")).Capture();
+        const body = Array(50_000).fill(1);
+        capture.add(Array.from({ length: 100 }, (_, time) => JSON.stringify({ time, kind: "frame", body })));
+        const draw = () => capture.exchanges(400).map((it) => it.first.time);
+        return [capture.entries.length, draw(), draw()];""")
+    assert (kept, first, second) == (100, list(range(94, 100)), list(range(88, 100)))
+
+
 def test_an_offline_device_tells_when_and_why_it_left(gateway, browser):
     api = start(gateway)
     log_in(gateway, "quiet")

@@ -24,9 +24,11 @@ export const session = {
 
 /**
  * An integer that a double would round stays as its digits, which `JSON.stringify` writes out.
+ * Looking at each value is many times slower, so it is done only if there may be one.
  * @param {string} text
  */
 export function parse(text) {
+  if (!/(?:^|[:,[])\s*-?\d{16}/.test(text)) return JSON.parse(text);
   return JSON.parse(text, (_, value, context) =>
     Number.isInteger(value) && !Number.isSafeInteger(value) ? JSON.rawJSON(context.source) : value);
 }

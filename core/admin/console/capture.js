@@ -10,7 +10,7 @@ import { parse } from "./api.js";
  * @property {Entry[]} decoded
  */
 
-const RECORD_LIMIT = 10000, SIZE_LIMIT = 16 << 20, LOOK_BACK = 64;
+const RECORD_LIMIT = 10000, SIZE_LIMIT = 16 << 20, LOOK_BACK = 64, PARSE_LIMIT = 512 << 10;
 const INBOUND = ["frame", "reply", "unmatched"], OUTBOUND = ["response", "notification", "request"];
 
 /** @param {number} number @param {number} digits */
@@ -64,6 +64,21 @@ export class Capture {
   }
 
   /**
+   * The last entries, parsed: fewer than `count` if more would be too much work at once.
+   * @param {number} count
+   */
+  #last(count) {
+    const last = this.entries.slice(-count);
+    let first = last.length;
+    for (let room = PARSE_LIMIT; first && (room > 0 || last[first - 1].record);) {
+      const entry = last[--first];
+      if (!entry.record) room -= entry.line.length;
+      entry.record ??= parse(entry.line);
+    }
+    return last.slice(first);
+  }
+
+  /**
    * Pairs the last records. A frame is decoded after its read, and written after it was made.
    * @param {number} count
    */
@@ -79,8 +94,8 @@ export class Capture {
       return exchanges[exchanges.length - 1];
     }
 
-    for (const entry of this.entries.slice(-count)) {
-      const { kind, peer } = entry.record ??= parse(entry.line);
+    for (const entry of this.#last(count)) {
+      const { kind, peer } = entry.record;
       if (kind === "read") {
         begin(entry, "in").bytes = entry;
       } else if (kind === "skipped") {

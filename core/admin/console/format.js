@@ -49,13 +49,14 @@ export function span(seconds) {
 }
 
 /**
- * Local time of day.
+ * Local time of day. `toLocaleTimeString` is too slow for the rows of a busy trace.
  * @param {number} time Unix seconds.
- * @param {3} [fractionalSecondDigits]
+ * @param {3} [decimals]
  */
-export function clock(time, fractionalSecondDigits) {
-  return new Date(time * 1000).toLocaleTimeString("en-GB",
-    { hour: "2-digit", minute: "2-digit", second: "2-digit", fractionalSecondDigits });
+export function clock(time, decimals) {
+  const date = new Date(time * 1000);
+  const fraction = decimals ? "." + String(date.getMilliseconds()).padStart(decimals, "0") : "";
+  return date.toTimeString().slice(0, 8) + fraction;
 }
 
 /**
