@@ -168,6 +168,15 @@ def test_the_overview_follows_the_gateway(gateway, browser):
     browser.wait("Its last event is a script error", "State")
 
 
+def test_refused_logins_show_with_their_cause(gateway, browser, port):
+    api = gateway.start("p.on[LOGIN] = function(_, id) gw.authenticate(id, 'x') end", admin="",
+                        config=f'devices {{ url = "http://127.0.0.1:{port}/" }}').api()
+    browser.sign_in(api)
+    gateway.connect().ask(LOGIN, "a")
+    browser.wait("1 login failed for want of the device service", "Health")
+    assert re.search("Refused logins .* unavailable 1 1", browser.text("Close reasons"))
+
+
 def test_rates_and_percentiles_are_those_of_an_interval(gateway, browser):
     def reading(frames, fast, slow):
         return (f"moongate_frames_total {frames}\n"

@@ -33,8 +33,10 @@ function whileOffline(monitor, { events, far }) {
       meaning(last.data.reason)];
   if (last) return [`It logged in at ${when(monitor, last.time)}. The store has not seen it leave.`];
   if (!far) return [];
-  return [far.more ? `It has not left since ${moment(far.reached)}. Look further back for its events.`
-    : "The store knows of no login: the id is wrong, it never got in, or its events were trimmed."];
+  if (far.more) return [`It has not left since ${moment(far.reached)}. Look further back for its events.`];
+  return ["The store knows of no login: the id is wrong, it never got in, or its events were trimmed. ",
+    "Look for ", code("login refused"), " in the log, or watch it try with ",
+    code("moongate ctl trace-peer ADDRESS"), "."];
 }
 
 /**

@@ -6,11 +6,12 @@ import { count, counted, percent, span } from "./format.js";
 
 const RECENT = 60, SUSTAINED = 10;
 
-/** Counters that should stand still, and what to say of those that moved. */
+/** Counters that should stand still, what to say of those that moved, and any label. */
 const ALARMS = [
   ["store_refusals_total", "event", "refused by the store"],
   ["sink_set_aside_total", "event", "set aside by a sink"],
   ["accepts_refused_total", "connection", "refused for max_connections"],
+  ["authentications_total", "login", "failed for want of the device service", "unavailable"],
   ["accept_errors_total", "accept", "failed for lack of descriptors or memory"],
   ["overloads_total", "frame", "given up by an overloaded worker"],
 ];
@@ -30,9 +31,9 @@ function* ofGateway({ status, nodes, errors }) {
 function* ofMetrics(monitor) {
   const recent = monitor.recent(RECENT), now = recent.end;
   if (now.total("store_failing")) yield "The store cannot write to its disk.";
-  for (const [name, noun, what] of ALARMS)
-    if (recent.growth(name))
-      yield `${counted(recent.growth(name), noun)} ${what} in the last minute.`;
+  for (const [name, noun, what, label] of ALARMS)
+    if (recent.growth(name, label))
+      yield `${counted(recent.growth(name, label), noun)} ${what} in the last minute.`;
   for (const [sink, lag] of now.each("sink_lag_events"))
     if (lag && recent.growth("sink_failures_total", sink))
       yield `The sink ${sink} fails to deliver, and is ${counted(lag, "event")} behind.`;

@@ -12,23 +12,36 @@ import { errorsPanel, scriptsPanel } from "./scripts.js";
 /** @type {Record<string, "good" | "bad" | "plain">} */
 const NODE_TONES = { ready: "good", lost: "bad", stopped: "plain" };
 
+/**
+ * A counter's labels, the most frequent first. False if it has counted none of them.
+ * @param {import("./metrics.js").Interval} recent
+ * @param {string} name
+ * @param {string} title
+ * @param {(label: string) => string} [explain]
+ */
+function ranking(recent, name, title, explain) {
+  const totals = [...recent.end.each(name)].filter(([label, total]) => total && label !== "ok")
+    .sort((a, b) => b[1] - a[1]);
+  const rows = totals.map(([label, total]) => {
+    const bar = h("i", { className: ORDINARY.includes(label) ? "bar" : "bar warn" });
+    bar.style.width = `${100 * total / totals[0][1]}%`;
+    return row(h("div", { title: explain?.(label) ?? "" }, code(label), bar),
+      count(recent.growth(name, label)), count(total));
+  });
+  return rows.length > 0 &&
+    table([title, `Last ${span(recent.seconds)}`, "In all"], h("tbody", {}, ...rows));
+}
+
 /** @param {Monitor} monitor @returns {View} */
 function reasonsPanel(monitor) {
   const content = h("div", { className: "reasons" });
 
   function update() {
     const recent = monitor.recent(Infinity);
-    const totals = [...recent.end.each("closes_total")].filter(([, total]) => total)
-      .sort((a, b) => b[1] - a[1]);
-    const rows = totals.map(([reason, total]) => {
-      const bar = h("i", { className: ORDINARY.includes(reason) ? "bar" : "bar warn" });
-      bar.style.width = `${100 * total / totals[0][1]}%`;
-      return row(h("div", { title: meaning(reason) }, code(reason), bar),
-        count(recent.growth("closes_total", reason)), count(total));
-    });
-    fill(content, rows.length
-      ? table(["Reason", `Last ${span(recent.seconds)}`, "In all"], h("tbody", {}, ...rows))
-      : h("p", { className: "empty" }, "No connection has closed."));
+    fill(content,
+      ranking(recent, "closes_total", "Reason", meaning) ||
+        h("p", { className: "empty" }, "No connection has closed."),
+      ranking(recent, "authentications_total", "Refused logins"));
   }
 
   return { element: card("Close reasons", content), update };
