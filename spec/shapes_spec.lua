@@ -77,6 +77,25 @@ describe("shapes", function()
     end
   end)
 
+  it("give a number that the next use of the tape does not change, in compiled code", function()
+    local small, large, ordered, sum = encode(1.5), encode(10), 0, 0
+    for _ = 1, 40 do
+      decode(small)
+    end
+    jit.flush()
+    for _ = 1, 500 do
+      if decode(small) < decode(large) then
+        ordered = ordered + 1
+      end
+    end
+    for _ = 1, 500 do
+      local number = decode(small)
+      gw.json.encode(10)
+      sum = sum + number
+    end
+    assert.same({ 500, 750 }, { ordered, sum })
+  end)
+
   it("take lists of any length, and lists within them, as one shape", function()
     local function list(make)
       local items = gw.array {}

@@ -130,12 +130,18 @@ local function add_builder(number)
   return builders[number]
 end
 
+--- On x86 LuaJIT may put off a load from the tape until its number is used, even past a C call that
+--- fills the tape anew. It moves no load past a store.
+local fence = ffi.new("float[1]")
+
 --- The value that `vm_unpack` last read.
 ---@return any
 function shapes.build()
   local number = results.shape
   if number ~= 0 then
-    return ((builders[number] or add_builder(number))(results.items))
+    local value = (builders[number] or add_builder(number))(results.items)
+    fence[0] = 0
+    return value
   elseif results.is_outdated then
     shapes.reset()
   end
