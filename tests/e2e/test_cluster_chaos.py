@@ -24,11 +24,11 @@ class Load:
 
     def __init__(self, devices, backends):
         self.devices, self.backends = devices, backends
-        self.over = threading.Event()
+        self.calls_over, self.over = threading.Event(), threading.Event()
         self.numbers = itertools.count()
         self.acknowledged = {id: [] for id in IDS}
         self.runs = []     # the numbers of the commands that devices got
-        self.replies = {}  # by a command's number
+        self.replies = collections.defaultdict(list)  # by a command's number
 
     def ask(self, device, type, body):
         device.send(type, body)
@@ -54,13 +54,12 @@ class Load:
         return None
 
     def play_backend(self, with_key):
-        while not self.over.wait(PACE):
+        while not self.calls_over.wait(PACE):
             number = next(self.numbers)
             options = {"ttl": 600, **keyed(str(number))} if with_key else {}
             for _ in range(3 if with_key else 1):  # a key makes any repeat safe
-                reply = self.call(number, **options)
-                if reply and (reply.status < 300 or not with_key):
-                    self.replies[number] = reply
+                if reply := self.call(number, **options):
+                    self.replies[number].append(reply)
 
     def wait_for_progress(self):
         def counts():
@@ -87,17 +86,31 @@ def leader_of_presence(servers):
     return servers[int(leader.removeprefix("nats-"))]
 
 
-def check_commands(load, api):
-    runs = collections.Counter(load.runs)
-    assert max(runs.values()) == 1
-    for number, reply in load.replies.items():
-        if reply.status == 202:
-            path = "/v1/commands/" + reply.body["id"]
-            reply = wait_until(lambda: (it := api.get(path)).status == 200 and it)
-            answered, unsent = reply.body["state"] == "answered", reply.body.get("sent") is False
-        else:
-            answered, unsent = reply.status == 200, reply.status != 200 and reply.body.get("sent") is False
-        assert not (answered and number not in runs) and not (unsent and number in runs), reply
+def wait_for_end(api, id):
+    def ended():
+        reply = api.get("/v1/commands/" + id)
+        return reply.status == 200 and reply.body["state"] not in ("queued", "sent") and reply.body
+
+    return wait_until(ended, "an accepted command to end")
+
+
+def verdicts(load, api):
+    """The numbers of the commands that were said to be answered, and to be unsent."""
+    answered, unsent = set(), set()
+    for number, replies in load.replies.items():
+        ids = {reply.body["id"] for reply in replies if reply.status == 202}
+        assert len(ids) <= 1, "a key made two commands"
+        ends = [wait_for_end(api, id) for id in ids]
+        results = [it["result"] for it in ends if it["state"] == "answered"]
+        results += [reply.body for reply in replies if reply.status == 200]
+        assert set(results) <= {number}
+        if results:
+            answered.add(number)
+        if replies[-1].status >= 400:  # an earlier refusal does not use the key up
+            ends.append(replies[-1].body)
+        if any(it.get("sent") is False for it in ends):
+            unsent.add(number)
+    return answered, unsent
 
 
 def test_nothing_is_lost_and_nothing_runs_twice(new_gateway, tmp_path):
@@ -120,7 +133,7 @@ def test_nothing_is_lost_and_nothing_runs_twice(new_gateway, tmp_path):
 
         with concurrent.futures.ThreadPoolExecutor(len(IDS) + 4) as pool:
             players = [pool.submit(load.play_device, id) for id in IDS]
-            players += [pool.submit(load.play_backend, number % 2) for number in range(4)]
+            callers = [pool.submit(load.play_backend, number % 2) for number in range(4)]
             try:
                 settle(gateways)
                 gateways[0].kill()
@@ -132,13 +145,18 @@ def test_nothing_is_lost_and_nothing_runs_twice(new_gateway, tmp_path):
                 for gateway in gateways:
                     gateway.restart()
                     settle(gateways)
+                load.calls_over.set()
+                for caller in callers:
+                    caller.result()
+                answered, unsent = verdicts(load, gateways[0].api(TOKEN))
             finally:
+                load.calls_over.set()
                 load.over.set()
         for player in players:
             player.result()
 
-        apis = [gateway.api(TOKEN) for gateway in gateways]
-        wait_until(lambda: not any(api.metrics()['sink_lag_events{sink="bus"}'] for api in apis), "the sinks")
-        reports = {(it["device"], it["data"]) for it in survivor.events() if it["topic"] == "report"}
-        assert {(id, number) for id in IDS for number in load.acknowledged[id]} <= reports
-        check_commands(load, apis[0])
+        assert max(collections.Counter(load.runs).values()) == 1
+        assert answered and answered <= set(load.runs) and unsent.isdisjoint(load.runs)
+        acknowledged = {(id, number) for id in IDS for number in load.acknowledged[id]}
+        wait_until(lambda: acknowledged <= {(it["device"], it["data"]) for it in survivor.events()
+                                            if it["topic"] == "report"}, "every acknowledged event", 0.05)
