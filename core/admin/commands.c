@@ -65,11 +65,6 @@ static bool read_arguments(struct request *request, struct slice *arguments) {
     return true;
 }
 
-static struct slice status_of(const struct message *message) {
-    const struct command_report *report = (const struct command_report *)message->payload;
-    return slice_skip(message_payload(message), sizeof *report + report->result_size);
-}
-
 /* Answers, and returns NULL, if it is none. That answer has `sent` only if the store could tell. */
 static const struct command_report *report_in(struct request *request,
                                               const struct message *message) {
@@ -88,6 +83,7 @@ static void conclude_stored(struct request *request, const struct message *messa
     const struct command_report *report = report_in(request, message);
     if (!report)
         return;
+    struct slice status = report_status(message);
     struct error error;
     if (report->verdict == REPORT_OFFLINE)
         fail(request, OUTCOME_OFFLINE, "offline", "the device is offline", false);
@@ -99,9 +95,9 @@ static void conclude_stored(struct request *request, const struct message *messa
         request_fail(request, MHD_HTTP_CONFLICT, "key_taken",
                      "this Idempotency-Key was used for another command to the device");
     else if (report->deferred)
-        request_answer(request, MHD_HTTP_ACCEPTED, status_of(message));
-    else if (!answer(request, report->outcome, slice_of(report->bytes, report->result_size),
-                     report->sent, &error))
+        request_answer(request, MHD_HTTP_ACCEPTED, status);
+    else if (!answer(request, report->outcome,
+                     slice_skip(status, status.size - report->result_size), report->sent, &error))
         fail(request, OUTCOME_FAILED, "bad_body", error.text, report->sent);
 }
 
@@ -119,7 +115,7 @@ static bool check_submission(struct request *request, const struct submission *i
 static void ask_store(struct request *request, enum stored_action action, struct slice payload,
                       uint64_t timeout, request_sequel *sequel) {
     struct bus *bus = request->admin->bus;
-    const char *refusal = NULL;
+    const char *refusal = "the store refused it";
     struct message head = {.kind = MESSAGE_STORED_COMMAND, .flags = (uint8_t)action};
     if (!bus->roster)
         head = stored_call(&bus->gate, action, payload.size, &refusal);
@@ -191,7 +187,7 @@ static void conclude_inspection(struct request *request, const struct message *m
         request_fail(request, MHD_HTTP_CONFLICT, "too_late",
                      "the command's state is \"%s\" already", COMMAND_STATE_NAMES[report->state]);
     else
-        request_answer(request, MHD_HTTP_OK, status_of(message));
+        request_answer(request, MHD_HTTP_OK, report_status(message));
 }
 
 static void inspect_command(struct request *request) {

@@ -26,11 +26,16 @@ static void drain_sinks(struct app *app) {
 }
 
 static void drain_services(struct app *app) {
-    app_order(app, CREW_ADMIN | CREW_STORE | CREW_CLUSTER, MESSAGE_DRAIN, drain_sinks);
+    app_order(app, CREW_ADMIN | CREW_STORE, MESSAGE_DRAIN, drain_sinks);
+}
+
+/* Before those two, which wait for the commands that it has sent to other nodes. */
+static void drain_cluster(struct app *app) {
+    app_order(app, CREW_CLUSTER, MESSAGE_DRAIN, drain_services);
 }
 
 static void drain_workers(struct app *app) {
-    app_order(app, CREW_WORKERS, MESSAGE_DRAIN, drain_services);
+    app_order(app, CREW_WORKERS, MESSAGE_DRAIN, drain_cluster);
 }
 
 static void drain_reactors(struct app *app) {
@@ -65,7 +70,7 @@ void drain_enforce(struct app *app) {
     if (app->halted)
         drain_exit_now("a thread did not stop in time; exiting without it", EXIT_SUCCESS);
     LOG(LOG_WARN, "drain_timeout has passed; what is still under way is cut off", {0});
-    crew_order(&app->crew, CREW_REACTORS | CREW_WORKERS, MESSAGE_HALT, NULL);
+    crew_order(&app->crew, CREW_REACTORS | CREW_WORKERS | CREW_CLUSTER, MESSAGE_HALT, NULL);
     app->halted = true;
     app->drain_deadline = app->loop.now + HALT_GRACE_MS;
 }

@@ -70,6 +70,11 @@ struct command_report {
     bool sent;
     enum outcome outcome;
     uint32_t result_size;
-    /* The outcome's payload, and then the msgpack {id, device, name, state, ...}. */
-    uint8_t bytes[];
+    /* msgpack {id, device, name, state, ...}, whose last `result_size` bytes are the outcome's
+     * payload. */
+    uint8_t status[];
 };
+
+static inline struct slice report_status(const struct message *report) {
+    return slice_skip(message_payload(report), sizeof(struct command_report));
+}

@@ -19,6 +19,7 @@ static struct table_key key_of(uint64_t ticket) {
 }
 
 void call_cancel(struct cluster *cluster, struct call *call) {
+    cluster->calls_holding_drain -= call->holds_drain;
     wheel_remove(&call->deadline);
     buffer_release(&call->kept);
     table_remove(&cluster->calls, key_of(call->ticket).index);
@@ -53,8 +54,9 @@ void call_node(struct cluster *cluster, struct call *call, uint64_t run, struct 
     link_tell(cluster->link, run, letter, call->ticket);
 }
 
-void call_thread(struct cluster *cluster, const struct call *call, unsigned address,
-                 struct message head, struct slice payload) {
+void call_thread(struct cluster *cluster, struct call *call, unsigned address, struct message head,
+                 struct slice payload) {
+    call->is_local = true;
     head.type = BUS_CLUSTER;
     head.number = call->ticket;
     outbox_post(&cluster->outboxes[address], &head, payload);
@@ -62,7 +64,7 @@ void call_thread(struct cluster *cluster, const struct call *call, unsigned addr
 
 void calls_deliver(struct cluster *cluster, const struct message *answer) {
     struct call *call = table_find(&cluster->calls, key_of(answer->number));
-    if (call)
+    if (call && call->is_local == (answer->kind != MESSAGE_NATS))
         conclude(cluster, call, answer);
 }
 
@@ -72,6 +74,23 @@ void calls_abandon(struct cluster *cluster, uint64_t run) {
         struct call *call = table_at(&cluster->calls, i);
         if (call && call->run == run && call->deadline.deadline > soon)
             wheel_add(&cluster->deadlines, &call->deadline, soon);
+    }
+}
+
+void calls_hold_drain(struct cluster *cluster) {
+    for (uint32_t i = 0; i < cluster->calls.end; i++) {
+        struct call *call = table_at(&cluster->calls, i);
+        if (call)
+            call->holds_drain = true;
+    }
+    cluster->calls_holding_drain = cluster->calls.count;
+}
+
+void calls_release_drain(struct cluster *cluster) {
+    for (uint32_t i = 0; cluster->calls_holding_drain; i++) {
+        struct call *call = table_at(&cluster->calls, i);
+        if (call && call->holds_drain)
+            conclude(cluster, call, NULL);
     }
 }
 
@@ -94,6 +113,13 @@ static struct verdict failure(struct buffer **out, enum outcome outcome, bool se
     return (struct verdict){outcome, sent, buffer_slice(*out)};
 }
 
+/* Those who take a failure count on {code, message}. */
+static bool is_well_formed(struct cluster *cluster, struct verdict verdict) {
+    struct tape *tape = &cluster->tape;
+    return verdict.outcome == OUTCOME_OK || (!tape_read(tape, verdict.payload) &&
+                                             tape->items[0].kind == TAPE_MAP && tape->count > 1);
+}
+
 struct verdict call_verdict(struct cluster *cluster, struct call *call,
                             const struct message *answer) {
     if (answer && answer->kind == MESSAGE_OUTCOME)
@@ -109,7 +135,7 @@ struct verdict call_verdict(struct cluster *cluster, struct call *call,
     verdict.outcome = (enum outcome)letter_take_number(&letter, OUTCOME_UNREACHABLE);
     verdict.sent = letter_take_number(&letter, 1);
     verdict.payload = letter_take_bytes(&letter, SIZE_MAX);
-    if (letter_is(&letter, "outcome"))
+    if (letter_is(&letter, "outcome") && is_well_formed(cluster, verdict))
         return verdict;
     return failure(&call->kept, OUTCOME_UNREACHABLE, true, "unreachable",
                    "the node that this is for did not answer");

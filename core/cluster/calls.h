@@ -24,7 +24,9 @@ struct call {
     struct asker asker;
     call_sequel *sequel;
     uint64_t ticket;
-    uint64_t run; /* that was asked, or 0 */
+    uint64_t run;  /* that was asked, or 0 */
+    bool is_local; /* a thread here was asked, so nothing from NATS is its answer */
+    bool holds_drain;
     struct wheel_entry deadline;
     void *context;       /* the sequel's own */
     struct buffer *kept; /* the same, and released with the call */
@@ -47,14 +49,18 @@ void call_cancel(struct cluster *cluster, struct call *call);
 
 /* Sends the call's request: to another node, or to a thread here. */
 void call_node(struct cluster *cluster, struct call *call, uint64_t run, struct slice letter);
-void call_thread(struct cluster *cluster, const struct call *call, unsigned address,
-                 struct message head, struct slice payload);
+void call_thread(struct cluster *cluster, struct call *call, unsigned address, struct message head,
+                 struct slice payload);
 
 /* Takes a message whose `number` is a ticket. */
 void calls_deliver(struct cluster *cluster, const struct message *answer);
 
 /* That run is gone, so its calls wait only for what is on its way. */
 void calls_abandon(struct cluster *cluster, uint64_t run);
+
+/* Counts those that are under way in `calls_holding_drain`; and ends what is left of them. */
+void calls_hold_drain(struct cluster *cluster);
+void calls_release_drain(struct cluster *cluster);
 
 /* Ends those that are overdue, and returns when to call again. */
 uint64_t calls_turn(struct cluster *cluster);

@@ -36,6 +36,12 @@ static yajl_val parse(const struct message *answer) {
     return tree;
 }
 
+/* JetStream's own code, or 0. */
+static long long error_in(yajl_val tree) {
+    yajl_val code = yajl_tree_get(tree, (const char *[]){"error", "err_code", 0}, yajl_t_number);
+    return code ? code->u.number.i : 0;
+}
+
 static struct call *begin(struct cluster *cluster, const struct asker *asker, call_sequel *sequel) {
     return call_begin(cluster, asker, cluster_patience_ms(cluster), sequel);
 }
@@ -44,6 +50,8 @@ static void conclude_reading(struct cluster *cluster, struct call *call,
                              const struct message *answer) {
     yajl_val tree = parse(answer);
     yajl_val data = yajl_tree_get(tree, (const char *[]){"message", "data", 0}, yajl_t_string);
+    if (error_in(tree) == JSStreamNotFoundErr)
+        link_rewatch(cluster->link); /* which makes the bucket anew */
     struct buffer *value = NULL;
     if (data)
         base64_decode(&value, slice_text(data->u.string), &(struct error){0});
@@ -57,9 +65,10 @@ static void conclude_reading(struct cluster *cluster, struct call *call,
 static void conclude_creation(struct cluster *cluster, struct call *call,
                               const struct message *answer) {
     yajl_val tree = parse(answer);
-    yajl_val code = yajl_tree_get(tree, (const char *[]){"error", "err_code", 0}, yajl_t_number);
+    long long code = error_in(tree);
     yajl_val revision = yajl_tree_get(tree, (const char *[]){"seq", 0}, yajl_t_number);
-    if (code && code->u.number.i == JSStreamWrongLastSequenceErr) {
+    /* If nobody took it, reading tells whether the bucket is gone. */
+    if (code == JSStreamWrongLastSequenceErr || call_was_undelivered(answer)) {
         struct call *reading = begin(cluster, &call->asker, conclude_reading);
         buffer_append(&reading->kept, buffer_slice(call->kept));
         link_read_claim(cluster->link, claim_of(call).key, reading->ticket);

@@ -15,7 +15,7 @@
 #include "cluster/stored.h"
 #include "cluster/traces.h"
 
-/* In a drain, calls that are under way get as long as the admin server gives its own. */
+/* A drain waits for the calls that are under way, but only for its grace once NATS is out. */
 enum { MESSAGES_PER_TURN = 1024, DRAIN_GRACE_MS = 1000 };
 
 static const struct {
@@ -64,6 +64,11 @@ static void stop(struct cluster *cluster) {
 static void obey(struct cluster *cluster, enum message_kind order) {
     if (order == MESSAGE_DRAIN) {
         cluster->drain_until = cluster->loop.now + DRAIN_GRACE_MS;
+        calls_hold_drain(cluster);
+        return;
+    }
+    if (order == MESSAGE_HALT) {
+        cluster->halted = true;
         return;
     }
     if (order == MESSAGE_COMMIT && !cluster->link)
@@ -129,8 +134,13 @@ static void tick(struct cluster *cluster) {
 static uint64_t report_drained(struct cluster *cluster) {
     if (!cluster->drain_until || cluster->drain_reported)
         return CLOCK_NEVER;
-    if (cluster->calls.count && cluster->loop.now < cluster->drain_until)
+    if (cluster->phase == CLUSTER_JOINED)
+        cluster->drain_until = cluster->loop.now + DRAIN_GRACE_MS;
+    if (cluster->calls_holding_drain && !cluster->halted &&
+        cluster->loop.now < cluster->drain_until)
         return cluster->drain_until;
+    calls_release_drain(cluster);
+    bus_flush(cluster->bus, cluster->outboxes);
     cluster->drain_reported = true;
     bus_report(cluster->bus, NULL);
     return CLOCK_NEVER;

@@ -30,15 +30,14 @@ static void relay(struct cluster *cluster, struct call *call, const struct messa
         asker_answer(cluster, &call->asker, verdict);
 }
 
-/* A time by `clock_ms` as one by the clock of sessions, which the nodes have in common. So a
- * request that was held up on its way cannot run late. */
+/* From a time by `clock_ms`. */
 static uint64_t to_common_time(struct cluster *cluster, uint64_t time) {
-    return registry_clock(cluster->bus->registry) / 1000 + time - clock_ms();
+    return cluster_common_ms(cluster) + time - clock_ms();
 }
 
 /* At least 1, which has passed. */
 static uint64_t from_common_time(struct cluster *cluster, uint64_t time) {
-    uint64_t now = registry_clock(cluster->bus->registry) / 1000;
+    uint64_t now = cluster_common_ms(cluster);
     return time > now ? clock_ms() + time - now : 1;
 }
 
@@ -63,6 +62,8 @@ void devices_send_command(struct cluster *cluster, const struct message *message
     uint64_t run = roster_find(cluster->bus->roster, command->id);
     if (!run) {
         refuse_absent(cluster, &asker);
+    } else if (cluster->drain_until) {
+        asker_refuse(cluster, &asker, OUTCOME_BUSY, "busy", "the gateway is draining");
     } else if (cluster->loop.now >= command->expires || !command_may_write(command)) {
         refuse_late(cluster, &asker);
     } else {
@@ -101,6 +102,7 @@ void devices_serve_command(struct cluster *cluster, const struct asker *asker,
     }
     struct call *call =
         call_begin(cluster, asker, given.deadline - cluster->loop.now, conclude_served);
+    call->is_local = true;
     given.ticket = call->ticket;
     struct message head;
     struct command *command = call->context = command_begin(cluster->bus, &given, &head);

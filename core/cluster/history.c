@@ -98,8 +98,7 @@ static void conclude_part(struct cluster *cluster, struct call *call,
     free(search);
 }
 
-static void read_here(struct cluster *cluster, const struct call *call,
-                      const struct event_query *query) {
+static void read_here(struct cluster *cluster, struct call *call, const struct event_query *query) {
     call_thread(cluster, call, BUS_STORE, read_events_head(BUS_CLUSTER, 0),
                 slice_of(query, sizeof *query));
 }

@@ -101,17 +101,23 @@ void peers_watching(struct cluster *cluster) {
     }
 }
 
+static void vacate_unshown(struct cluster *cluster, struct peer *peer) {
+    for (size_t i = 0; i < peer->place_count; i++)
+        if (peer->places[i].watch != cluster->watches)
+            vacate(cluster, &peer->places[i]);
+}
+
 void peers_joined(struct cluster *cluster) {
     for (struct peer *peer = first_peer(cluster), *next; peer; peer = next) {
         next = next_peer(peer);
         /* An outage may have been everybody's, so it is not held against them. */
         peer->overdue = cluster->loop.now + peer->beat.timeout;
-        for (struct place *it = peer->places; it < peer->places + peer->place_count; it++) {
-            if (it->watch != cluster->watches)
-                vacate(cluster, it);
-            else if (it->listed)
-                end_older_login(cluster, &it->entry->sighting);
-        }
+        /* If NATS has lost it and it is dead, only we still know which sessions to end. */
+        if (peer->revision)
+            vacate_unshown(cluster, peer);
+        for (size_t i = 0; i < peer->place_count; i++)
+            if (peer->places[i].listed)
+                end_older_login(cluster, &peer->places[i].entry->sighting);
         if (!peer->revision && !node_is_online(&peer->beat.node))
             forget(cluster, peer);
     }
@@ -121,14 +127,16 @@ void peers_joined(struct cluster *cluster) {
 void peers_hear_seat(struct cluster *cluster, struct slice name, size_t number,
                      struct slice value) {
     struct peer *peer = peer_named(cluster, name);
+    struct sighting sighting = {.node = name};
+    uint64_t run = seat_read(cluster, value, &sighting);
     if (number >= peer->place_count) {
+        if (!run)
+            return;
         size_t count = number + number / 4 + 1;
         peer->places = memory_resize(peer->places, count * sizeof *peer->places);
         while (peer->place_count < count)
             peer->places[peer->place_count++] = (struct place){0};
     }
-    struct sighting sighting = {.node = name};
-    uint64_t run = seat_read(cluster, value, &sighting);
     struct place *place = &peer->places[number], old = *place;
     *place = (struct place){run ? roster_entry_new(&sighting, run) : NULL, cluster->watches};
     update_listing(cluster, peer, place); /* first, so that no reader finds neither */
@@ -172,6 +180,7 @@ void peers_hear_node(struct cluster *cluster, const struct heartbeat *beat, uint
     struct peer *peer = peer_named(cluster, slice_text(beat->node.name));
     uint64_t was = node_is_online(&peer->beat.node) ? peer->beat.run : 0;
     uint64_t is = node_is_online(&beat->node) ? beat->run : 0;
+    bool reappears = !peer->revision && cluster->phase == CLUSTER_JOINED;
     peer->beat = *beat;
     peer->revision = revision;
     peer->overdue = cluster->loop.now + beat->timeout;
@@ -188,6 +197,15 @@ void peers_hear_node(struct cluster *cluster, const struct heartbeat *beat, uint
         roster_set_node(cluster->bus->roster, &beat->node);
     if (beat->finder == cluster->run && peer->mourned != revision)
         mourn(cluster, peer);
+    if (reappears)
+        vacate_unshown(cluster, peer);
+    /* While the bucket loads, that may be our own last run, under another name. */
+    if (is && beat->store == cluster->store && cluster->phase != CLUSTER_LOADING)
+        LOG_SAMPLED(
+            "cluster store", LOG_ERROR,
+            "another node runs on a copy of this one's store: their events have the same "
+            "ids, so sinks drop some, and commands can run twice. Give it an empty data_dir",
+            log_text("node", beat->node.name));
 }
 
 uint64_t peers_find_lost(struct cluster *cluster) {

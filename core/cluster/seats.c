@@ -115,11 +115,14 @@ uint64_t seat_read(struct cluster *cluster, struct slice value, struct sighting 
 
 void seats_hear(struct cluster *cluster, size_t number, struct slice value) {
     struct seats *seats = &cluster->seats;
+    struct sighting sighting;
+    uint64_t run = seat_read(cluster, value, &sighting);
+    if (!run && number >= seats->count)
+        return;
     while (seats->count <= number)
         add_seat(seats);
     struct seat *seat = seats->all[number];
-    struct sighting sighting;
-    bool is_ours = seat_read(cluster, value, &sighting) == cluster->run;
+    bool is_ours = run == cluster->run;
     seat->stored = is_ours ? sighting.session : value.size ? OF_ANOTHER_RUN : VACANT;
     if (seat->stage == SEAT_SETTLED || seat->stored == seat->session)
         review(seats, seat);

@@ -79,7 +79,8 @@ struct cluster {
     struct table calls;
     struct wheel deadlines;
     uint64_t drain_until; /* 0 before the DRAIN */
-    bool drain_reported;
+    size_t calls_holding_drain;
+    bool halted, drain_reported;
 
     struct taps taps;
     struct guest guests[TAP_LIMIT];
@@ -96,6 +97,12 @@ static inline uint64_t cluster_heartbeat_ms(const struct cluster *cluster) {
 /* For an answer that takes no work. */
 static inline uint64_t cluster_patience_ms(const struct cluster *cluster) {
     return cluster->settings->node_timeout / 3;
+}
+
+/* The clock of sessions, which the nodes have in common. A request carries its deadline by this, so
+ * that one that was held up on its way cannot run late. */
+static inline uint64_t cluster_common_ms(const struct cluster *cluster) {
+    return registry_clock(cluster->bus->registry) / 1000;
 }
 
 /* Whether NATS takes less than comes, so that what nobody awaits must be left out. */

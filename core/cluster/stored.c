@@ -10,20 +10,18 @@ static const char UNCLAIMED[] =
     "an Idempotency-Key cannot be checked without JetStream; repeat the call with its key";
 
 static void report(struct cluster *cluster, const struct asker *asker, struct command_report it,
-                   struct slice result, struct slice status) {
+                   struct slice status) {
     if (asker->address == BUS_CLUSTER) {
         asker_reply(cluster, asker,
                     LETTER(&cluster->draft, "report", letter_number(it.verdict),
                            letter_number(it.state), letter_number(it.deferred),
-                           letter_number(it.sent), letter_number(it.outcome), letter_bytes(result),
-                           letter_bytes(status)),
+                           letter_number(it.sent), letter_number(it.outcome),
+                           letter_number(it.result_size), letter_bytes(status)),
                     it.sent);
         return;
     }
-    it.result_size = (uint32_t)result.size;
     buffer_clear(cluster->draft);
     buffer_append(&cluster->draft, slice_of(&it, sizeof it));
-    buffer_append(&cluster->draft, result);
     buffer_append(&cluster->draft, status);
     outbox_post(&cluster->outboxes[asker->address],
                 &(struct message){.kind = MESSAGE_COMMAND_REPORT, .number = asker->ticket},
@@ -39,10 +37,10 @@ static void relay(struct cluster *cluster, struct call *call, const struct messa
     it.deferred = letter_take_number(&letter, 1);
     it.sent = letter_take_number(&letter, 1);
     it.outcome = (enum outcome)letter_take_number(&letter, OUTCOME_UNREACHABLE);
-    struct slice result = letter_take_bytes(&letter, UINT32_MAX);
+    it.result_size = (uint32_t)letter_take_number(&letter, UINT32_MAX);
     struct slice status = letter_take_bytes(&letter, UINT32_MAX);
-    if (letter_is(&letter, "report"))
-        report(cluster, &call->asker, it, result, status);
+    if (letter_is(&letter, "report") && it.result_size <= status.size)
+        report(cluster, &call->asker, it, status);
     else
         asker_answer(cluster, &call->asker, call_verdict(cluster, call, answer));
 }
@@ -54,10 +52,7 @@ static void conclude_here(struct cluster *cluster, struct call *call,
         asker_answer(cluster, &call->asker, call_verdict(cluster, call, answer));
         return;
     }
-    struct command_report it;
-    struct slice rest = message_payload(answer);
-    memcpy(&it, slice_take(&rest, sizeof it).bytes, sizeof it);
-    struct slice result = slice_take(&rest, it.result_size);
+    struct command_report it = *(const struct command_report *)answer->payload;
     const char *doubt = it.verdict == REPORT_OFFLINE ? roster_doubt(cluster->bus->roster) : NULL;
     if (it.verdict == REPORT_NO_SUCH && call->context == UNCLAIMED)
         doubt = UNCLAIMED;
@@ -66,7 +61,7 @@ static void conclude_here(struct cluster *cluster, struct call *call,
     else if (it.verdict == REPORT_NO_SUCH && call->context)
         asker_refuse(cluster, &call->asker, OUTCOME_BUSY, "busy", call->context);
     else
-        report(cluster, &call->asker, it, result, rest);
+        report(cluster, &call->asker, it, report_status(answer));
 }
 
 static void ask_here(struct cluster *cluster, const struct asker *asker, enum stored_action action,
@@ -86,15 +81,16 @@ static void submit_here(struct cluster *cluster, const struct asker *asker,
     buffer_release(&payload);
 }
 
-/* The time to live travels as what is left of it, since the nodes' clocks may differ. */
+/* It is good until it expires, or with no time to live for its timeout. */
 static struct call *submit_there(struct cluster *cluster, const struct asker *asker,
                                  const struct submission *it, uint64_t run, bool claimed,
                                  call_sequel *sequel) {
-    uint64_t now = clock_unix_us() / 1000;
-    uint64_t ttl = it->expires > now ? it->expires - now : it->expires != 0;
+    uint64_t until = cluster_common_ms(cluster) +
+                     (it->expires ? it->expires - clock_unix_us() / 1000 : it->timeout);
     struct call *call = call_begin(cluster, asker, it->timeout + CALL_PATIENCE_MS, sequel);
     call_node(cluster, call, run,
-              LETTER(&cluster->draft, "submit", letter_number(claimed), letter_number(ttl),
+              LETTER(&cluster->draft, "submit", letter_number(claimed),
+                     letter_number(it->expires != 0), letter_number(until),
                      letter_number(it->timeout), letter_bytes(it->device), letter_bytes(it->name),
                      letter_bytes(it->key), letter_bytes(it->arguments)));
     return call;
@@ -181,8 +177,10 @@ void stored_send(struct cluster *cluster, const struct message *message) {
 void stored_serve_submission(struct cluster *cluster, const struct asker *asker,
                              struct letter *letter) {
     bool claimed = letter_take_number(letter, 1);
-    uint64_t ttl = letter_take_number(letter, TAPE_EXACT_LIMIT);
-    struct submission it = {ttl ? clock_unix_us() / 1000 + ttl : 0};
+    bool has_ttl = letter_take_number(letter, 1);
+    uint64_t until = letter_take_number(letter, TAPE_EXACT_LIMIT), now = cluster_common_ms(cluster);
+    uint64_t left = until > now ? until - now : 0;
+    struct submission it = {has_ttl ? clock_unix_us() / 1000 + left : 0};
     it.timeout = letter_take_number(letter, UINT32_MAX);
     it.device = letter_take_bytes(letter, DEVICE_ID_LIMIT);
     it.name = letter_take_bytes(letter, COMMAND_NAME_LIMIT);
@@ -190,7 +188,10 @@ void stored_serve_submission(struct cluster *cluster, const struct asker *asker,
     it.arguments = letter_take_bytes(letter, SIZE_MAX);
     if (letter->damaged)
         return;
-    if (claimed)
+    if (!has_ttl && !left)
+        asker_refuse(cluster, asker, OUTCOME_UNREACHABLE, "unreachable",
+                     "the call was held up on its way to another node; repeat it with its key");
+    else if (claimed)
         submit_here(cluster, asker, STORED_SUBMIT, &it);
     else
         keep(cluster, asker, &it);

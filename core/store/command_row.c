@@ -48,7 +48,7 @@ static void pack_status(const struct store *store, const struct command_row *row
         pack_text(out, "sent");
         (row->sent ? pack_true : pack_false)(out);
     }
-    if (row->result.size) {
+    if (row->result.size) { /* last, where a report's reader looks for it */
         pack_text(out, row->state == COMMAND_ANSWERED ? "result" : "error");
         buffer_append(out, row->result);
     }
@@ -72,6 +72,5 @@ void command_row_report(const struct store *store, const struct command_row *row
     struct command_report report = {REPORT_FOUND, row->state,   row->deferred,
                                     row->sent,    row->outcome, (uint32_t)row->result.size};
     buffer_append(out, slice_of(&report, sizeof report));
-    buffer_append(out, row->result);
     pack_status(store, row, out);
 }

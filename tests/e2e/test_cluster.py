@@ -1,10 +1,15 @@
 """Several gateways on one NATS server."""
+import base64
+import itertools
 import json
 import os
 import random
+import shutil
+import signal
 import socket
 import time
 
+import msgpack
 import pytest
 
 from harness.api import device_path
@@ -83,6 +88,15 @@ def sessions(gateway, id):
             for event in gateway.backend.events(device=id) if "line" in event["topic"]]
 
 
+def id_kept_by(gateway):
+    """Of a device whose commands it keeps. A command's id starts with the complement of its store's."""
+    log_in(gateway, "any").close()
+    store = int(gateway.backend.wait_for_events(1)[0]["id"][:16], 16)
+    for id in map(str, itertools.count()):
+        if int(gateway.backend.delete(queue(gateway.backend, 0, id=id)).value["id"][:16], 16) == ~store % 2 ** 64:
+            return id
+
+
 def test_a_gateway_on_its_own_is_one_node(gateway):
     api = gateway.start(SCRIPT, admin="").api()
     log_in(gateway)
@@ -156,6 +170,57 @@ def test_a_command_that_was_held_up_is_not_run_late(pair, nats):
     nats.thaw()
     wait_until(lambda: a.backend.command("d", "echo").status == 200)
     assert_nothing_came(device)
+
+
+def test_a_keeper_that_was_paused_runs_nothing_late(pair):
+    a, b = pair
+    device = log_in(a, id := id_kept_by(b))
+    wait_for_device(b.backend, id)
+    wait_for_device(a.backend, "probe", session=log_in(b, "probe").session)
+    lasting, with_key = a.api(), a.api()
+    nodes(lasting), nodes(with_key)  # connected, so that their calls are read first
+    b.process.send_signal(signal.SIGSTOP)
+    try:
+        os.waitid(os.P_PID, b.process.pid, os.WSTOPPED)
+        lasting.send_command(id, "ask", "late", ttl=0.05, timeout=1)
+        with_key.send_command(id, "ask", "late", timeout=0.05, **keyed("k"))
+        for _ in range(3):  # these follow them, and outlast them
+            wait_until(lambda: a.backend.command("probe", "echo", timeout=0.06).failure == (504, "timeout", True))
+    finally:
+        b.process.send_signal(signal.SIGCONT)
+    assert lasting.receive().failure == (504, "timeout", False)
+    assert with_key.receive().failure == (503, "unreachable")
+    assert_nothing_came(device)
+    assert a.backend.command(id, "echo", 1, **keyed("k")).value == 1
+
+
+def test_a_kept_result_may_fill_max_payload(pair):
+    a, b = pair
+    log_in(b, id := id_kept_by(b))
+    assert len(a.backend.command(id, "large", 1_000_000, ttl=60).value) == 1_000_000
+    assert a.backend.command(id, "large", 1 << 20, **keyed("k")).failure == (503, "too_large")
+    assert len(b.backend.command(id, "large", 1 << 20, **keyed("k")).value) == 1 << 20
+
+
+@pytest.mark.parametrize("answers", [True, False])
+def test_a_drain_waits_for_commands_on_other_nodes(pair, answers):
+    a, b = pair
+    path = queue(a.backend, "kept", id=(id := id_kept_by(a)), timeout=50)
+    a.reload(gateway=f"drain_timeout = {50 if answers else 0.2}")
+    device = log_in(b, id)
+    requests = [device.receive()]
+    plain = a.api().send_command(id, "ask", "plain", timeout=50)
+    requests.append(device.receive())
+    a.process.terminate()
+    if answers:
+        wait_until(lambda: a.backend.command(id, "echo").status == 429)
+        for request in requests:
+            device.reply(request, request.body)
+        assert plain.receive().value == "plain"
+    else:
+        assert plain.receive().failure == (503, "unreachable", True)
+    assert a.wait() == 0
+    assert restart(a).backend.get(path).value["state"] == ("answered" if answers else "unknown")
 
 
 def test_scripts_reach_all_nodes(pair):
@@ -332,6 +397,26 @@ def test_without_nats_a_node_serves_its_own_and_then_catches_up(start, nats, for
         assert request.body == word
 
 
+def test_a_node_that_dies_with_the_bucket_still_has_its_sessions_ended(start, nats):
+    a, b = join(start("a", HASTY), start("b", "node_timeout = 4"))
+    device = log_in(a)
+    wait_for_device(b.backend, "d")
+    nats.stop()
+    a.kill()
+    (nats.folder / "jetstream").rename(nats.folder / "lost")
+    nats.start()
+    wait_until(lambda: ("offline", device.session, "node_lost") in sessions(b, "d"))
+    wait_for_offline(b.backend, "d")
+
+
+def test_a_deleted_bucket_of_claims_is_made_anew(start, nats):
+    a, = join(start("a"))
+    log_in(a)
+    with nats.client() as client:
+        assert client.jetstream("STREAM.DELETE.KV_moongate_main_claims")["success"]
+    wait_until(lambda: a.backend.command("d", "echo", 1, **keyed("k")).status == 200)
+
+
 def test_presence_traffic_follows_logins_and_not_idle_devices(start, nats):
     a, b = join(start("a", HASTY), start("b"))
     with nats.client() as spy:
@@ -358,15 +443,64 @@ def test_presence_traffic_follows_logins_and_not_idle_devices(start, nats):
 
 def test_junk_in_the_bucket_harms_nobody(pair, nats):
     a, b = pair
-    chance = random.Random(8)
+    chance, memory = random.Random(8), a.memory()
     with nats.client() as client:
-        for key in "a.0", "a.7", "a.node", "z.node", "z.3", "z.99999999999", "z", "z.x.y":
+        for key in "a.0", "a.7", "a.node", "z.node", "z.3", "a.16000000", "z.16000000", "z.99999999999", "z", "z.x.y":
             for value in b"\x92\xa4seat\x01", b"\x91\xa9heartbeat", chance.randbytes(40), b"\xc1":
-                client.socket.sendall(b"PUB $KV.moongate_main_presence.%b %d\r\n%b\r\n" % (key.encode(), len(value), value))
+                client.publish(f"$KV.moongate_main_presence.{key}", value)
         client.subscribe("flushed")
     log_in(a)
     wait_for_device(b.backend, "d")
     wait_until(lambda: list(nodes(b.backend)) == ["a", "b"] and listed(b.backend) == ["d"])
+    assert a.memory() < memory + (100 << 20)
+
+
+def run_of(client, node):
+    found = client.jetstream("STREAM.MSG.GET.KV_moongate_main_presence",
+                             last_by_subj=f"$KV.moongate_main_presence.{node}.node")
+    return msgpack.unpackb(base64.b64decode(found["message"]["data"]))[5]
+
+
+def test_damaged_requests_harm_nobody(pair, nats):
+    a, b = pair
+    chance, device = random.Random(8), log_in(a)
+    shapes = {"command": "dbbnn", "kick": "b", "submit": "nnnndbbb", "inspect": "nnn", "history": "dbnnnnn",
+              "broadcast": "nnnb", "tap": "nnndn", "trace": "nnb", "other": "n"}
+    values = {"d": [b"d", b""], "n": [0, 0, 1, 1, 2, 7, 2 ** 32 - 1, 2 ** 53, 2 ** 64 - 1],
+              "b": [b"", b"echo", b"\x01", b"\x92", b"\xc1", b"\xff\x00", b"x" * 300]}
+    with nats.client() as client:
+        own = f"_MOONGATE.main.{run_of(client, 'a'):x}"
+        for kind, shape in chance.choices(list(shapes.items()), k=scaled(3000)):
+            letter = msgpack.packb([kind, *(chance.choice(values[it]) for it in shape)])
+            client.publish(f"{own}.0", letter[:chance.choice([None] * 9 + [-1])])
+        client.subscribe("flushed")
+    wait_for_device(b.backend, "d")
+    wait_until(lambda: b.backend.command("d", "echo", 1).status == 200)
+    assert device.call(WORK, 1)
+
+
+def test_a_damaged_answer_is_no_answer(pair, nats):
+    a, b = pair
+    here, there = log_in(a, "here"), log_in(b)
+    wait_for_device(a.backend, "d")
+    with nats.client() as client:
+        client.subscribe(f"_MOONGATE.main.{run_of(client, 'b'):x}.0")
+        for cause in b"", b"\x07", b"\x80", b"\xc1":
+            a.backend.send_command("d", "ask")
+            here.send(GIVE, ["d", "ask"])
+            for _ in range(2):
+                client.publish(client.read_until(b"MSG").split()[3].decode(), msgpack.packb(["outcome", 1, 0, cause]))
+                there.receive()
+            assert a.backend.receive().failure == (503, "unreachable", True)
+            assert here.receive().body == ["unreachable", True]
+
+
+def test_a_copy_of_another_nodes_store_is_named(start, tmp_path):
+    a = start("a")
+    a.stop()
+    shutil.copytree(a.folder / "data", tmp_path / "b/data")
+    for gateway, other in (restart(a), "b"), (start("b"), "a"):
+        assert gateway.log.wait("another node runs on a copy of this one's store", node=other)["level"] == "error"
 
 
 def test_a_second_node_of_one_name_stays_out_until_the_first_is_gone(start):

@@ -54,6 +54,9 @@ class NatsClient:
         self.socket.sendall(f"SUB {subject} 2\r\nPING\r\n".encode())
         self.read_until(b"PONG")
 
+    def publish(self, subject, data):
+        self.socket.sendall(b"PUB %b %d\r\n%b\r\n" % (subject.encode(), len(data), data))
+
     def jetstream(self, call, **body):
         text = json.dumps(body) if body else ""
         self.socket.sendall(f"PUB $JS.API.{call} answers {len(text)}\r\n{text}\r\n".encode())
