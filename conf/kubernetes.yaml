@@ -81,6 +81,7 @@ spec:
           image: moongate:0.1.0
           args: [run, /etc/moongate/moongate.lua]
           env:
+            # For a NATS cluster, list each server. With one URL the buckets get only one copy.
             - name: NATS_URL
               value: nats://nats:4222
             - name: POD_NAME
