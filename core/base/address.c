@@ -50,16 +50,27 @@ bool address_parse(struct address *address, const char *text, struct error *erro
     return true;
 }
 
+static char *put_decimal(char *at, unsigned number) {
+    if (number >= 10)
+        at = put_decimal(at, number / 10);
+    *at = (char)('0' + number % 10);
+    return at + 1;
+}
+
+/* Each connection needs this several times, and `inet_ntop` prints IPv4 through `sprintf`. */
 struct address_text address_format(const struct address *address) {
-    char ip[INET6_ADDRSTRLEN];
-    struct address_text out;
+    struct address_text out = {0};
+    char *at = out.text;
     if (is_ipv4(address)) {
-        inet_ntop(AF_INET, address->ip + sizeof MAPPED, ip, sizeof ip);
-        snprintf(out.text, sizeof out.text, "%s:%u", ip, address->port);
+        for (size_t i = sizeof MAPPED; i < sizeof address->ip; i++) {
+            at = put_decimal(at, address->ip[i]);
+            *at++ = i + 1 < sizeof address->ip ? '.' : ':';
+        }
     } else {
-        inet_ntop(AF_INET6, address->ip, ip, sizeof ip);
-        snprintf(out.text, sizeof out.text, "[%s]:%u", ip, address->port);
+        char ip[INET6_ADDRSTRLEN];
+        at += sprintf(at, "[%s]:", inet_ntop(AF_INET6, address->ip, ip, sizeof ip));
     }
+    put_decimal(at, address->port);
     return out;
 }
 

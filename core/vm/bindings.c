@@ -1,7 +1,5 @@
 #include "vm/bindings.h"
 
-#include <unistr.h>
-
 #include "base/log.h"
 #include "base/spelling.h"
 #include "vm/builder.h"
@@ -12,6 +10,7 @@
 #include "vm/lexer.h"
 #include "vm/mqtt.h"
 #include "vm/vm.h"
+#include "wire/pack.h"
 
 enum { LOG_FIELD_LIMIT = 40 };
 
@@ -24,8 +23,7 @@ static int core_declarations(lua_State *lua) {
 }
 
 static int core_is_utf8(lua_State *lua) {
-    struct slice text = vm_check_slice(lua, 1);
-    lua_pushboolean(lua, !u8_check(text.bytes, text.size));
+    lua_pushboolean(lua, pack_is_utf8(vm_check_slice(lua, 1)));
     return 1;
 }
 

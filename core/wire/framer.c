@@ -1,9 +1,9 @@
 #include "wire/framer.h"
 
 #include <stdlib.h>
-#include <unistr.h>
 
 #include "base/memory.h"
+#include "wire/pack.h"
 
 /* Noise may look like the start of a large frame at every byte. Each byte of the stream pays for
  * this much searching and checking, and the credit is enough for a few false starts of any size. */
@@ -29,7 +29,7 @@ bool framing_writes_text(const struct framing *framing, uint32_t name) {
 
 const char *framing_write(const struct framing *framing, uint32_t name, struct slice content,
                           struct buffer **out) {
-    if (framing_writes_text(framing, name) && u8_check(content.bytes, content.size))
+    if (framing_writes_text(framing, name) && !pack_is_utf8(content))
         return "a text message must be UTF-8; send other bytes with { rule = \"binary\" }";
     for (size_t i = 0; i < framing->count; i++) {
         const struct rule *rule = &framing->rules[(framing->login_count + i) % framing->count];

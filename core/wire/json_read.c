@@ -228,7 +228,10 @@ static bool parse(struct reader *reader, struct slice json, struct error *error)
     yajl_config(parser, yajl_dont_validate_strings, 1);
     bool fed = yajl_parse(parser, json.bytes + skipped, json.size - skipped) == yajl_status_ok;
     size_t position = fed ? json.size : skipped + yajl_get_bytes_consumed(parser);
-    bool whole = fed && yajl_complete_parse(parser) == yajl_status_ok;
+    /* Completing takes a large buffer, and a text that ends with its container does not need it. */
+    uint8_t last = json.bytes[json.size - 1];
+    bool is_closed = !reader->depth && (last == '}' || last == ']');
+    bool whole = fed && (is_closed || yajl_complete_parse(parser) == yajl_status_ok);
     if (reader->fault)
         refuse(error, position, reader->fault);
     else if (!fed)

@@ -1,7 +1,8 @@
 #include "wire/websocket.h"
 
 #include <stdlib.h>
-#include <unistr.h>
+
+#include "wire/pack.h"
 
 static wslay_frame_context_ptr context_new(struct wslay_frame_callbacks callbacks, void *user) {
     wslay_frame_context_ptr context;
@@ -67,8 +68,7 @@ static enum websocket_result check_content(struct websocket_item *item) {
             return fail(item, WSLAY_CODE_PROTOCOL_ERROR, "a close frame has no valid code");
         item->bytes = slice_skip(item->bytes, 2);
     }
-    if ((is_close || item->opcode == WSLAY_TEXT_FRAME) &&
-        u8_check(item->bytes.bytes, item->bytes.size))
+    if ((is_close || item->opcode == WSLAY_TEXT_FRAME) && !pack_is_utf8(item->bytes))
         return fail(item, WSLAY_CODE_INVALID_FRAME_PAYLOAD_DATA, "a text is not UTF-8");
     return WEBSOCKET_WHOLE;
 }
