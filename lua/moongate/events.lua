@@ -66,6 +66,15 @@ local function raise_if(code, fault)
   end
 end
 
+--- Apart from its callers, where the C pointer could outlive its trace and have to be allocated.
+---@param publisher moongate.Publisher
+---@param topic string
+---@param value any
+---@param first boolean
+local function add(publisher, topic, value, first)
+  raise_if("internal", draft(publisher, topic, value, first))
+end
+
 local function store_draft()
   local ticket = calls.ticket()
   raise_if("busy", C.script_publish(script, ticket))
@@ -83,7 +92,7 @@ end
 function Publisher:publish(topic, value)
   check(self, "publish", topic)
   scheduler.check_can_wait("publish")
-  raise_if("internal", draft(self, topic, value, true))
+  add(self, topic, value, true)
   store_draft()
 end
 
@@ -102,7 +111,7 @@ function Publisher:publish_all(topic, list)
   end
   scheduler.check_can_wait("publish_all")
   for i = 1, count do
-    raise_if("internal", draft(self, topic, list[i], i == 1))
+    add(self, topic, list[i], i == 1)
   end
   if count > 0 then
     store_draft()
@@ -114,7 +123,7 @@ end
 ---@param value any
 function Publisher:emit(topic, value)
   check(self, "emit", topic)
-  raise_if("internal", draft(self, topic, value, true))
+  add(self, topic, value, true)
   raise_if("busy", C.script_emit(script, false))
 end
 

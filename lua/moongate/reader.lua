@@ -1,7 +1,8 @@
 -- Reads the fields of a frame in order, and never past its end.
 --
 -- Fields are loaded with `string.byte`, which compiles to plain loads, is quick in the interpreter
--- too, and stays inside the string whatever a script does to the reader.
+-- too, and stays inside the string whatever a script does to the reader. Results are in
+-- parentheses, since a trace may hold only 15 tail calls.
 local encodings = require "moongate.encodings"
 local errors = require "moongate.errors"
 local ffi = require "ffi"
@@ -63,7 +64,7 @@ local function take_any(r, size)
     local message = "%s is no number of bytes, at offset %d"
     error(errors.failure("bad_body", message:format(values.text(size), r.at)))
   end
-  return take(r, size)
+  return (take(r, size))
 end
 
 --- How many bytes are left.
@@ -284,25 +285,25 @@ end
 --- Unsigned, 8 bytes, big-endian.
 ---@return moongate.Integer
 function Reader:u64be()
-  return self:uint(8)
+  return (self:uint(8))
 end
 
 --- Unsigned, 8 bytes, little-endian.
 ---@return moongate.Integer
 function Reader:u64le()
-  return self:uint(8, "le")
+  return (self:uint(8, "le"))
 end
 
 --- Signed, 8 bytes, big-endian.
 ---@return moongate.Integer
 function Reader:i64be()
-  return self:int(8)
+  return (self:int(8))
 end
 
 --- Signed, 8 bytes, little-endian.
 ---@return moongate.Integer
 function Reader:i64le()
-  return self:int(8, "le")
+  return (self:int(8, "le"))
 end
 
 --- From one byte to the next higher one, before words are swapped.
@@ -360,7 +361,7 @@ end
 ---@param order moongate.ByteOrder? Big-endian by default.
 ---@return moongate.Integer
 function Reader:uint(size, order)
-  return widen(halves(self, size, order))
+  return (widen(halves(self, size, order)))
 end
 
 --- Signed, of 1 to 8 bytes.
@@ -368,7 +369,7 @@ end
 ---@param order moongate.ByteOrder? Big-endian by default.
 ---@return moongate.Integer
 function Reader:int(size, order)
-  return widen(halves(self, size, order, true))
+  return (widen(halves(self, size, order, true)))
 end
 
 ---@type any

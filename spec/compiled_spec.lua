@@ -1,0 +1,101 @@
+-- A closure or a C function on a report's path sends it back to the interpreter, at several times
+-- the cost. Which traces form differs from run to run, but no run may meet either.
+local gw = require "moongate"
+local test = require "moongate.test"
+
+local ROUNDS = 600
+
+-- Goes before a script. Its command `watch` starts to note what the JIT meets, and `seen` tells.
+local WATCHER = [[
+local util, vmdef = require "jit.util", require "jit.vmdef"
+local seen = { recorded = {}, obstacles = {} }
+
+local function on_record(_, fn, pc)
+  local info = util.funcinfo(fn, pc)
+  if info.source then
+    local at = 6 * bit.band(util.funcbc(fn, pc), 0xff)
+    seen.recorded[info.source] = true
+    if vmdef.bcnames:sub(at + 1, at + 4) == "FNEW" then
+      seen.obstacles["a closure at " .. info.loc] = true
+    end
+  end
+end
+
+local function on_trace(what, _, fn, pc, _, exit)
+  local info = what == "start" and exit == -1 and util.funcinfo(fn, pc)
+  -- The scheduler's yields and resumes are calls of C, as is a step of the collector.
+  if info and not info.loc:find("scheduler") and not info.loc:find("dispatch") then
+    seen.obstacles["a C function at " .. info.loc] = true
+  end
+end
+
+local protocol = (function() %s
+end)()
+
+function protocol.commands.watch()
+  local jit = require "jit"
+  jit.flush()
+  jit.attach(on_record, "record")
+  jit.attach(on_trace, "trace")
+end
+
+function protocol.commands.seen()
+  return seen
+end
+
+return protocol
+]]
+
+local function load_watched(name, settings)
+  local source, path = assert(io.open("scripts/" .. name .. ".lua")), os.tmpname()
+  local file = assert(io.open(path, "w"))
+  file:write(WATCHER:format(source:read("*a")))
+  file:close()
+  source:close()
+  local gateway = test.load(path, { settings = settings, listener = { allow_ffi = true } })
+  os.remove(path)
+  return gateway
+end
+
+local function assert_compiles(gateway, device, report)
+  local function play()
+    for _ = 1, ROUNDS do
+      device:send(report)
+    end
+    assert.equal(ROUNDS, #gateway:events())
+  end
+  play() -- until the body's shape has its builder
+  gateway:command(device.id, "watch")
+  play()
+  local seen = gateway:command(device.id, "seen").result
+  assert.same({}, seen.obstacles)
+  assert.is_true(seen.recorded["=moongate/events.lua"])
+end
+
+describe("a stored report can be compiled", function()
+  it("in the native protocol", function()
+    local gateway = load_watched("sensor")
+    assert_compiles(gateway, gateway:connect { as = "1" },
+      test.frame { type = 0x0110, sequence = 1, body = { temp = 21.5 } })
+  end)
+
+  it("in MQTT, with JSON", function()
+    local gateway = load_watched("mqtt", { json = true })
+    local connect = gw.pack(">B s1", 0x10, gw.pack(">s2 B B I2 s2", "MQTT", 4, 2, 0, "1"))
+    assert_compiles(gateway, gateway:connect():send(connect),
+      gw.pack("B s1", 0x32, gw.pack(">s2 I2", "report", 1) .. '{"temp":21.5}'))
+  end)
+
+  it("in GT06", function()
+    local gateway = load_watched("gt06")
+    assert_compiles(gateway, gateway:connect { as = "1" }, gateway:frame(test.hex [[
+      25 26 180b0f0a1e2d c9 020d0a00 0c3b1a80 3c 145a 09 01cc 00 0001 000002 60 06 04 00 02 0001]]))
+  end)
+
+  it("in JT808", function()
+    local gateway = load_watched("jt808")
+    assert_compiles(gateway, gateway:connect { as = "1" }, gateway:frame(test.hex [[
+      0200 0022 013800138000 0001 00000000 00000003 01e0a6e0 073a20d0 0010 025d 005a
+      241115183045 01 04 000004d2]]))
+  end)
+end)
