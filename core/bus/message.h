@@ -153,17 +153,28 @@ static inline size_t message_span(size_t payload_size) {
     return sizeof(struct message) + (payload_size + 7) / 8 * 8;
 }
 
+/* Adds a message of which only the size is set. */
+static inline struct message *message_room(struct chain *chain, size_t size) {
+    struct message *message = (struct message *)chain_extend(chain, message_span(size));
+    message->size = (uint32_t)size;
+    return message;
+}
+
+/* Field by field: one wide copy of a head that was just written in parts would stall the CPU. */
+static inline void message_label(struct message *message, uint8_t kind, uint8_t flags,
+                                 uint16_t type, uint64_t number) {
+    message->kind = kind;
+    message->flags = flags;
+    message->type = type;
+    message->number = number;
+}
+
 /* Adds a copy of `head` with room for a payload of `size` bytes. */
 static inline struct message *message_add(struct chain *chain, const struct message *head,
                                           size_t size) {
-    struct message *message = (struct message *)chain_extend(chain, message_span(size));
-    /* Field by field: one wide load of what was just written in parts would stall the CPU. */
-    message->size = (uint32_t)size;
-    message->kind = head->kind;
-    message->flags = head->flags;
-    message->type = head->type;
+    struct message *message = message_room(chain, size);
     message->handle = head->handle;
-    message->number = head->number;
+    message_label(message, head->kind, head->flags, head->type, head->number);
     return message;
 }
 

@@ -33,17 +33,15 @@ static void deliver(struct connection *conn, const struct listener_config *liste
         return;
     }
     uint64_t stamp = arrival_stamp(conn, listener, watch_frame(reactor_of(conn)));
-    struct message head = {.kind = MESSAGE_FRAME,
-                           .flags = frame->flags,
-                           .type = frame->type,
-                           .number = frame->sequence | stamp};
+    uint8_t flags = frame->flags;
     if (!conn->logged_in && is_login(listener, frame->type) && !(frame->flags & NATIVE_RESPONSE)) {
-        head.flags |= MESSAGE_LOGIN_FRAME;
+        flags |= MESSAGE_LOGIN_FRAME;
         timeouts_login_pending(conn, +1);
     }
     if (conn->sent_away && frame->flags & NATIVE_REQUEST)
-        head.flags |= MESSAGE_TOO_LATE;
-    lane_post(conn, head, frame->body);
+        flags |= MESSAGE_TOO_LATE;
+    message_label(lane_add(conn, frame->body), MESSAGE_FRAME, flags, frame->type,
+                  frame->sequence | stamp);
 }
 
 void ingress_refuse(struct connection *conn, enum reason reason, const char *cause) {

@@ -26,14 +26,21 @@ static inline bool lane_carries(const struct connection *conn) {
     return conn->batch - lane->reached - 1 <= lane->sent - lane->reached;
 }
 
-/* Tells the worker about a connection. Never refused. */
-static inline __attribute__((always_inline)) void
-lane_post(struct connection *conn, struct message head, struct slice payload) {
+/* Stages a message about a connection. The caller sets its kind, flags, type and number. */
+static inline struct message *lane_add(struct connection *conn, struct slice payload) {
     struct lane *lane = lane_of(conn);
     if (!lane_carries(conn))
         conn->queued = 0;
     conn->batch = lane->sent + 1;
     conn->queued += (uint32_t)message_span(payload.size);
-    head.handle = handle_of(conn);
-    outbox_post(&lane->outbox, &head, payload);
+    struct message *message = message_room(&lane->outbox.staged, payload.size);
+    message->handle = handle_of(conn);
+    if (payload.size)
+        memcpy(message->payload, payload.bytes, payload.size);
+    return message;
+}
+
+/* Tells the worker about a connection. Never refused. */
+static inline void lane_post(struct connection *conn, struct message head, struct slice payload) {
+    message_label(lane_add(conn, payload), head.kind, head.flags, head.type, head.number);
 }

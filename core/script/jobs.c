@@ -162,7 +162,7 @@ static bool take_job(struct script *script) {
         enum source source = (script->first_source + i) % SOURCE_COUNT;
         script->last_source = source;
         if (source == SOURCE_ALARMS   ? take_alarm(script)
-            : source == SOURCE_PARKED ? queue_take_ready(script)
+            : source == SOURCE_PARKED ? !list_empty(&script->ready) && queue_take_ready(script)
                                       : take_message(script))
             return true;
     }

@@ -48,15 +48,6 @@ static void flush_all(struct worker *worker) {
         flush(worker, address);
 }
 
-static void end_batch(struct worker *worker) {
-    uint64_t now = clock_us();
-    if (now - worker->flushed_us < FLUSH_INTERVAL_US)
-        return;
-    worker->flushed_us = now;
-    script_end_batch(worker->script);
-    flush_all(worker);
-}
-
 static struct outbox *outbox_for(struct script_host *host, unsigned address) {
     struct worker *worker = worker_of(host);
     if (worker->outboxes[address].staged.size > STAGE_LIMIT)
@@ -84,19 +75,27 @@ static uint64_t host_now(struct script_host *host) {
     return clock_ms();
 }
 
+static __attribute__((noinline)) void end_batch(struct worker *worker, const struct message *mark) {
+    struct message credit = *mark;
+    credit.kind = MESSAGE_CREDIT;
+    host_send(&worker->host, bus_reactor(credit.handle.reactor), &credit, (struct slice){0});
+    uint64_t now = clock_us();
+    if (now - worker->flushed_us < FLUSH_INTERVAL_US)
+        return;
+    worker->flushed_us = now;
+    script_end_batch(worker->script);
+    flush_all(worker);
+}
+
 static const struct message *host_receive(struct script_host *host) {
     struct worker *worker = worker_of(host);
     for (const struct message *message; !worker->order && (message = inbox_next(&worker->inbox));) {
         if (message->kind <= MESSAGE_END)
             return message;
-        if (message->kind == MESSAGE_MARK) {
-            struct message credit = *message;
-            credit.kind = MESSAGE_CREDIT;
-            host_send(host, bus_reactor(credit.handle.reactor), &credit, (struct slice){0});
-            end_batch(worker);
-        } else {
+        if (message->kind == MESSAGE_MARK)
+            end_batch(worker, message);
+        else
             worker->order = message;
-        }
     }
     return NULL;
 }
