@@ -57,8 +57,9 @@ static void write_decimal(yajl_gen json, bool negative, uint64_t digits, int dec
 /* Most readings have a few decimals. No two decimals of up to 15 digits are the same double, so one
  * that divides back to the number is what `format_double` would find. False if there is none. */
 static bool write_short_double(yajl_gen json, double number) {
-    double size = fabs(number), scale = 10;
-    for (int decimals = 1; size >= 1e-4 && size * scale < 1e15; decimals++, scale *= 10) {
+    double size = fabs(number), scale = 1;
+    for (int decimals = 1; size >= 1e-4 && size * scale < 1e14; decimals++) {
+        scale *= 10;
         int64_t digits = (int64_t)(size * scale + 0.5); // NOLINT(bugprone-incorrect-roundings)
         if ((double)digits / scale == size) {
             write_decimal(json, number < 0, (uint64_t)digits, decimals);
