@@ -5,6 +5,9 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "bus/message.h"
+
+enum { BROADCAST_BACKLOG_LIMIT = 32 << 20 };
 
 const char *const NODE_STATE_NAMES[] = {"ready", "draining", "stopped", "lost", NULL};
 
@@ -14,6 +17,7 @@ struct roster {
     struct node *nodes;
     size_t node_count;
     _Atomic enum roster_standing standing;
+    _Atomic size_t broadcast_backlog;
 };
 
 struct roster *roster_new(void) {
@@ -46,6 +50,17 @@ const char *roster_doubt(const struct roster *roster) {
         [ROSTER_WHOLE] = NULL,
     };
     return DOUBTS[roster_standing(roster)];
+}
+
+bool roster_admit_broadcast(struct roster *roster, size_t size) {
+    if (roster->broadcast_backlog > BROADCAST_BACKLOG_LIMIT)
+        return false;
+    roster->broadcast_backlog += message_span(size);
+    return true;
+}
+
+void roster_release_broadcast(struct roster *roster, size_t size) {
+    roster->broadcast_backlog -= message_span(size);
 }
 
 static struct slice put(uint8_t **end, struct slice bytes) {

@@ -62,6 +62,11 @@ static inline bool roster_is_cut_off(const struct roster *roster) {
     return roster_standing(roster) < ROSTER_CATCHING_UP;
 }
 
+/* Counts a broadcast on its way to the cluster's thread, which may be waiting for NATS. False if
+ * 32 MiB are, and it must be left out. That thread releases each that it takes. */
+bool roster_admit_broadcast(struct roster *roster, size_t size);
+void roster_release_broadcast(struct roster *roster, size_t size);
+
 /* Copies the sighting's text. The result is for `free`. */
 struct roster_entry *roster_entry_new(const struct sighting *sighting, uint64_t run);
 

@@ -10,13 +10,13 @@ void broadcasts_send(struct cluster *cluster, const struct message *message) {
     struct slice letter = LETTER(&cluster->draft, "broadcast", letter_number(message->flags),
                                  letter_number(message->type), letter_number(message->number),
                                  letter_bytes(message_payload(message)));
+    roster_release_broadcast(cluster->bus->roster, message->size);
     EACH_PEER(cluster, peer) {
-        if (!cluster_is_swamped(cluster) && link_tell(cluster->link, peer->beat.run, letter, 0))
+        if (link_tell(cluster->link, peer->beat.run, letter, 0))
             continue;
         metric_add(METRIC_CLUSTER_DROPPED, 1);
         LOG_SAMPLED("cluster broadcast", LOG_WARN,
-                    "a broadcast was not sent to a node: NATS is down or slow, or it is over "
-                    "max_payload",
+                    "a broadcast was not sent to a node: NATS is down, or it is over max_payload",
                     log_text("node", peer->beat.node.name), log_number("bytes", letter.size));
     }
 }

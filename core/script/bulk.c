@@ -1,4 +1,6 @@
 /* Output for many devices, or much for one: groups and files. */
+#include "base/log.h"
+#include "base/metrics.h"
 #include "script/fleet_ffi.h"
 #include "script/mqtt_ffi.h"
 #include "script/state.h"
@@ -8,6 +10,18 @@ void script_join(struct script *script, uint32_t slot, const char *group, size_t
     if (script_can_receive(script, slot))
         session_send(script, session_at(script, slot),
                      (struct message){.kind = MESSAGE_JOIN, .flags = joins}, slice_of(group, size));
+}
+
+static void pass_to_cluster(struct script_host *host, const struct message *head,
+                            struct slice payload) {
+    if (roster_admit_broadcast(host->bus->roster, payload.size)) {
+        host->send(host, BUS_CLUSTER, head, payload);
+        return;
+    }
+    metric_add(METRIC_CLUSTER_DROPPED, 1);
+    LOG_SAMPLED("cluster backlog", LOG_WARN,
+                "a broadcast was not sent to the other nodes: NATS takes less than comes",
+                log_number("bytes", payload.size));
 }
 
 static void broadcast(struct script *script, struct slice group, struct slice bytes, uint8_t flags,
@@ -20,7 +34,7 @@ static void broadcast(struct script *script, struct slice group, struct slice by
     for (unsigned i = 0; i < script->host->bus->reactor_count; i++)
         script->host->send(script->host, bus_reactor(i), &head, buffer_slice(payload));
     if (script->host->bus->roster)
-        script->host->send(script->host, BUS_CLUSTER, &head, buffer_slice(payload));
+        pass_to_cluster(script->host, &head, buffer_slice(payload));
     buffer_release(&payload);
 }
 

@@ -528,6 +528,16 @@ def test_a_silent_server_holds_up_neither_devices_nor_the_shutdown(start, nats):
         gateway.stop()
 
 
+def test_broadcasts_do_not_pile_up_for_a_silent_server(start, nats):
+    a, _ = join(start("a", "node_timeout = 3600"), start("b"))
+    device = log_in(a)
+    nats.freeze()
+    for _ in range(60):
+        device.call(BROADCAST, ["all", "x" * 900_000])
+    assert a.backend.metrics()["cluster_dropped_total"] > 0
+    nats.kill()
+
+
 def test_two_clusters_share_a_server_unawares(pair, start):
     other, = join(start("other", 'name = "other"', node="a"))
     log_in(pair[1], "ours"), log_in(other, "theirs")
