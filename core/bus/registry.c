@@ -1,24 +1,20 @@
 #include "bus/registry.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "base/index.h"
 #include "base/memory.h"
+#include "bus/directory.h"
 #include "bus/mailbox.h"
 
-struct entry {
-    struct index_node node;
-    struct presence presence;
-    bool ending;
-    uint8_t tenant_size;
-    uint8_t text[]; /* the id, the tenant, and once it is ending the reason with its NUL */
-};
+/* The buckets that a sweep goes through before it lets others have the lock. */
+enum { STINT = 1024 };
 
 struct registry {
     pthread_mutex_t lock;
-    struct index entries;
+    struct directory entries;
     size_t online;
     uint64_t last_session;
     uint64_t lead; /* of the sessions' clock over `clock_us`, or 0 */
@@ -29,30 +25,26 @@ struct registry {
 struct registry *registry_new(void) {
     struct registry *registry = memory_new(1, sizeof *registry);
     pthread_mutex_init(&registry->lock, NULL);
+    directory_init(&registry->entries);
     return registry;
 }
 
-/* A fleet has many, so the struct's padding is used for the text. */
-static size_t entry_size(size_t text_size) {
-    size_t size = offsetof(struct entry, text) + text_size;
-    return size > sizeof(struct entry) ? size : sizeof(struct entry);
-}
-
-static struct entry *entry_of(struct index_node *node) {
-    return node ? CONTAINER_OF(node, struct entry, node) : NULL;
+static struct presence presence_of(const struct entry *entry) {
+    return (struct presence){entry->session, entry->handle, entry->peer, entry->listener,
+                             entry->attached};
 }
 
 static size_t change_size(const struct entry *entry) {
-    return sizeof(struct presence_change) + entry->node.key.size;
+    return sizeof(struct presence_change) + entry->id_size;
 }
 
 static void send_change(struct channel *channel, struct message head, const struct entry *entry,
                         const char *reason) {
-    struct slice id = entry->node.key;
+    struct slice id = entry_id(entry);
     struct chain batch = {0};
     struct message *message = message_add(&batch, &head, change_size(entry));
     struct presence_change *change = (struct presence_change *)message->payload;
-    *change = (struct presence_change){entry->presence};
+    *change = (struct presence_change){presence_of(entry)};
     snprintf(change->reason, sizeof change->reason, "%s", reason);
     memcpy(change->id, id.bytes, id.size);
     channel_send(channel, &batch);
@@ -68,19 +60,17 @@ static void announce(const struct registry *registry, struct message head,
         send_change(registry->copies, head, entry, reason);
 }
 
-static void remove_entry(struct registry *registry, struct entry *entry, const char *reason) {
+static void remove_entry(struct registry *registry, struct entry **place, const char *reason) {
+    const struct entry *entry = *place;
     if (entry->ending)
-        reason = (const char *)entry->text + entry->node.key.size + entry->tenant_size;
+        reason = (const char *)entry->text + entry->id_size + entry->tenant_size;
     announce(registry, (struct message){.kind = MESSAGE_OFFLINE}, entry, reason);
     registry->online -= !entry->ending;
-    index_remove(&registry->entries, &entry->node);
-    free(entry);
+    directory_remove(&registry->entries, place);
 }
 
 void registry_free(struct registry *registry) {
-    registry->listener = NULL;
-    for (struct index_node *node; (node = index_from(&registry->entries, slice_text("")));)
-        remove_entry(registry, entry_of(node), "");
+    directory_close(&registry->entries);
     pthread_mutex_destroy(&registry->lock);
     free(registry);
 }
@@ -100,14 +90,38 @@ void registry_copy_to(struct registry *registry, struct channel *channel) {
     pthread_mutex_unlock(&registry->lock);
 }
 
-void registry_announce_again(struct registry *registry) {
+/* Acts on the entry at `place`, and returns the place of the next. */
+typedef struct entry **sweeper(struct registry *registry, struct entry **place,
+                               const void *context);
+
+/* Meets each entry once, but for those that come or go meanwhile. */
+static void sweep(struct registry *registry, sweeper *act, const void *context) {
     pthread_mutex_lock(&registry->lock);
-    struct index_node *node = index_from(&registry->entries, slice_text(""));
-    for (; node; node = index_next(node))
-        if (!entry_of(node)->ending)
-            announce(registry, (struct message){.kind = MESSAGE_ONLINE, .flags = 1}, entry_of(node),
-                     "");
+    uint64_t newest = registry->last_session;
+    registry->entries.walkers++;
+    for (uint32_t i = 0; i < registry->entries.bucket_count; i++) {
+        for (struct entry **place = directory_bucket(&registry->entries, i); *place;)
+            place = (*place)->session > newest ? &(*place)->next : act(registry, place, context);
+        if (i % STINT == STINT - 1) {
+            pthread_mutex_unlock(&registry->lock);
+            sched_yield();
+            pthread_mutex_lock(&registry->lock);
+        }
+    }
+    registry->entries.walkers--;
     pthread_mutex_unlock(&registry->lock);
+}
+
+static struct entry **announce_again(struct registry *registry, struct entry **place,
+                                     const void *context) {
+    (void)context;
+    if (!(*place)->ending)
+        announce(registry, (struct message){.kind = MESSAGE_ONLINE, .flags = 1}, *place, "");
+    return &(*place)->next;
+}
+
+void registry_announce_again(struct registry *registry) {
+    sweep(registry, announce_again, NULL);
 }
 
 /* The lead is over the monotonic clock, so that it does not add to a wall clock that is put right.
@@ -140,15 +154,19 @@ static uint64_t next_session(struct registry *registry) {
     return registry->last_session;
 }
 
-static void add_entry(struct registry *registry, struct slice id, struct slice tenant,
-                      struct presence *presence) {
+static void add_entry(struct registry *registry, struct entry **place, struct slice id,
+                      struct slice tenant, struct presence *presence) {
     presence->session = next_session(registry);
     struct entry *entry = memory_resize(NULL, entry_size(id.size + tenant.size));
-    entry->presence = *presence;
-    entry->ending = false;
-    entry->tenant_size = (uint8_t)tenant.size;
+    *entry = (struct entry){.listener = presence->listener,
+                            .id_size = id.size % (1U << ENTRY_ID_BITS),
+                            .tenant_size = (uint8_t)tenant.size,
+                            .attached = presence->attached,
+                            .session = presence->session,
+                            .handle = presence->handle,
+                            .peer = presence->peer};
     memcpy(mempcpy(entry->text, id.bytes, id.size), tenant.bytes, tenant.size);
-    index_add(&registry->entries, &entry->node, slice_of(entry->text, id.size));
+    directory_add(&registry->entries, place, entry);
     registry->online++;
     announce(registry, (struct message){.kind = MESSAGE_ONLINE}, entry, "");
 }
@@ -157,38 +175,33 @@ enum registry_login registry_login(struct registry *registry, struct slice id, s
                                    struct presence *presence, bool late, struct handle *replaced) {
     enum registry_login result = REGISTRY_JOINED;
     pthread_mutex_lock(&registry->lock);
-    struct entry *older = entry_of(index_find(&registry->entries, id));
+    struct entry **place = directory_place(&registry->entries, id), *older = *place;
     if (older && !older->ending && late) {
         result = REGISTRY_TOO_LATE;
     } else {
-        if (older && !older->presence.attached) {
+        if (older && !older->attached) {
             result = REGISTRY_REPLACED;
-            *replaced = older->presence.handle;
+            *replaced = older->handle;
         }
         if (older)
-            remove_entry(registry, older, REASON_NAMES[REASON_REPLACED]);
-        add_entry(registry, id, tenant, presence);
+            remove_entry(registry, place, REASON_NAMES[REASON_REPLACED]);
+        add_entry(registry, place, id, tenant, presence);
     }
     pthread_mutex_unlock(&registry->lock);
     return result;
 }
 
-static struct entry *find_session(struct registry *registry, struct slice id, uint64_t session) {
-    struct entry *entry = entry_of(index_find(&registry->entries, id));
-    return entry && entry->presence.session == session ? entry : NULL;
+static struct entry **find_session(struct registry *registry, struct slice id, uint64_t session) {
+    struct entry **place = directory_place(&registry->entries, id);
+    return *place && (*place)->session == session ? place : NULL;
 }
 
 void registry_ending(struct registry *registry, struct slice id, uint64_t session,
                      const char *reason) {
     pthread_mutex_lock(&registry->lock);
-    struct entry *entry = find_session(registry, id, session);
-    if (entry && !entry->ending) {
-        size_t used = id.size + entry->tenant_size, size = strlen(reason) + 1;
-        index_remove(&registry->entries, &entry->node);
-        entry = memory_resize(entry, entry_size(used + size));
-        memcpy(entry->text + used, reason, size);
-        entry->ending = true;
-        index_add(&registry->entries, &entry->node, slice_of(entry->text, id.size));
+    struct entry **place = find_session(registry, id, session);
+    if (place && !(*place)->ending) {
+        directory_end(&registry->entries, place, reason);
         registry->online--;
     }
     pthread_mutex_unlock(&registry->lock);
@@ -197,29 +210,35 @@ void registry_ending(struct registry *registry, struct slice id, uint64_t sessio
 void registry_logout(struct registry *registry, struct slice id, uint64_t session,
                      const char *reason) {
     pthread_mutex_lock(&registry->lock);
-    struct entry *entry = find_session(registry, id, session);
-    if (entry)
-        remove_entry(registry, entry, reason);
+    struct entry **place = find_session(registry, id, session);
+    if (place)
+        remove_entry(registry, place, reason);
     pthread_mutex_unlock(&registry->lock);
 }
 
+struct eviction {
+    unsigned worker;
+    const char *reason;
+};
+
+static struct entry **evict(struct registry *registry, struct entry **place, const void *context) {
+    const struct eviction *eviction = context;
+    if ((*place)->handle.worker != eviction->worker)
+        return &(*place)->next;
+    remove_entry(registry, place, eviction->reason);
+    return place;
+}
+
 void registry_logout_worker(struct registry *registry, unsigned worker, const char *reason) {
-    pthread_mutex_lock(&registry->lock);
-    struct index_node *node = index_from(&registry->entries, slice_text(""));
-    for (struct index_node *next; node; node = next) {
-        next = index_next(node);
-        if (entry_of(node)->presence.handle.worker == worker)
-            remove_entry(registry, entry_of(node), reason);
-    }
-    pthread_mutex_unlock(&registry->lock);
+    sweep(registry, evict, &(struct eviction){worker, reason});
 }
 
 bool registry_find(struct registry *registry, struct slice id, struct presence *found) {
     pthread_mutex_lock(&registry->lock);
-    const struct entry *entry = entry_of(index_find(&registry->entries, id));
+    const struct entry *entry = *directory_place(&registry->entries, id);
     bool online = entry && !entry->ending;
     if (online)
-        *found = entry->presence;
+        *found = presence_of(entry);
     pthread_mutex_unlock(&registry->lock);
     return online;
 }
@@ -227,11 +246,11 @@ bool registry_find(struct registry *registry, struct slice id, struct presence *
 void registry_visit(struct registry *registry, struct slice first, registry_visitor *visit,
                     void *context) {
     pthread_mutex_lock(&registry->lock);
-    struct index_node *node = index_from(&registry->entries, first);
-    for (; node; node = index_next(node)) {
-        const struct entry *entry = entry_of(node);
-        struct slice tenant = slice_of(entry->text + node->key.size, entry->tenant_size);
-        if (!entry->ending && !visit(context, node->key, tenant, &entry->presence))
+    struct entry *entry = directory_from(&registry->entries, first);
+    for (; entry; entry = directory_next(entry)) {
+        struct slice tenant = slice_of(entry->text + entry->id_size, entry->tenant_size);
+        struct presence presence = presence_of(entry);
+        if (!visit(context, entry_id(entry), tenant, &presence))
             break;
     }
     pthread_mutex_unlock(&registry->lock);

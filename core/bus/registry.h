@@ -1,5 +1,5 @@
-/* Which devices are online, and where. Any thread may call; one lock guards it. Ids are kept in
- * order, so that a listing can page and search by prefix, and no choice of ids slows it down. */
+/* Which devices are online, and where. Any thread may call; one lock guards it. A listing can page
+ * and search by prefix, and no choice of ids slows anything down. */
 #pragma once
 
 #include "base/address.h"

@@ -1,0 +1,69 @@
+/* The registry's entries: by id in a keyed hash table, and in the order of their ids in a tree. No
+ * choice of ids slows either. The table grows by one bucket at a time, so no call takes long. */
+#pragma once
+
+#include <bsd/sys/tree.h>
+
+#include "base/address.h"
+#include "base/hash.h"
+#include "base/pages.h"
+#include "bus/handle.h"
+
+enum { ENTRY_ID_BITS = 14 };
+
+/* A fleet has many, so it has no padding. What a search reads comes last, beside the id. */
+struct entry {
+    RB_ENTRY(entry) __attribute__((packed)) links;
+    uint8_t listener, tenant_size;
+    uint16_t id_size : ENTRY_ID_BITS;
+    bool attached : 1;
+    bool ending : 1; /* it is still in the table, but no longer in the order */
+    uint64_t session;
+    struct handle handle;
+    struct entry *next; /* in its bucket */
+    struct address peer;
+    uint8_t text[]; /* the id, the tenant, and once it is ending the reason with its NUL */
+};
+
+struct directory {
+    struct hash_key key;
+    struct pages buckets;
+    uint32_t bucket_count, count;
+    unsigned walkers; /* while there are any, no entry moves to another bucket */
+    RB_HEAD(entry_order, entry) order;
+};
+
+static inline size_t entry_size(size_t text_size) {
+    size_t size = offsetof(struct entry, text) + text_size;
+    return size > sizeof(struct entry) ? size : sizeof(struct entry);
+}
+
+static inline struct slice entry_id(const struct entry *entry) {
+    return slice_of(entry->text, entry->id_size);
+}
+
+void directory_init(struct directory *directory);
+
+/* Frees the entries too. */
+void directory_close(struct directory *directory);
+
+/* A place is the pointer to an entry, and lasts until the directory changes. */
+static inline struct entry **directory_bucket(const struct directory *directory, uint32_t number) {
+    return pages_at(&directory->buckets, number);
+}
+
+/* Where the entry with this id is, or else a place that holds NULL. */
+struct entry **directory_place(const struct directory *directory, struct slice id);
+
+/* Takes over an entry from `memory_resize`. `place` is in its id's bucket, which lacks that id. */
+void directory_add(struct directory *directory, struct entry **place, struct entry *entry);
+
+/* Frees the entry. The place stays, and holds the next of the bucket. */
+void directory_remove(struct directory *directory, struct entry **place);
+
+/* Makes the entry `ending`, with that reason. */
+void directory_end(struct directory *directory, struct entry **place, const char *reason);
+
+/* These skip entries that are ending, and return NULL if there is none. */
+struct entry *directory_from(const struct directory *directory, struct slice least_id);
+struct entry *directory_next(struct entry *entry);
