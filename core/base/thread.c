@@ -26,6 +26,10 @@ pthread_t thread_start(const char *name, void *(*run)(void *), void *argument) {
     return thread;
 }
 
+void thread_wake_gently(void) {
+    pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
+}
+
 void thread_pin(pthread_t thread, unsigned nth) {
     cpu_set_t allowed, chosen;
     if (sched_getaffinity(0, sizeof allowed, &allowed))

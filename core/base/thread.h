@@ -9,6 +9,10 @@ pthread_t thread_start(const char *name, void *(*run)(void *), void *argument);
 /* Keeps a thread on the `nth` of the CPUs that this process may use, wrapping around. */
 void thread_pin(pthread_t thread, unsigned nth);
 
+/* Waking this thread, or one that it starts, then does not preempt one that is filling its batch.
+ */
+void thread_wake_gently(void);
+
 /* For a thread that uses a library with no time limit of its own. Once it has accepted them, an
  * interrupt ends the system call that it waits in. */
 void thread_accept_interrupts(void);

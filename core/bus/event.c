@@ -1,18 +1,20 @@
 #include "bus/event.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "wire/json.h"
-#include "wire/pack.h"
 
 /* Both halves have a fixed width, so that one store's ids sort as text. */
 enum { HALF = 16 };
 
 struct cursor_text cursor_format(struct cursor cursor) {
-    struct cursor_text out;
-    snprintf(out.text, sizeof out.text, "%016" PRIx64 "-%016" PRIx64, cursor.store, cursor.number);
+    static const char DIGITS[] = "0123456789abcdef";
+    struct cursor_text out = {.text[HALF] = '-'};
+    for (int i = HALF - 1; i >= 0; i--, cursor.store /= 16, cursor.number /= 16) {
+        out.text[i] = DIGITS[cursor.store % 16];
+        out.text[HALF + 1 + i] = DIGITS[cursor.number % 16];
+    }
     return out;
 }
 
@@ -26,29 +28,29 @@ bool cursor_parse(struct cursor *cursor, struct slice text) {
     return cursor->store && slice_is(text, cursor_format(*cursor).text);
 }
 
-static void append_member(struct buffer **out, const char *name, struct slice msgpack) {
-    buffer_printf(out, ",\"%s\":", name);
+static void append_value(struct buffer **out, struct slice msgpack) {
     if (!json_from_msgpack(out, msgpack, &(struct error){0}))
-        buffer_printf(out, "null");
+        buffer_append(out, slice_text("null"));
 }
 
-static void append_text(struct buffer **out, const char *name, struct slice text) {
-    struct buffer *packed = NULL;
+static void append_text(struct buffer **out, const char *lead, struct slice text) {
+    buffer_append(out, slice_text(lead));
     if (text.size)
-        pack_string(&packed, text);
-    append_member(out, name, buffer_slice(packed));
-    buffer_release(&packed);
+        json_from_text(out, text);
+    else
+        buffer_append(out, slice_text("null"));
 }
 
 void event_to_json(struct buffer **out, const struct event *event) {
     buffer_printf(out, "{\"id\":\"%s\",\"time\":%" PRIu64 ".%03" PRIu64,
                   cursor_format(event->id).text, event->time / 1000, event->time % 1000);
-    append_text(out, "device", event->device);
-    append_text(out, "topic", event->topic);
-    append_member(out, "data", event->data);
+    append_text(out, ",\"device\":", event->device);
+    append_text(out, ",\"topic\":", event->topic);
+    buffer_append(out, slice_text(",\"data\":"));
+    append_value(out, event->data);
     if (event->cause.size)
-        append_text(out, "cause", event->cause);
-    buffer_printf(out, "}");
+        append_text(out, ",\"cause\":", event->cause);
+    buffer_append(out, slice_text("}"));
 }
 
 /* In a page, each event is its struct and then the bytes of its slices. */

@@ -4,18 +4,15 @@
 
 #include "base/memory.h"
 #include "wire/json.h"
-#include "wire/pack.h"
 
 /* nats.c puts credentials into JSON as they are, so they are given to it escaped. */
 static char *escaped(const char *text) {
     if (!text)
         return NULL;
-    struct buffer *packed = NULL, *json = NULL;
-    pack_text(&packed, text);
-    json_from_msgpack(&json, buffer_slice(packed), &(struct error){0});
+    struct buffer *json = NULL;
+    json_from_text(&json, slice_text(text));
     struct slice quoted = buffer_slice(json);
     char *copy = quoted.size > 2 ? memory_copy(quoted.bytes + 1, quoted.size - 2) : NULL;
-    buffer_release(&packed);
     buffer_release(&json);
     return copy;
 }

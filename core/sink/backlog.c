@@ -99,30 +99,55 @@ static struct parcel *choose(const struct backlog *backlog, enum standing standi
 
 static void enlist(struct round *round, struct parcel *parcel) {
     parcel->answer = ANSWER_NONE;
-    round->parcels[round->count++] = parcel;
+    round->parcels[round->planned++] = parcel;
+}
+
+/* Breadth first, so that those that can go together stand together. */
+static void plan_followers(struct round *round, size_t limit) {
+    for (size_t i = 0, size = 0; i < round->planned && round->planned < limit; i++) {
+        struct parcel *later = round->parcels[i]->later;
+        if (later && (size += later->json.size) <= ROUND_SIZE_LIMIT)
+            enlist(round, later);
+    }
 }
 
 void backlog_plan(struct backlog *backlog, struct round *round, size_t limit) {
-    round->count = 0;
+    round->first = round->planned = 0;
     round->failure.text[0] = '\0';
     if (backlog->doubted) {
         if (backlog->trial != TRIAL_EMPTY)
             enlist(round, choose(backlog,
                                  backlog->trial == TRIAL_DOUBTED ? PARCEL_DOUBTED : PARCEL_SOUND));
+        round->count = round->planned;
         return;
     }
+    limit = limit < backlog->pace ? limit : backlog->pace;
     size_t size = 0;
     EACH_PARCEL(backlog) {
         if (parcel->earlier && !backlog->whole_rounds)
             continue;
         bool alone = backlog->whole_rounds && parcel->standing == PARCEL_CONDEMNED;
         size += parcel->json.size;
-        if (round->count && (alone || size > ROUND_SIZE_LIMIT))
+        if (round->planned && (alone || size > ROUND_SIZE_LIMIT))
             break;
         enlist(round, parcel);
-        if (alone || round->count == limit || round->count == backlog->pace)
+        if (alone || round->planned == limit)
             break;
     }
+    round->count = round->planned;
+    if (!backlog->whole_rounds)
+        plan_followers(round, limit);
+}
+
+bool round_extend(struct round *round) {
+    for (size_t i = round->first; i < round->count; i++)
+        if (round->parcels[i]->answer != ANSWER_TAKEN)
+            return false;
+    round->first = round->count;
+    while (round->count < round->planned &&
+           round->parcels[round->count]->earlier->answer == ANSWER_TAKEN)
+        round->count++;
+    return round->count > round->first;
 }
 
 static size_t drop_taken(struct backlog *backlog, struct round *round) {

@@ -3,8 +3,13 @@
 #include <semaphore.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/thread.h"
+
+/* For so long a round is extended, which spares a device's next event the way through the sink's
+ * thread and the store's. Other devices' events wait meanwhile. */
+enum { EXTENSION_MS = 5 };
 
 struct courier {
     struct driver_host *host;
@@ -18,14 +23,24 @@ struct courier {
     ev_timer deadline;
 };
 
+static bool deliver(struct courier *courier, void *client) {
+    struct errand *errand = &courier->errand;
+    uint64_t until = clock_ms() + EXTENSION_MS;
+    while (courier->kind->deliver(client, errand))
+        if (errand->over || clock_ms() >= until || !round_extend(errand->round))
+            return true;
+    return false;
+}
+
 static void *run(void *argument) {
     struct courier *courier = argument;
     void *client = memory_new(1, courier->kind->size);
     thread_accept_interrupts();
+    thread_wake_gently(); /* nats.c hands over each answer by itself */
     while (!courier->closing) {
         if (sem_wait(&courier->wake) || courier->closing)
             continue;
-        if (!courier->kind->deliver(client, &courier->errand)) {
+        if (!deliver(courier, client)) {
             errand_is_over(&courier->errand); /* the true cause of an interrupted call */
             courier->kind->hang_up(client);
         }

@@ -15,7 +15,8 @@ struct errand {
 /* These run on the courier's thread. `client` is `size` bytes, zeroed at first. */
 struct client_kind {
     size_t size;
-    /* Connects if need be. On false the round has a failure, and `hang_up` follows. */
+    /* Connects if need be, and sends the round from its `first` on. On false the round has a
+     * failure, and `hang_up` follows. */
     bool (*deliver)(void *client, struct errand *errand);
     void (*hang_up)(void *client);
 };

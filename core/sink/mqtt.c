@@ -4,7 +4,10 @@
 
 #include <mosquitto.h>
 #include <mqtt_protocol.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <openssl/x509.h>
+#include <poll.h>
 #include <pthread.h>
 
 #include "base/clock.h"
@@ -72,9 +75,26 @@ static bool went_well(struct client *client, int result) {
                      client->complaint);
 }
 
+/* The library writes each packet by itself. A cork lets the kernel send many as one segment. */
+static void cork(struct client *client, int on) {
+    const struct round *round = client->errand->round;
+    if (client->connected && round->count - round->first > 1)
+        setsockopt(mosquitto_socket(client->mosquitto), IPPROTO_TCP, TCP_CORK, &on, sizeof on);
+}
+
+/* Not `mosquitto_loop`, whose `select` takes no descriptor above 1023. */
 static bool take_turn(struct client *client) {
-    return !errand_is_over(client->errand) &&
-           went_well(client, mosquitto_loop(client->mosquitto, ERRAND_SLICE_MS, 1));
+    struct mosquitto *mosquitto = client->mosquitto;
+    if (errand_is_over(client->errand))
+        return false;
+    short events = mosquitto_want_write(mosquitto) ? POLLIN | POLLOUT : POLLIN;
+    poll(&(struct pollfd){mosquitto_socket(mosquitto), events}, 1, ERRAND_SLICE_MS);
+    cork(client, true); /* each acknowledgement lets out a packet that the broker had no room for */
+    bool well = went_well(client, mosquitto_loop_read(mosquitto, 1)) &&
+                went_well(client, mosquitto_loop_misc(mosquitto)) &&
+                went_well(client, mosquitto_loop_write(mosquitto, 1));
+    cork(client, false);
+    return well;
 }
 
 /* Or else OpenSSL would ask at the terminal. */
@@ -145,9 +165,11 @@ static bool deliver(void *context, struct errand *errand) {
     client->errand = errand;
     if (!client->mosquitto && !dial(client, errand->settings))
         return false;
-    for (size_t i = 0; i < errand->round->count; i++)
+    cork(client, true);
+    for (size_t i = errand->round->first; i < errand->round->count; i++)
         if (!went_well(client, publish(client, i)))
             return false;
+    cork(client, false);
     while (client->due)
         if (!take_turn(client))
             return false;

@@ -129,7 +129,7 @@ static bool take_answer(struct client *client, struct round *round, natsMsg *mes
 static bool exchange(struct client *client, struct errand *errand) {
     struct round *round = errand->round;
     size_t due = 0;
-    for (size_t i = 0; i < round->count; i++) {
+    for (size_t i = round->first; i < round->count; i++) {
         if (errand_is_over(errand) || !went_well(publish(client, errand, i), errand))
             return false;
         due += !round->parcels[i]->answer;

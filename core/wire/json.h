@@ -15,6 +15,9 @@ bool json_to_msgpack(struct buffer **out, struct slice json, struct error *error
  *   a key that is no string           its JSON text, as a string; a container there is an error */
 bool json_from_msgpack(struct buffer **out, struct slice msgpack, struct error *error);
 
+/* The same for the bytes of a str. */
+void json_from_text(struct buffer **out, struct slice text);
+
 struct tape;
 
 /* The same with the caller's tape. Returns NULL, or the fault. */

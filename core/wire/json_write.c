@@ -192,3 +192,24 @@ bool json_from_msgpack(struct buffer **out, struct slice msgpack, struct error *
     tape_release(&tape);
     return !fault || error_set(error, "%s", fault);
 }
+
+static bool is_plain(struct slice text) {
+    for (size_t i = 0; i < text.size; i++)
+        if (text.bytes[i] < ' ' || text.bytes[i] > '~' || text.bytes[i] == '"' ||
+            text.bytes[i] == '\\')
+            return false;
+    return true;
+}
+
+void json_from_text(struct buffer **out, struct slice text) {
+    if (is_plain(text)) { /* as most ids and topics are, which then need no generator */
+        buffer_append(out, slice_text("\""));
+        buffer_append(out, text);
+        buffer_append(out, slice_text("\""));
+        return;
+    }
+    struct buffer *packed = NULL;
+    pack_string(&packed, text);
+    json_from_msgpack(out, buffer_slice(packed), &(struct error){0});
+    buffer_release(&packed);
+}

@@ -1,6 +1,5 @@
 #include "worker/worker.h"
 
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -145,8 +144,7 @@ static uint64_t turn(struct loop *loop) {
 
 static void *run(void *argument) {
     struct worker *worker = argument;
-    /* Waking a worker then does not preempt the reactor that is still filling its batch. */
-    pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
+    thread_wake_gently();
     worker->script = script_new(&worker->host, worker->first_config);
     worker->services = services_new(worker->loop.ev, worker->bus, worker->host.address,
                                     &worker->first_config->gateway);

@@ -4,6 +4,7 @@ import hmac
 import json
 import random
 import re
+import resource
 import socket
 import time
 from urllib.parse import unquote
@@ -281,6 +282,17 @@ def test_nats_takes_a_creds_file(gateway, run):
     assert "Authorization Violation" in gateway.log.wait(FAILED)["error"]
     gateway.reload(config=blocks(nats.sink, 'credentials = "user.creds"'), files={"user.creds": credentials})
     wait_until(lambda: "no stream takes" in gateway.log.text, "a publish")
+
+
+def test_mqtt_connects_when_devices_hold_the_low_descriptors(gateway, run):
+    allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, allowed))
+    receiver = run(Mosquitto)
+    start(gateway, receiver.sink)
+    for _ in range(1024):  # all that `select` can watch
+        gateway.connect()
+    log_in(gateway, "d").call(WORK, [1])
+    expect(receiver, {"d": [1]})
 
 
 def test_a_topic_that_the_mqtt_broker_forbids_is_kept(gateway, run, tmp_path):

@@ -45,16 +45,17 @@ static void arrive(struct play *play, size_t number) {
 }
 
 /* A flaky receiver loses events, and loses the answers for events that it took. */
-static void play_round(struct play *play) {
-    struct round *round = &play->round;
-    backlog_plan(&play->backlog, round, 1 + test_random_below(50));
+static void answer(struct play *play, struct round *round) {
     bool whole = play->backlog.whole_rounds, any_bad = false;
     for (size_t i = 0; i < round->count; i++)
         any_bad |= play->bad[round->parcels[i]->id.number];
     size_t luck = test_random_below(12);
-    for (size_t i = 0; i < round->count; i++, luck = whole ? luck : test_random_below(12)) {
+    for (size_t i = round->first; i < round->count;
+         i++, luck = whole ? luck : test_random_below(12)) {
         struct parcel *parcel = round->parcels[i];
         bool refused = whole ? any_bad : play->bad[parcel->id.number];
+        for (size_t j = round->first; !whole && j < i; j++)
+            assert_false(slice_equal(round->parcels[j]->device, parcel->device));
         if (!refused && !(play->flaky && luck == 0))
             arrive(play, parcel->id.number);
         if (play->flaky && luck <= 1)
@@ -62,6 +63,14 @@ static void play_round(struct play *play) {
         else
             parcel_answer(parcel, refused ? ANSWER_REFUSED : ANSWER_TAKEN, "no");
     }
+}
+
+static void play_round(struct play *play) {
+    struct round *round = &play->round;
+    backlog_plan(&play->backlog, round, 1 + test_random_below(50));
+    do
+        answer(play, round);
+    while (test_random_below(4) && round_extend(round));
     backlog_settle(&play->backlog, round, &(uint64_t){0});
 }
 
@@ -86,6 +95,20 @@ TEST(backlog_keeps_each_device_in_order_whatever_is_lost) {
         play->flaky = true;
         play_to_end(play);
     }
+}
+
+TEST(backlog_lets_a_round_go_on_with_a_devices_next_events) {
+    struct play *play = play_new(false);
+    while (play->added < EVENTS)
+        add_some(play);
+    backlog_plan(&play->backlog, &play->round, ROUND_LIMIT);
+    assert_int_equal(play->round.count, DEVICES);
+    do
+        answer(play, &play->round);
+    while (round_extend(&play->round));
+    assert_int_equal(play->round.count, EVENTS);
+    backlog_settle(&play->backlog, &play->round, &(uint64_t){0});
+    play_to_end(play);
 }
 
 TEST(backlog_sets_aside_exactly_the_bad_events) {
