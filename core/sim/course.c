@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "sim/member.h"
 #include "sim/pushes.h"
+#include "sim/reports.h"
 
 /* Before a storm's devices leave, so that their TLS tickets arrive, and again afterwards, so that
  * the gateway's work on the closes is not taken for the next storm's. */
@@ -58,19 +59,46 @@ static uint64_t bursts_left(const struct course *course) {
     return count - least(count, course->scheduled);
 }
 
+static uint64_t warm_ns(const struct course *course) {
+    return least(course->start_ns + course->fleet->plan->warm_up_ms * NS_PER_MS, course->end_ns);
+}
+
 /* Opens the window once the warm-up is over. Returns when that is, or CLOCK_NEVER if it is open. */
 static uint64_t open_window(struct course *course, uint64_t now) {
     struct fleet *fleet = course->fleet;
-    uint64_t due = least(course->start_ns + fleet->plan->warm_up_ms * NS_PER_MS, course->end_ns);
     if (course->measuring)
         return CLOCK_NEVER;
-    if (now < due)
-        return due;
+    if (now < warm_ns(course))
+        return warm_ns(course);
     if (fleet->plan->warm_up_ms)
         memset(&fleet->tally->window, 0, sizeof fleet->tally->window);
     fleet->tally->window.began = read_gauge(fleet);
     course->measuring = true;
     return CLOCK_NEVER;
+}
+
+static void fill_to_depth(struct course *course) {
+    struct fleet *fleet = course->fleet;
+    for (uint64_t i = 0; fleet->plan->depth && fleet->reporting && i < course->started; i++)
+        member_report(fleet, &fleet->members[i],
+                      fleet->plan->depth - reports_awaited(&fleet->members[i]), clock_ns());
+}
+
+static course_phase report;
+
+/* A closed loop comes to rest after its warm-up. Otherwise the window would count the replies that
+ * are under way, without the work that has gone into them. */
+static uint64_t come_to_rest(struct course *course, uint64_t now) {
+    struct fleet *fleet = course->fleet;
+    uint64_t deadline = warm_ns(course) + fleet->plan->timeout_ms * NS_PER_MS;
+    fleet->reporting = false;
+    if (fleet->awaited && now < deadline && !course->interrupts)
+        return deadline;
+    open_window(course, now);
+    course->end_ns = now + fleet->plan->duration_ms * NS_PER_MS;
+    fleet->reporting = course->end_ns > now && !course->interrupts;
+    fill_to_depth(course);
+    return turn_to(course, report);
 }
 
 static bool is_deserted(const struct fleet *fleet) {
@@ -82,6 +110,8 @@ static uint64_t report(struct course *course, uint64_t now) {
     const struct plan *plan = fleet->plan;
     if (course->interrupts || is_deserted(fleet))
         course->end_ns = least(course->end_ns, now);
+    if (plan->depth && !course->measuring && now >= warm_ns(course))
+        return turn_to(course, come_to_rest);
     uint64_t next = open_window(course, now);
     next = least(next, pushes_turn(fleet, now, course->end_ns));
     for (uint64_t left = least(bursts_left(course), FLEET_BATCH);
@@ -108,8 +138,7 @@ static uint64_t begin_reports(struct course *course, uint64_t now) {
     fleet->reporting = course->end_ns > now && !course->interrupts;
     open_window(course, now);
     pushes_open(fleet, now);
-    for (uint64_t i = 0; plan->depth && fleet->reporting && i < course->started; i++)
-        member_report(fleet, &fleet->members[i], plan->depth, clock_ns());
+    fill_to_depth(course);
     return turn_to(course, report);
 }
 

@@ -9,7 +9,7 @@ struct report {
     uint32_t sequence, body;
 };
 
-static size_t awaited_count(const struct member *member) {
+size_t reports_awaited(const struct member *member) {
     return buffer_size(member->awaited) / sizeof(struct report);
 }
 
@@ -32,7 +32,7 @@ void reports_queue(struct fleet *fleet, struct member *member, uint64_t count, u
     if (member->state != MEMBER_IN)
         fleet->tally->window.missed += faults;
     else if (buffer_size(member->link.client.output) > BACKLOG_LIMIT ||
-             awaited_count(member) + count > MEMBER_LIMIT || fleet->awaited + count > FLEET_LIMIT)
+             reports_awaited(member) + count > MEMBER_LIMIT || fleet->awaited + count > FLEET_LIMIT)
         tally_error(fleet->tally, slice_text("not_sent"), faults);
     else
         while (count--)
@@ -42,7 +42,7 @@ void reports_queue(struct fleet *fleet, struct member *member, uint64_t count, u
 /* Removes the report of that sequence, and returns how many are older, or SIZE_MAX. */
 static size_t take_report(const struct plan *plan, struct member *member, uint32_t sequence,
                           struct report *report) {
-    size_t count = awaited_count(member), at = 0;
+    size_t count = reports_awaited(member), at = 0;
     if (!count)
         return SIZE_MAX;
     struct report *reports = (void *)(member->awaited->bytes + member->awaited->start);
@@ -106,7 +106,7 @@ bool reports_answer(struct fleet *fleet, struct member *member, enum heard_kind 
 }
 
 uint64_t reports_forget(struct fleet *fleet, struct member *member) {
-    uint64_t count = member->pace == MEMBER_PROMPT ? awaited_count(member) : 0;
+    uint64_t count = member->pace == MEMBER_PROMPT ? reports_awaited(member) : 0;
     fleet->awaited -= count;
     buffer_release(&member->awaited);
     return count;

@@ -13,3 +13,5 @@ bool reports_answer(struct fleet *fleet, struct member *member, enum heard_kind 
 
 /* Gives up on the member's replies, and returns how many it had still awaited. */
 uint64_t reports_forget(struct fleet *fleet, struct member *member);
+
+size_t reports_awaited(const struct member *member);

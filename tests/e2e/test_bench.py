@@ -140,6 +140,11 @@ def test_the_warm_up_is_left_out_and_the_server_is_measured_over_the_window(gate
     assert server["rss_end"] == pytest.approx(gateway.memory(), rel=0.3)
 
 
+def test_a_closed_loop_leaves_nothing_of_the_warm_up_in_the_window(gateway):
+    figures = bench(start(gateway, "gw.sleep(0.01)"), "--devices 3 --depth 4 --warm-up 0.05 --duration 0.05")
+    assert figures["replies"] == figures["reports"] >= 12
+
+
 def test_bodies_come_from_files_in_turn_and_each_reply_is_checked(gateway):
     address = start(gateway, 'gw.log.info("report", { n = body.n }) body.seen = true return body')
     bodies = [{"n": 1, "text": "x" * 300_000}, {"n": 2, "list": [1.5, {"a": None}]}, {"n": 3}]

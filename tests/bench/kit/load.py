@@ -93,13 +93,6 @@ def cost(server, **options):
     return play(server, **options)["server"]["cpu_us_per_reply"]
 
 
-def cost_from_rest(server, warm_up, duration, **options):
-    """The same where much of a short run is in flight at once. Work that a warm-up leaves under way
-    would be counted without its cost, so here that is a run of its own."""
-    play(server, duration=warm_up, **options)
-    return cost(server, duration=duration, **options)
-
-
 def cost_in_lock_step(server, devices, data, take=Device.receive):
     """The same for a round trip of each of the harness's devices, where `bench` cannot play them."""
     def rounds(seconds):

@@ -3,7 +3,7 @@ import random
 
 import msgpack
 
-from kit.load import BRIEFLY, cost_from_rest, json_lines
+from kit.load import BRIEFLY, cost, json_lines
 from kit.page import compared
 from kit.run import Table
 from kit.servers import DECODE, MIRROR, TITLES, column, contest
@@ -64,8 +64,8 @@ def rows(make, *arguments):
             "body_file": json_lines("bodies", (make(*arguments) for _ in range(POOL_BYTES // size)))}
 
     def measure(server):
-        return (cost_from_rest(server, **load, **BRIEFLY, type=DECODE, expect="true"),
-                cost_from_rest(server, **load, **BRIEFLY, type=MIRROR, expect_echo=True))
+        return (cost(server, **load, **BRIEFLY, type=DECODE, expect="true"),
+                cost(server, **load, **BRIEFLY, type=MIRROR, expect_echo=True))
 
     results = contest(NAMES, measure, warm=measure, jvms=jvms)
     yield f"{size:,}", "Decode", *compared(column(results, 0))

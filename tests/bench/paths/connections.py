@@ -1,7 +1,7 @@
 """The number of connections, handlers that wait, and each transport."""
 import contextlib
 
-from kit.load import BRIEFLY, OVER_TLS, cost, cost_from_rest, cost_in_lock_step, play, reports
+from kit.load import BRIEFLY, OVER_TLS, cost, cost_in_lock_step, play, reports
 from kit.page import compared
 from kit.run import Table, interleave
 from kit.servers import MIRROR, TITLES, WAIT, column, contest, moongate
@@ -15,7 +15,7 @@ from harness.websocket import WEBSOCKET
 
 def count(devices):
     load = {"devices": devices, "depth": 1, "no_login": True, "warm_up": 0.1, "duration": 0.8, **reports()}
-    yield compared(contest(["moongate", "floor"], lambda server: cost_from_rest(server, **load)))
+    yield compared(contest(["moongate", "floor"], lambda server: cost(server, **load)))
 
 
 COUNTS = Table("connections", ["Moongate, µs", "Floor, µs"],
