@@ -1,22 +1,17 @@
-"""Measures a cluster: a command through another node, and presence with 100,000 devices.
-
-    /usr/bin/python3 tests/bench/cluster.py [command] [presence]
-
-It runs build/moongate, or $MOONGATE, on three NATS servers. Each gateway has a server of its own,
-so what goes between two gateways passes two servers. It fails if the median is over the target.
-"""
+"""A cluster: a command through another node, and presence with 100,000 devices. It fails if another
+node adds more than 1 ms to a command."""
 import contextlib
 import socket
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+from kit.load import holding
+from kit.page import figure
+from kit.run import Table, main, options, require, scaled
 
-from harness.binary import BINARY, wait_until
+from harness.binary import wait_until
 from harness.cluster import block, nats_cluster, wait_for_device, wait_for_whole
 from harness.gateway import OTHER, running
 
@@ -52,41 +47,42 @@ def stopwatch(stack, api, method, path, body=""):
 
 
 def command(stack, servers, a, b):
-    device = stack.enter_context(subprocess.Popen(
-        [BINARY, "bench", "%s:%d" % a.address(), "--devices", "1", "--interval", "0", "--duration", "600"],
-        stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
-    stack.callback(device.kill)
-    wait_for_device(b.api(), "sensor-1")
-    watches = [stopwatch(stack, gateway.api(), "POST", "/v1/devices/sensor-1/commands/relay", '{"on":true}')
-               for gateway in (a, b)]
-    local, remote = zip(*([measure() for measure in watches] for _ in range(ROUNDS)))
-    for name, times in ("on its own node", local), ("through another", remote):
-        print(f"a command {name}: median {statistics.median(times):.3f} ms, "
-              f"99th percentile {statistics.quantiles(times, n=100)[-1]:.3f} ms")
+    with holding(a, 1, interval=0):
+        wait_for_device(b.api(), "sensor-1")
+        watches = [stopwatch(stack, gateway.api(), "POST", "/v1/devices/sensor-1/commands/relay", '{"on":true}')
+                   for gateway in (a, b)]
+        local, remote = zip(*([measure() for measure in watches] for _ in range(scaled(ROUNDS))))
+    for name, times in ("On the device's node", local), ("Through another node", remote):
+        yield f"{name}, median", figure(statistics.median(times), "ms")
+        yield f"{name}, 99th percentile", figure(statistics.quantiles(times, n=100)[-1], "ms")
     extra = statistics.median(remote) - statistics.median(local)
-    print(f"another node adds {extra:.3f} ms at the median")
-    assert extra <= TARGET_MS
+    require(options.quick or extra <= TARGET_MS, f"another node adds at most {TARGET_MS} ms")
+    yield "What another node adds at the median", figure(extra, "ms")
 
 
 def presence(stack, servers, a, b):
+    devices, each = scaled(DEVICES), scaled(PER_CONNECTION)
     api, memory, began = b.api(), b.memory(), time.monotonic()
-    for first in range(0, DEVICES, PER_CONNECTION):
-        a.connect().call(OTHER, [first, first + PER_CONNECTION - 1])
-    wait_for_device(api, f"meter-{DEVICES - 1}")
-    print(f"{DEVICES:,} logins were on another node after {time.monotonic() - began:.1f} s, "
-          f"and take {(b.memory() - memory) / DEVICES:.0f} bytes each there")
+    for first in range(0, devices, each):
+        a.connect().call(OTHER, [first, first + each - 1])
+    wait_for_device(api, f"meter-{devices - 1}")
+    yield f"{devices:,} log in at once, until another node shows the last", figure(time.monotonic() - began, "s")
+    yield "Memory for each on that node", figure((b.memory() - memory) / devices, "bytes")
     for query in "limit=100&after=meter-5", "limit=1000&after=meter-5", "prefix=meter-9999":
         measure = stopwatch(stack, api, "GET", "/v1/devices?" + query)
-        print(f"?{query}: median {statistics.median(measure() for _ in range(200)):.2f} ms")
+        yield f"The page `?{query}` from there", figure(statistics.median(measure() for _ in range(200)), "ms")
     began = time.monotonic()
     late = start(stack, servers[2], "c").api()
     wait_until(lambda: late.metrics()["cluster_connected"], pause=0.02)
-    print(f"a new node joined in {time.monotonic() - began:.1f} s")
+    yield "A new node starts and joins", figure(time.monotonic() - began, "s")
 
 
-for name in sys.argv[1:] or ("command", "presence"):
+def on_two_nodes(case):
     with contextlib.ExitStack() as stack:
         servers = nats_cluster(stack, Path(stack.enter_context(tempfile.TemporaryDirectory())))
         pair = start(stack, servers[0], "a"), start(stack, servers[1], "b")
         wait_for_whole(*(gateway.api() for gateway in pair))
-        {"command": command, "presence": presence}[name](stack, servers, *pair)
+        yield from case(stack, servers, *pair)
+
+
+main(Table("cluster", ["Figure", "Measured"], {it.__name__: (on_two_nodes, it) for it in (command, presence)}), runs=1)
