@@ -120,7 +120,7 @@ describe("shapes", function()
   it("that are too much for a Lua function still decode", function()
     local runs, wide, deep = gw.array {}, gw.array {}, gw.array { "end" }
     for i = 1, 255 do
-      runs[i], wide[i] = i % 2 == 0 and i < 200 and gw.array { i } or false, i % 2 == 0 or "text"
+      runs[i], wide[i] = i % 2 == 0 and i < 200 and gw.array { i } or 0, i % 2 == 0 and 0 or "text"
     end
     for _ = 1, 31 do
       deep = gw.array { "a", "b", deep, gw.array { 1 } }
@@ -130,6 +130,23 @@ describe("shapes", function()
         return value, encode(value)
       end, 40)
     end
+  end)
+
+  it("with many booleans do not take a trace for each combination", function()
+    local bodies, decoded = {}, {}
+    for i = 1, 500 do
+      local inputs = {}
+      for k = 1, 12 do
+        inputs["in" .. k] = math.random() < 0.5
+      end
+      bodies[i] = encode(inputs)
+    end
+    jit.flush()
+    for i = 0, 9999 do
+      decoded[i % 500 + 1] = decode(bodies[i % 500 + 1])
+    end
+    assert.is_nil(require("jit.util").traceinfo(50))
+    assert.equal("boolean", type(decoded[1].in12))
   end)
 
   it("take bounded memory and no builder when every message differs", function()

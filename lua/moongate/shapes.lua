@@ -11,6 +11,10 @@ local results = C.vm_results(vm)
 
 local SHAPE_LIST, FIXSTR, STR8 = C.TAPE_MAP + 1, 0xa0, 0xd9
 
+--- To LuaJIT true and false are two types, so each boolean doubles the traces that a builder needs.
+--- A few more would use up those of the whole worker.
+local BOOLEAN_LIMIT = 4
+
 ---@param item any On the tape.
 ---@return moongate.Bin|moongate.Ext|ffi.cdata*
 local function leaf(item)
@@ -52,11 +56,11 @@ local WALKED = LIST .. [[
   end
   local after# = first# + used# ]]
 
---- The source of a builder.
+--- The source of a builder, unless the shape is better off without one.
 ---@param shape any Its bytes, as in core/wire/shape.h.
----@return string
+---@return string?
 local function write_builder(shape)
-  local read, lists = 0, 0
+  local read, lists, booleans = 0, 0, 0
   local base, offset = "at0", 0 -- the next item's place on the tape
 
   local function take(count)
@@ -86,6 +90,7 @@ local function write_builder(shape)
     if kind == SHAPE_LIST then
       return list(statements)
     elseif kind < C.TAPE_ARRAY then
+      booleans = booleans + (kind == C.TAPE_BOOL and 1 or 0)
       return ((LEAVES[kind] or "(leaf(@))"):gsub("@", place))
     end
     local parts = {}
@@ -104,7 +109,9 @@ local function write_builder(shape)
 
   local statements = {}
   local value = expression(statements)
-  return BUILDER:format(table.concat(statements), value == "null" and "nil" or value)
+  if booleans <= BOOLEAN_LIMIT then
+    return BUILDER:format(table.concat(statements), value == "null" and "nil" or value)
+  end
 end
 
 --- By the shape's number.
@@ -123,8 +130,9 @@ end
 ---@param number integer
 ---@return fun(items: any): any
 local function add_builder(number)
+  local source = write_builder(C.vm_shape(vm, number))
   -- A deep shape, or one with many lists, can need more registers than a Lua function has.
-  local chunk = load(write_builder(C.vm_shape(vm, number)), "=moongate/shape")
+  local chunk = source and load(source, "=moongate/shape")
   builders[number] = chunk and chunk(ffi.string, leaf, new_table, setmetatable, Array, values.null)
     or build_any
   return builders[number]
