@@ -212,6 +212,14 @@ describe("encoding", function()
     check.raises("larger than 128 MiB", encode, value)
   end)
 
+  it("gives up on a table of too many short strings", function()
+    local value, text = new_table(4.5e6, 0), ("a"):rep(31)
+    for i = 1, 4.5e6 do
+      value[i] = text
+    end
+    check.raises("larger than 128 MiB", encode, value)
+  end)
+
   local cycle, changed = {}, gw.bin("a")
   cycle.self, changed.bytes = cycle, 1
   local FAULTS = {

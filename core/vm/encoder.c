@@ -36,11 +36,11 @@ static bool has_room(struct writer *writer, size_t size) {
 }
 
 /* Most strings are a few ASCII letters. The heap's blocks end on a whole word, so these are checked
- * and copied by the word. */
+ * and copied by the word. The buffer never grows here, where nothing checks its size. */
 static inline bool write_short_ascii(struct buffer **out, struct slice text) {
-    if (text.size > PACK_FIXSTR_LIMIT)
+    if (text.size > PACK_FIXSTR_LIMIT || buffer_room(*out) < 2 + PACK_FIXSTR_LIMIT)
         return false;
-    uint8_t *to = buffer_reserve(out, 2 + PACK_FIXSTR_LIMIT);
+    uint8_t *to = (*out)->bytes + (*out)->end;
     uint64_t all = 0, word = 0;
     for (size_t at = 0; at <= text.size; at += sizeof word) {
         all |= word;
@@ -241,5 +241,5 @@ const char *encoder_write(const struct encoder *encoder, struct buffer **out) {
     writer.fault = NULL;
     writer.slots = writer.depth = 0;
     write_value(&writer, writer.desk[DESK_VALUE]);
-    return writer.fault;
+    return has_room(&writer, 0) ? NULL : writer.fault;
 }
