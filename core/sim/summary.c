@@ -25,6 +25,11 @@ static double per(double amount, uint64_t count) {
     return count ? amount / (double)count : (double)NAN;
 }
 
+static double own_share(const struct gauge *began, const struct gauge *ended) {
+    return fmin(1,
+                per((double)(ended->own_cpu_ns - began->own_cpu_ns), ended->at_ns - began->at_ns));
+}
+
 static struct figures figures_of(const struct plan *plan, const struct tally *tally) {
     const struct tally_join *join = &tally->join;
     const struct tally_window *window = &tally->window;
@@ -35,8 +40,9 @@ static struct figures figures_of(const struct plan *plan, const struct tally *ta
         .seconds = length,
         .reply_rate = length > 0 ? (double)window->replies.count / length : 0,
         .push_rate = length > 0 ? (double)window->pushes.count / length : 0,
-        .own_share = fmin(1, per((double)(window->ended.own_cpu_ns - window->began.own_cpu_ns),
-                                 window->ended.at_ns - window->began.at_ns)),
+        .own_share = plan->duration_ms && join->joins.count
+                         ? own_share(&window->began, &window->ended)
+                         : own_share(&join->began, &join->ended),
         .has_server = plan->pid_count && !window->ended.missing,
         .cpu_seconds = cpu,
         .us_per_reply = per(cpu * 1e6, window->replies.count),
