@@ -210,7 +210,7 @@ static bool is_cdata_like(const struct writer *writer, struct slot value, enum d
 }
 
 static __attribute__((noinline)) void write_other(struct writer *writer, struct slot value) {
-    static const char *const REFUSED[SLOT_INTEGER] = {
+    static const char *const REFUSED[SLOT_DOUBLE + 1] = {
         [SLOT_POINTER] = "a pointer",   [SLOT_THREAD] = "a thread",
         [SLOT_FUNCTION] = "a function", [SLOT_CDATA] = "a cdata",
         [SLOT_USERDATA] = "a userdata",
