@@ -121,7 +121,8 @@ static bool dial(struct client *client, const struct sink_config *settings) {
     mosquitto_int_option(mosquitto, MOSQ_OPT_SEND_MAXIMUM, ROUND_LIMIT);
     mosquitto_connect_v5_callback_set(mosquitto, on_connect);
     mosquitto_publish_v5_callback_set(mosquitto, on_acknowledged);
-    mosquitto_log_callback_set(mosquitto, on_log);
+    if (settings->access.secure) /* with a listener, it formats a line for every packet */
+        mosquitto_log_callback_set(mosquitto, on_log);
     if (!went_well(client, mosquitto_username_pw_set(mosquitto, settings->access.user,
                                                      settings->access.password)) ||
         (settings->access.secure && !went_well(client, set_tls(mosquitto, settings))) ||
