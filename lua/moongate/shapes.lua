@@ -43,16 +43,20 @@ local LEAVES = {
 }
 
 --- `#` makes the names unique. `at#` points to the element on the tape, and `after#` past the list.
---- With a list inside it an element has no fixed size, so it is walked.
+--- With a list inside it an element has no fixed size, so it is walked. The `break` keeps a list of
+--- one from counting as a hot loop, which LuaJIT would fail to compile and then shun.
 local LIST = [[
   local first#, size# = $base + $offset, $base[$offset - 1].size local list# = new_table(size#, 0)]]
 local STRIDDEN = LIST .. [[
-  for i = 0, size# - 1 do local at# = first# + i * $stride list#[i + 1] = $element end
+  for i = 0, size# - 1 do
+    local at# = first# + i * $stride list#[i + 1] = $element if size# == 1 then break end
+  end
   local after# = first# + size# * $stride ]]
 local WALKED = LIST .. [[
   local used# = 0
   for i = 1, size# do
     local at# = first# + used# $inner list#[i] = $element used# = $last - first# + $stride
+    if size# == 1 then break end
   end
   local after# = first# + used# ]]
 
