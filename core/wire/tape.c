@@ -55,11 +55,9 @@ const char *tape_read(struct tape *tape, struct slice input) {
         return "the value is larger than 128 MiB";
     if (!input.size)
         input = slice_text("\xc0");
-    if (!tape_prepare(tape, input.size))
-        memory_granted(NULL);
     static const struct tape_item ROOT = {TAPE_ARRAY, .size = 1};
     const uint8_t *at = input.bytes, *end = at + input.size;
-    struct tape_item *next = tape->items;
+    struct tape_item *next = memory_granted(tape_prepare(tape, input.size) ? tape->items : NULL);
     const char *fault = read_inside(&at, end, &next, &ROOT, 0);
     tape->count = (size_t)(next - tape->items);
     return fault || at == end ? fault : "bytes follow the msgpack value";

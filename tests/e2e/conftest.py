@@ -2,9 +2,15 @@ import contextlib
 
 import pytest
 
+from harness.binary import TSAN
 from harness.gateway import Gateway
 
 LOG_TAIL = 6000
+
+# These test what one thread does with its input, and would show TSan nothing that the others do not.
+ONE_THREAD = """bench config ctl endless framing gt06 json_lines jt808 modbus_dtu ocpp protocol send
+                teltonika tools values vendor_frames"""
+collect_ignore = [f"test_{name}.py" for name in ONE_THREAD.split() if TSAN]
 
 
 def finish(gateway):

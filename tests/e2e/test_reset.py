@@ -57,7 +57,7 @@ def test_a_file_that_gets_stuck_while_loading_fails_the_check(gateway, part, tex
 
 def test_one_call_that_takes_many_times_the_memory_resets_the_worker(gateway):
     gateway.start(SCRIPT % 'local mega = ("x"):rep(1e6) return #(("y"):rep(500):gsub("y", mega))',
-                  gateway="worker_memory = 16e6, handler_cpu = 30")
+                  gateway="worker_memory = 16e6, handler_cpu = 30, max_lag = 0")
     device = gateway.connect()
     device.send(WORK)
     assert gateway.close_reason(device) == "worker_reset"
@@ -79,7 +79,7 @@ def test_a_reset_gives_back_the_frames_of_waiting_handlers(gateway):
 
 def test_memory_that_scripts_keep_for_good_resets_the_worker(gateway):
     gateway.start("local kept = {}" + SCRIPT % 'kept[#kept + 1] = ("x"):rep(1e5) .. #kept',
-                  gateway="worker_memory = 16e6, handler_cpu = 30")
+                  gateway="worker_memory = 16e6, handler_cpu = 30, max_lag = 0")
     device = gateway.connect()
 
     def closes():
@@ -148,7 +148,7 @@ def test_live_fails_while_a_thread_is_stuck(gateway):
 
 def test_runaways_that_each_give_their_memory_back_never_add_up_to_a_reset(gateway):
     gateway.start(SCRIPT % "local all = {} while true do all[#all + 1] = { #all } end",
-                  gateway="worker_memory = 16e6, handler_cpu = 30")
+                  gateway="worker_memory = 16e6, handler_cpu = 30, max_lag = 0")
     device = gateway.connect()
     for n in range(12):
         assert device.ask(WORK).code == "internal"

@@ -6,7 +6,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
 BINARY = Path(os.environ.get("MOONGATE", ROOT / "build/moongate")).resolve()
-SANITIZED = any(mark in BINARY.read_bytes() for mark in (b"__asan_init", b"__tsan_init"))
+ASAN, TSAN = (mark in BINARY.read_bytes() for mark in (b"__asan_init", b"__tsan_init"))
+SANITIZED = ASAN or TSAN
 
 # Or else TSan waits a second at the exit of each process that has threads left, as nats.c does.
 os.environ["TSAN_OPTIONS"] = "atexit_sleep_ms=0 " + os.environ.get("TSAN_OPTIONS", "")
