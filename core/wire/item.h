@@ -1,5 +1,5 @@
 /* Reads one msgpack format. It is inlined into the two loops that fill a tape, and is ours because
- * msgpack-c's parser, which can stop and resume at any byte, takes three times as long. */
+ * msgpack-c's parser, which can stop and resume at any byte, takes about twice as long. */
 #pragma once
 
 #include <endian.h>

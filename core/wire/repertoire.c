@@ -4,8 +4,13 @@
  * the input's own size. */
 enum { GUESS_COST = 8, GUESS_ALLOWANCE = 64 };
 
+/* With this much doubt there is no guessing, until shapes that came lately come again. */
+enum { DOUBT_TOO_GREAT = 4, DOUBT_LIMIT = 12, LATELY = 4 };
+
 static uint32_t bring_forward(struct repertoire *repertoire, uint32_t place) {
     uint8_t number = repertoire->recent[place];
+    if (place < LATELY)
+        repertoire->doubt /= 2;
     if (place)
         memmove(repertoire->recent + 1, repertoire->recent, place);
     return repertoire->recent[0] = number;
@@ -73,9 +78,11 @@ static __attribute__((noinline)) uint32_t identify(struct repertoire *repertoire
 
 const char *repertoire_read(struct repertoire *repertoire, struct tape *tape, struct slice input,
                             uint32_t *number) {
-    bool can_guess = input.size && input.size <= TAPE_INPUT_LIMIT && tape_prepare(tape, input.size);
+    bool can_guess = repertoire->doubt < DOUBT_TOO_GREAT && input.size &&
+                     input.size <= TAPE_INPUT_LIMIT && tape_prepare(tape, input.size);
     if ((*number = can_guess ? guess(repertoire, tape, input) : 0))
         return NULL;
+    repertoire->doubt += repertoire->doubt < DOUBT_LIMIT;
     const char *fault = tape_read(tape, input);
     *number = fault ? 0 : identify(repertoire, tape);
     return fault;

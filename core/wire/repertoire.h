@@ -14,6 +14,7 @@ enum {
 
 struct repertoire {
     uint32_t count, refusals;
+    uint32_t doubt;                   /* grows while guesses fail, or would */
     uint8_t recent[REPERTOIRE_LIMIT]; /* numbers, the latest first */
     uint32_t hashes[REPERTOIRE_LIMIT];
     struct candidate {

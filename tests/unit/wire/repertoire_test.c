@@ -44,3 +44,14 @@ TEST(repertoire_finds_a_frequent_shape_among_strangers) {
     assert_int_equal(see(repertoire, 0), 1);
     free(repertoire);
 }
+
+TEST(repertoire_doubts_while_shapes_change_and_trusts_again) {
+    struct repertoire *repertoire = memory_new(1, sizeof *repertoire);
+    for (unsigned key = 0; key < 200; key++)
+        see(repertoire, key < 100 ? 0 : key);
+    assert_true(repertoire->doubt > 4);
+    for (int i = 0; i < 10; i++)
+        assert_int_equal(see(repertoire, 0), 1);
+    assert_int_equal(repertoire->doubt, 0);
+    free(repertoire);
+}
