@@ -1,6 +1,7 @@
 """One job on Moongate, a bare C loop, Netty and Tarantool: CPU time, latency and memory."""
 import contextlib
 import json
+import os
 import statistics
 import subprocess
 import time
@@ -12,7 +13,7 @@ from kit.page import compared, number_in
 from kit.run import Table, main, scaled
 from kit.servers import REPORT, SERVERS, TITLES, column, contest
 
-from harness.binary import ROOT
+from harness.binary import ROOT, wait_until
 from harness.device import HEADER, Device, request
 
 TIMES = {"warm_up": 1, "duration": 2}
@@ -21,13 +22,20 @@ FLEET = {"devices": 19000, "interval": 0.95}
 PLOTTED = ["request", "burst", "large", "fleet"]
 
 
+def settle(server):
+    """A JVM stays for its row, and has no descriptors for a new fleet until it has closed the last."""
+    wait_until(lambda: len(os.listdir(f"/proc/{server.process.pid}/fd")) < 500, pause=0.1)
+
+
 def race(load, names=SERVERS, **settings):
     """(CPU time per message, median latency) of each server, in µs."""
     def measure(server):
+        settle(server)
         result = play(server, **load, **TIMES, no_login=True)
         return result["server"]["cpu_us_per_reply"], result["latency_ms"]["p50"] * 1000
 
     def warm(server):
+        settle(server)
         cost(server, **load, duration=2, no_login=True)
 
     results = dict(zip(names, contest(names, measure, warm=warm, **settings)))

@@ -129,7 +129,11 @@ public final class NettyPeer {
                 .childHandler(new ChannelInitializer<Channel>() {
                     @Override
                     protected void initChannel(Channel channel) {
-                        if (tls != null) channel.pipeline().addLast(tls.newHandler(channel.alloc()));
+                        if (tls != null) {
+                            var secure = tls.newHandler(channel.alloc());
+                            secure.setHandshakeTimeoutMillis(0); // a cold JVM needs over 10 s for all
+                            channel.pipeline().addLast(secure);
+                        }
                         channel.pipeline()
                                 .addLast(new IdleStateHandler(960, 0, 0))
                                 .addLast(new LengthFieldBasedFrameDecoder(MAX_FRAME, LENGTH_AT, 4))
