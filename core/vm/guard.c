@@ -155,11 +155,21 @@ static void start_timer(struct guard *guard) {
     }
 }
 
+/* Without this LuaJIT exits in silence, as when the kernel has no memory to let it write code. */
+static int on_panic(lua_State *lua) {
+    if (errno == ENOMEM)
+        memory_granted(NULL);
+    const char *cause = lua_tostring(lua, -1);
+    fprintf(stderr, "moongate: LuaJIT cannot go on: %s\n", cause ? cause : "no cause given");
+    abort();
+}
+
 void guard_open(struct guard *guard) {
     *guard = (struct guard){0};
     heap_init(&guard->heap);
     guard->heap.on_excess = on_excess;
     guard->lua = lua_newstate(heap_allocate, &guard->heap);
+    lua_atpanic(guard->lua, on_panic);
     start_timer(guard);
 }
 
