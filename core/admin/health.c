@@ -69,9 +69,9 @@ void health_pack(struct buffer **out, const struct request *request, const char 
 
 void health_put_metrics(struct buffer **out, const struct admin *admin) {
     buffer_printf(out,
-                  "# HELP moongate_healthy 1 while GET /v1/health has no cause, on any node\n"
+                  "# HELP moongate_healthy 1 while the health check finds no fault on any node\n"
                   "# TYPE moongate_healthy gauge\nmoongate_healthy %d\n"
-                  "# HELP moongate_health_causes Causes that this node has found\n"
+                  "# HELP moongate_health_causes Faults that the health check finds on this node\n"
                   "# TYPE moongate_health_causes gauge\n",
                   !list_causes(admin, NULL, NULL));
     unsigned counts[CAUSE_COUNT] = {0};

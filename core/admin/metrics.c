@@ -144,7 +144,8 @@ static void put_process(struct buffer **out, struct bus *bus) {
     struct buffer_usage buffers = buffer_usage();
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
-    put_gauge(out, "descriptor_limit", "The most that may be open", limit.rlim_cur);
+    put_gauge(out, "descriptor_limit", "The most descriptors that the process may open",
+              limit.rlim_cur);
     put_gauge(out, "devices_online", "Devices that are online",
               online_table_count(bus->online_table));
     put_gauge(out, "buffer_bytes", "Buffers in use, on all threads", buffers.held);

@@ -2,9 +2,10 @@
 
 #include <stdio.h>
 
+/* `./dev docs` makes the table in docs/api.md from these rows and their headings. */
 // clang-format off
 static const struct route ROUTES[] = {
-    /* Commands */
+    /* Commands: docs/api.md#commands */
     {"POST",   "/v1/devices/{id}/commands/{name}", ROLE_COMMAND, give_command,
         {"timeout", "ttl"}, TENANTS_BY_DEVICE},
     {"GET",    "/v1/commands",               ROLE_READ,    list_commands,
@@ -14,7 +15,7 @@ static const struct route ROUTES[] = {
     {"DELETE", "/v1/commands/{id}",          ROLE_COMMAND, cancel_command,
         .tenants = TENANTS_FILTERED},
 
-    /* Jobs */
+    /* Jobs: docs/jobs.md */
     {"POST",   "/v1/jobs",                   ROLE_COMMAND, create_fleet_job,
         .tenants = TENANTS_FILTERED},
     {"GET",    "/v1/jobs",                   ROLE_READ,    list_fleet_jobs,
@@ -24,18 +25,20 @@ static const struct route ROUTES[] = {
     {"DELETE", "/v1/jobs/{id}",              ROLE_COMMAND, cancel_fleet_job,
         .tenants = TENANTS_FILTERED},
 
-    /* Devices that are online */
+    /* Devices that are online: docs/api.md#devices */
     {"GET",    "/v1/devices",                ROLE_READ,    list_devices,
         {"after", "limit", "prefix"}, TENANTS_FILTERED},
     {"GET",    "/v1/devices/{id}",           ROLE_READ,    get_device,
         .tenants = TENANTS_BY_DEVICE},
     {"DELETE", "/v1/devices/{id}",           ROLE_COMMAND, kick_device,
         .tenants = TENANTS_BY_DEVICE},
+
+    /* Traces: docs/monitoring.md#traces */
     {"GET",    "/v1/devices/{id}/trace",     ROLE_ADMIN,   trace_device,
         {"after"}, TENANTS_BY_DEVICE},
     {"GET",    "/v1/peers/{address}/trace",  ROLE_ADMIN,   trace_peer, {"after"}},
 
-    /* Retained MQTT messages */
+    /* Retained MQTT messages: docs/mqtt.md */
     {"GET",    "/v1/devices/{id}/retained",  ROLE_READ,    list_retained,
         {"topic", "after", "limit"}, TENANTS_BY_DEVICE},
     {"PUT",    "/v1/devices/{id}/retained",  ROLE_COMMAND, put_retained,
@@ -43,7 +46,7 @@ static const struct route ROUTES[] = {
     {"DELETE", "/v1/devices/{id}/retained",  ROLE_COMMAND, delete_retained,
         {"topic"}, TENANTS_BY_DEVICE},
 
-    /* Devices' records */
+    /* Devices' records: docs/registry.md */
     {"GET",    "/v1/registry",               ROLE_READ,    list_registry,
         {"after", "limit", "search", "online", "enabled", "listener", "tenant", "silent_for"},
         TENANTS_FILTERED},
@@ -54,7 +57,7 @@ static const struct route ROUTES[] = {
     {"GET",    "/v1/refused",                ROLE_READ,    list_refused,
         {"after", "limit", "search"}, TENANTS_FILTERED},
 
-    /* The registry's entries */
+    /* Adding and changing devices: docs/devices.md */
     {"PUT",    "/v1/registry/{id}",          ROLE_ADMIN,   put_entry,
         .tenants = TENANTS_BY_DEVICE},
     {"DELETE", "/v1/registry/{id}",          ROLE_ADMIN,   delete_entry,
@@ -62,29 +65,37 @@ static const struct route ROUTES[] = {
     {"POST",   "/v1/registry",               ROLE_ADMIN,   import_entries,
         {"overlap", "encoding"}, TENANTS_FILTERED, .uploads = true},
 
-    /* The store */
+    /* Events: docs/events.md */
     {"GET",    "/v1/devices/{id}/events",    ROLE_READ,    list_device_events,
         {"from", "after", "limit", "topic"}, TENANTS_BY_DEVICE},
     {"GET",    "/v1/events",                 ROLE_READ,    list_events,
         {"after", "limit", "wait", "sink", "device", "topic", "last", "tenant", "since", "until"},
         TENANTS_FILTERED},
+
+    /* Kept frames: docs/kept-frames.md */
     {"GET",    "/v1/frames",                 ROLE_ADMIN,   list_frames,
         {"after", "limit", "device", "listener", "script", "tenant", "since", "until"},
         TENANTS_FILTERED},
+
+    /* Damaged events: docs/store.md */
     {"GET",    "/v1/gaps",                   ROLE_READ,    list_gaps},
     {"POST",   "/v1/gaps/{id}/skip",         ROLE_ADMIN,   skip_gap},
+
+    /* Backups: docs/backups.md */
     {"GET",    "/v1/backup",                 ROLE_ADMIN,   get_backup},
 
-    /* Sinks */
+    /* Sinks: docs/sinks.md */
     {"GET",    "/v1/sinks",                  ROLE_READ,    list_sinks},
     {"POST",   "/v1/sinks/{name}/rewind",    ROLE_ADMIN,   rewind_sink, {"dry_run"}},
     {"POST",   "/v1/sinks/{name}/set-aside/retry", ROLE_ADMIN, retry_set_aside},
     {"DELETE", "/v1/sinks/{name}/set-aside", ROLE_ADMIN,   delete_set_aside},
     {"GET",    "/v1/sinks/{name}/set-aside", ROLE_READ,    list_set_aside, {"after", "limit"}},
 
-    /* The gateway */
+    /* Health: docs/health.md */
     {"GET",    "/v1/health",                 ROLE_READ,    get_health, {"node"}, TENANTS_FILTERED},
     {"GET",    "/v1/history",                ROLE_READ,    get_history, {"node", "after"}},
+
+    /* The gateway: docs/operations.md */
     {"GET",    "/v1/nodes",                  ROLE_READ,    list_nodes},
     {"GET",    "/v1/scripts",                ROLE_READ,    get_scripts,
         .tenants = TENANTS_FILTERED},

@@ -1,4 +1,4 @@
-"""Prints docs/reference.md from the LuaCATS annotations in lua/moongate.
+"""Makes docs/reference.md, for pages.py, from the LuaCATS annotations in lua/moongate.
 
 It fails if a public function has no description, or waits without being marked `---@async`.
 """
@@ -196,8 +196,3 @@ def page():
     for name, variable in KIT_OBJECTS.items():
         lines += object_section("###", name, variable)
     return HEAD + "\n".join(lines + type_sections(done))
-
-
-if __name__ == "__main__":
-    sys.stdout.reconfigure(encoding="utf-8")
-    print(page())

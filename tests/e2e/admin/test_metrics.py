@@ -1,8 +1,7 @@
 """GET /metrics."""
-import re
 import subprocess
 
-from harness.binary import ROOT, wait_until
+from harness.binary import wait_until
 from harness.device import request
 from harness.gateway import ECHO, LOGIN, OTHER, PUSH, WORK
 
@@ -135,10 +134,3 @@ def test_a_long_handler_and_its_garbage_are_counted(gateway):
     assert metrics['busy_seconds_total{thread="worker-0"}'] > 0.05
     assert metrics['lua_collection_seconds_total{thread="worker-0"}'] > 0
     assert metrics['lua_memory_bytes{thread="worker-0"}'] > 100_000
-
-
-def test_the_manual_names_every_metric(gateway):
-    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    text = gateway.start(admin="").api().get("/metrics").raw.decode()
-    names = re.findall(r"^# TYPE moongate_(\w+)", text, re.MULTILINE)
-    assert [name for name in names if not re.search(rf"`(moongate_)?{name}[`{{]", manual)] == []
