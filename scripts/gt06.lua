@@ -169,10 +169,10 @@ function tracker.on_unknown(conn, _, message)
     conn:close("not_stored")
   end
   local ok, topic, data = pcall(read_event, message, zone_of(conn))
-  if ok then
-    conn:publish(topic, data)
-  else
+  if not ok then
     gw.lib.publish_raw(conn, message.body, topic, message.type)
+  elseif not (data.alarm and gw.lib.is_repeat(conn, message.serial .. message.body:frame())) then
+    conn:publish(topic, data)
   end
   if message.is_lock then
     conn:send("\0" .. frame(message.type, "", message.serial), { rule = "long" })

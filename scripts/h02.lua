@@ -11,6 +11,9 @@ local ALARMS = { { 0x40002, "sos" }, { 0x80000, "power_cut" }, { 0x4, "overspeed
   { 0x1, "vibration" } }
 local IGNITION = 0x400
 local CELL_REPORTS = { NBR = true, V3 = true, LINK = true }
+--- The bytes of a binary frame without its tail, with an id of 10 or of 15 digits, and with a tail.
+local SHORT, LONG, BINARY_LIMIT = 32, 42, 128
+local DOLLAR = ("$"):byte()
 
 --- Whether the hex of a binary frame has decimal digits wherever a fix from `at` on has them.
 ---@param hex string
@@ -21,36 +24,69 @@ local function has_fix_at(hex, at)
     and lib.digits(hex, at + 22, at + 30) and lib.digits(hex, at + 32, at + 37) and true or false
 end
 
---- A binary frame has no length and no check. Models add tails of various sizes, which can hold a
---- `$`, so a frame is cut before its tail and is known by its digits.
+--- Whether a frame could start at that byte, judging by the bytes that have arrived.
 ---@param bytes string
----@param conn moongate.Connection
----@return integer|false|nil
-local function binary_size(bytes, conn)
-  if #bytes < 32 then
-    return nil
+---@param at integer
+---@return boolean
+local function may_start_at(bytes, at)
+  if bytes:byte(at) == DOLLAR then
+    return not gw.hex.encode(bytes:sub(at + 1, at + 7)):find("%a")
   end
-  local state = conn.state
+  local start = bytes:sub(at, at + 3)
+  return (start .. ("*HQ,"):sub(#start + 1)):find("^%*%a%a,") ~= nil
+end
+
+--- Where the tail ends that begins at `from`: before the next frame, or with the last byte so far.
+---@param bytes string
+---@param from integer
+---@return integer
+local function end_of_tail(bytes, from)
+  local past = math.min(#bytes, BINARY_LIMIT) + 1
+  local at = math.min(bytes:find("$", from, true) or past, bytes:find("*", from, true) or past)
+  if at >= past or may_start_at(bytes, at) then
+    return math.min(at, past) - 1
+  end
+  return end_of_tail(bytes, at + 1)
+end
+
+--- The size of a binary frame without its tail. It has no length and no check, and a tail can hold
+--- a `$`, so a frame is known by its digits.
+---@param bytes string
+---@param state table
+---@return integer|false
+local function fixed_size(bytes, state)
   local known = state.header and bytes:find(state.header, 1, true)
-  if known and known < 32 then
+  if known and known < SHORT then
     return known == 1 and state.size -- the same tracker again, or a `$` in the tail before it
   end
   local hex = gw.hex.encode(bytes:sub(2, 28))
-  local size = lib.digits(hex, 1, 15) and has_fix_at(hex, 17) and 42
-    or lib.digits(hex, 1, 10) and has_fix_at(hex, 11) and 32
+  local size = lib.digits(hex, 1, 15) and has_fix_at(hex, 17) and LONG
+    or lib.digits(hex, 1, 10) and has_fix_at(hex, 11) and SHORT
   if size then
     state.header, state.size = bytes:sub(1, 6), size
   end
   return size or false
 end
 
---- A tail runs up to the next byte that could start a frame.
+--- Models add tails of various sizes. Nothing says whether more is to come, so a frame takes as
+--- much of its tail as has arrived with it.
+---@param size integer Without the tail.
+---@return moongate.SizeFunction
+local function binary_size(size)
+  return function(bytes, conn)
+    if #bytes >= SHORT and fixed_size(bytes, conn.state) ~= size then
+      return false
+    end
+    return #bytes >= size and end_of_tail(bytes, size + 1) or nil
+  end
+end
+
+--- What TCP has cut off a tail.
 ---@param bytes string
 ---@param conn moongate.Connection
 ---@return integer|false
 local function tail_size(bytes, conn)
-  local binary, text = bytes:find("$", 2, true), bytes:find("*", 2, true)
-  return conn.state.header ~= nil and math.min(binary or #bytes + 1, text or #bytes + 1) - 1
+  return conn.state.header ~= nil and end_of_tail(bytes, 2)
 end
 
 --- The two letters after the `*` name the maker, and a few have their own.
@@ -66,24 +102,27 @@ end
 local tracker = lib.tracker {
   { start = "*HQ,", stop = "#", max = 1024 },
   { name = "maker", start = "*", size = other_maker_size, stop = "#", max = 1024 },
-  { name = "binary", start = "$", size = binary_size, max = 64 },
+  { name = "binary", start = "$", size = binary_size(SHORT), max = BINARY_LIMIT },
+  { name = "long", start = "$", size = binary_size(LONG), max = BINARY_LIMIT },
   { start = "\r", drop = true },
   { start = "\n", drop = true },
-  { size = tail_size, drop = true },
+  { name = "tail", size = tail_size },
 }
 
 function tracker.decode(r, conn, rule)
-  if rule == "binary" then
+  if rule == "binary" or rule == "long" then
     local text = r:rest()
-    local hex, is_long = gw.hex.encode(text), #text > 31
+    local hex, is_long = gw.hex.encode(text), rule == "long"
     return "binary", { id = hex:sub(1, is_long and 15 or 10), type = "binary", text = text,
       fix = hex:sub(is_long and 17 or 11) }
+  elseif rule == "tail" then
+    return "tail", { type = "binary", text = r:rest() }
   end
   local text = r:skip(rule == "maker" and 3 or 0):rest()
   local f = gw.fields(text, ",")
   local kind = f:text(2)
   local message = { id = f:text(1), type = kind, text = text, fields = f }
-  return kind, message, kind == "V4" and conn.id and f:text(3)
+  return kind, message, kind == "V4" and lib.reply_key(conn, message.id, f:text(3))
 end
 
 ---@param report table
@@ -110,6 +149,7 @@ local function read_binary(message)
     valid = bit.band(flags, 2) ~= 0,
     speed = knots * KNOT,
     course = lib.digits(hex, 36, 38),
+    extra = hex:sub(47),
   }, lib.digits(hex, 39, 46, 16))
 end
 
@@ -167,6 +207,10 @@ function tracker.on.binary(_, message)
   lib.publish_report(message, read_binary)
 end
 
+function tracker.on.tail(conn, message)
+  lib.publish_raw(conn, message.text, "the rest of a binary frame", message.type)
+end
+
 function tracker.on.HTBT(conn, message)
   local battery = message.fields:digits(3)
   if battery then
@@ -191,7 +235,7 @@ end
 local function ask(conn, device, text)
   local name, arguments = lib.check_text(text, "*#"):match("^([^,]*)(.*)")
   local header = (device or conn).id .. "," .. name .. "," .. lib.clock():sub(9)
-  local reply = conn:request(header .. arguments, name)
+  local reply = conn:request(header .. arguments, lib.reply_key(conn, (device or conn).id, name))
   reply.device = device or conn
   lib.publish_report(reply, read_text)
   if reply.fields:text(4) == "ERROR" then

@@ -10,6 +10,7 @@ local acknowledge = frames.acknowledge
 local HEARTBEAT, ASK_TIME, REGISTER, AUTHENTICATE = 0x0002, 0x0004, 0x0100, 0x0102
 local LOCATION, LOCATED, PASS_THROUGH, TIME, REGISTERED = 0x0200, 0x0201, 0x0900, 0x8004, 0x8100
 local SUCCESS, FAILURE, UNKNOWN_TERMINAL = frames.SUCCESS, 1, 4
+local IS_UDP = gw.transport == "udp"
 
 -- Logging in
 
@@ -153,8 +154,19 @@ local function publish(message)
   end
 end
 
+--- A terminal repeats a frame with the same serial number if it misses the acknowledgement.
+---@param conn moongate.Connection
+---@param message jt808.Message
+---@return boolean
+local function is_repeat(conn, message)
+  return IS_UDP
+    and gw.lib.is_repeat(conn, message.address .. message.serial .. message.body:frame())
+end
+
 function terminal.on_unknown(conn, _, message)
-  publish(message)
+  if not is_repeat(conn, message) then
+    publish(message)
+  end
   acknowledge(conn, message, SUCCESS)
 end
 
@@ -188,6 +200,9 @@ end
 
 --- The terminal awaits an acknowledgement of each part, so each is stored before it is joined.
 function terminal.on.part(conn, message)
+  if is_repeat(conn, message) then
+    return acknowledge(conn, message, SUCCESS)
+  end
   local r, device, state = message.body, message.device, message.device.state
   local part = { count = r:u16be(), index = r:u16be(), bytes = r:rest() }
   -- Parts should have serial numbers in a row, but some terminals send other frames in between.

@@ -28,7 +28,7 @@ function tracker.decode(r, conn, rule)
   local f = gw.fields(text:sub(2), ",") -- the flag can be any letter or sign
   local kind = f:text(3)
   local message = { id = f:text(2), type = kind, text = text, fields = f }
-  return kind, message, not REPORTS[kind] and conn.id and kind
+  return kind, message, not REPORTS[kind] and lib.reply_key(conn, message.id, kind)
 end
 
 ---@param id string
@@ -138,7 +138,11 @@ local function acknowledge(conn, message, count)
 end
 
 function tracker.on.CCC(conn, message)
-  lib.publish_report(message, read_records)
+  if lib.is_repeat(conn, message.text) then
+    pcall(read_records, message) -- to count them
+  else
+    lib.publish_report(message, read_records)
+  end
   if message.count then
     acknowledge(conn, message, message.count) -- the tracker now deletes so many
   end
@@ -153,7 +157,9 @@ function tracker.on.AAC(conn, message)
 end
 
 function tracker.on_unknown(conn, kind, message)
-  lib.publish_report(message, read_text)
+  if not (kind == "AFF" and lib.is_repeat(conn, message.text)) then
+    lib.publish_report(message, read_text)
+  end
   if kind == "AFF" then
     acknowledge(conn, message, 1)
   end
@@ -165,7 +171,8 @@ end
 ---@param text string
 ---@return { text: string }
 local function ask(conn, device, text)
-  local f = conn:request(frame((device or conn).id, text), text:sub(1, 3)).fields
+  local id = (device or conn).id --[[@as string]]
+  local f = conn:request(frame(id, text), lib.reply_key(conn, id, text:sub(1, 3))).fields
   if f:text(4):lower() == "error" then
     gw.fail("failed", "the tracker refused " .. f:text(3))
   end

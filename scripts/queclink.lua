@@ -115,7 +115,9 @@ function tracker.on.reply(_, message)
 end
 
 function tracker.on_unknown(conn, _, message)
-  lib.publish_report(message, read_report)
+  if not lib.is_repeat(conn, message.text) then
+    lib.publish_report(message, read_report)
+  end
   if message.fields:hex(-1, 4) then
     conn:write("+SACK:" .. message.fields:text(-1) .. "$")
   end
@@ -124,10 +126,12 @@ end
 --- Sends "AT+GTNAME=password,parameters,serial$". The reply repeats the name and the serial.
 ---@param conn moongate.Connection
 ---@param args { password: string? }
+---@param device moongate.Device?
 ---@param name string
 ---@param parameters string
 ---@return { text: string }
-local function ask(conn, args, name, parameters)
+local function ask(conn, args, device, name, parameters)
+  lib.check_not_attached(device)
   local password = args.password or gw.settings.password
   if not password then
     gw.fail("bad_arguments", "give the tracker's password, or set settings.password")
@@ -140,27 +144,27 @@ local function ask(conn, args, name, parameters)
 end
 
 tracker.arguments.text = { text = "string", password = "string?" }
-function tracker.commands.text(conn, args)
+function tracker.commands.text(conn, args, device)
   local name, parameters = lib.check_text(args.text, "$"):match("^GT(%u%w%w)=(.*)")
   if not name then
     gw.fail("bad_arguments", 'give text such as "GTRTO=8,,,,,", without password and serial')
   end
-  return ask(conn, args, name, parameters)
+  return ask(conn, args, device, name, parameters)
 end
 
 tracker.arguments.locate = { password = "string?" }
-function tracker.commands.locate(conn, args)
-  return ask(conn, args, "RTO", "1,,,,,")
+function tracker.commands.locate(conn, args, device)
+  return ask(conn, args, device, "RTO", "1,,,,,")
 end
 
 tracker.arguments.reboot = { password = "string?" }
-function tracker.commands.reboot(conn, args)
-  return ask(conn, args, "RTO", "3,,,,,")
+function tracker.commands.reboot(conn, args, device)
+  return ask(conn, args, device, "RTO", "3,,,,,")
 end
 
 tracker.arguments.cut_fuel = { cut = "boolean", password = "string?" }
-function tracker.commands.cut_fuel(conn, args)
-  return ask(conn, args, "OUT", (args.cut and "1" or "0") .. ",,,0,0,0,0,0,0,0,,,,,,")
+function tracker.commands.cut_fuel(conn, args, device)
+  return ask(conn, args, device, "OUT", (args.cut and "1" or "0") .. ",,,0,0,0,0,0,0,0,,,,,,")
 end
 
 return tracker

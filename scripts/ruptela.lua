@@ -115,7 +115,7 @@ end
 function tracker.decode(r, conn)
   if tracker.recognize(r:frame()) then
     local id, command = ("%015d"):format(r:skip(2):u64be()), r:u8()
-    local key = IS_REPLY[command] and conn.id and id .. ":" .. command
+    local key = IS_REPLY[command] and gw.lib.reply_key(conn, id, command)
     return command, { id = id, type = command, text = r:frame(), body = r, device = false }, key
   end
 end
@@ -130,7 +130,10 @@ tracker.on[HEARTBEAT] = function()
   return acknowledgement(HEARTBEAT)
 end
 
-function tracker.on_unknown(_, command, message)
+function tracker.on_unknown(conn, command, message)
+  if LAYOUTS[command] and gw.lib.is_repeat(conn, message.text) then
+    return (acknowledgement(command))
+  end
   local ok, positions = pcall(read_positions, message.body, LAYOUTS[command])
   if ok then
     message.device:publish_all("position", positions)
@@ -157,7 +160,7 @@ local function ask(conn, device, command, payload)
     gw.fail("bad_arguments", "a text has at most 1019 bytes")
   end
   local request = gw.pack(">s2", string.char(command) .. payload)
-  return conn:request(request, conn.id .. ":" .. REPLY_TO[command]).body:rest()
+  return conn:request(request, gw.lib.reply_key(conn, conn.id, REPLY_TO[command])).body:rest()
 end
 
 --- { text = " coords" }: whatever the tracker takes by SMS, with its password and a space in front.

@@ -7,6 +7,7 @@ local reports = require "suntech.reports"
 local lib = gw.lib
 
 local BINARY = { zip = reports.zip, STT = reports.binary, ALT = reports.binary }
+local IS_UDP = gw.transport == "udp"
 
 --- A line of a rarer type is known by its form alone.
 ---@param bytes string
@@ -78,7 +79,8 @@ function tracker.decode(r, conn, rule)
   local message = { id = f:text(id), type = kind, text = text, fields = f,
     read = #head <= 4 and reports.universal or reports.classic }
   if kind == "Res" or kind == "RES" then
-    return "reply", message, conn.id and (has_word and f:text(5) or f:join(3, 4))
+    return "reply", message,
+      lib.reply_key(conn, message.id, has_word and f:text(5) or f:join(3, 4) or "")
   end
   conn.state.family = has_word and head or head:sub(1, -4)
   return kind, message
@@ -91,7 +93,7 @@ end
 ---@param code string The same in the universal one.
 ---@return string content What follows the start marker.
 ---@return { rule: string } options
----@return string key
+---@return string name What the reply repeats.
 local function command(conn, id, name, code)
   local family = conn.state.family or ""
   if not family:find("^S[TA]%w*$") then
@@ -107,8 +109,29 @@ function tracker.on.reply(_, message)
   message.device:publish("reply", { text = message.text })
 end
 
+--- What acknowledges a report, if its tracker may await that. A universal report asks for it with
+--- an A, as in ASTT. A classic one over UDP does not say whether it is set to wait.
+---@param message moongate.TrackerMessage
+---@return string?
+local function acknowledgement(message)
+  local head = message.fields and message.fields:text(1)
+  if message.read == reports.universal then
+    return #head == 4 and head:sub(1, 1) == "A" and "ACK;" .. message.id .. "\r" or nil
+  elseif IS_UDP and message.read == reports.zip then
+    return "\x15" .. message.text:sub(3, 7)
+  elseif IS_UDP and head and message.type ~= "other" then
+    return head:match("^%u*%d*") .. "ACK;" .. message.id .. "\r"
+  end
+end
+
 function tracker.on_unknown(conn, kind, message)
-  lib.publish_report(message, message.read)
+  local answer = acknowledgement(message)
+  if not (answer and lib.is_repeat(conn, message.text)) then
+    lib.publish_report(message, message.read)
+  end
+  if answer then
+    conn:write(answer)
+  end
   if kind == "EMG" and message.text:sub(1, 1) == "S" then
     local line, options = command(conn, message.id, "AckEmerg", "")
     conn:send(line, options) -- or it repeats the alarm
@@ -134,9 +157,10 @@ end
 
 tracker.arguments.cut_fuel = { cut = "boolean" }
 function tracker.commands.cut_fuel(conn, args, device)
-  local line, options, key = command(conn, (device or conn).id,
+  local id = (device or conn).id --[[@as string]]
+  local line, options, name = command(conn, id,
     args.cut and "Enable1" or "Disable1", args.cut and "04;01" or "04;02")
-  return { text = conn:request(line, key, options).text }
+  return { text = conn:request(line, lib.reply_key(conn, id, name), options).text }
 end
 
 return tracker

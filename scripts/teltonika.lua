@@ -8,6 +8,8 @@ local io_elements = require "common.io_elements"
 local COMMANDS, COMMAND, RESPONSE = 0x0c, 0x05, 0x06
 local IMEI = ("%d"):rep(15)
 local DATAGRAM_HEAD = "^......%z\15" .. IMEI .. ".."
+--- No response to an SMS command has these bytes.
+local NOT_TEXT = "[^\t\r\n -~\x80-\xbf\xc2-\xf4]"
 local YEAR_2007 = 1167609600
 
 --- By the AVL id that caused the record, as the FMB, FMC and FMM families number them.
@@ -155,11 +157,18 @@ local function has_records(r)
   return r:left() >= 2 and (r:peek() < COMMANDS or r:peek() > 0x0f)
 end
 
+--- Data from the serial port comes in the same frames as a response. It is binary, or a whole line.
+---@param bytes string
+---@return boolean
+local function is_serial_data(bytes)
+  return bytes:find(NOT_TEXT) ~= nil or bytes:sub(-1):find("[\r\n]") ~= nil
+end
+
 function tracker.recognize(content, rule)
   return rule == "frame" or content:find(rule == "imei" and IMEI or DATAGRAM_HEAD) ~= nil
 end
 
-function tracker.decode(r, _, rule)
+function tracker.decode(r, conn, rule)
   if rule == "imei" then
     return "imei", r:rest()
   elseif rule == "datagram" then
@@ -169,7 +178,9 @@ function tracker.decode(r, _, rule)
   elseif r:peek() == COMMANDS and r:left() >= 8 then
     local kind, size = r:skip(2):u8(), r:u32be()
     if kind == RESPONSE and size == r:left() - 1 then
-      return "response", r:bytes(size), "response"
+      local bytes = r:bytes(size)
+      local may_answer = conn.state.serial_commands or not is_serial_data(bytes)
+      return may_answer and "response" or "serial", bytes, may_answer and "response"
     end
   end
   return "other", r
@@ -192,7 +203,10 @@ function tracker.on.datagram(conn, r)
   local packet, number, imei = r:skip(2):u16be(), r:skip(1):u8(), r:skip(2):bytes(15)
   local device = gw.lib.admitted(conn, imei) or gw.lib.admit(conn, imei)
   if device and has_records(r) then
-    conn:write(gw.pack(">I2 I2 B B B", 5, packet, 1, number, store_records(device, r)))
+    local frame, start = r:frame(), r:offset()
+    local count = gw.lib.is_repeat(conn, imei .. frame:sub(start + 1)) and frame:byte(start + 2)
+      or store_records(device, r)
+    conn:write(gw.pack(">I2 I2 B B B", 5, packet, 1, number, count))
   elseif device then
     gw.lib.publish_raw(device, r, "unknown message")
   elseif not conn.id then
@@ -204,17 +218,35 @@ function tracker.on.other(conn, r)
   gw.lib.publish_raw(conn, r, "unknown message")
 end
 
---- A response that no command awaits is data from the tracker's serial port.
-function tracker.on_unmatched(conn, _, bytes)
+function tracker.on.serial(conn, bytes)
   conn:publish("serial", { hex = gw.hex.encode(bytes) })
+end
+
+--- A response that no command awaits is from the serial port too.
+function tracker.on_unmatched(conn, _, bytes)
+  tracker.on.serial(conn, bytes)
+end
+
+--- A command that is itself binary or a whole line may be meant for the serial port, so any data
+--- may answer it. `conn.state.serial_commands` counts those that are under way.
+---@param conn moongate.Connection
+---@param request string
+---@return string
+local function ask_serial_port(conn, request)
+  local state = conn.state
+  state.serial_commands = (state.serial_commands or 0) + 1
+  local ok, result = pcall(conn.request, conn, request, "response")
+  state.serial_commands = state.serial_commands > 1 and state.serial_commands - 1 or nil
+  return ok and result or error(result, 0)
 end
 
 --- { text = "getinfo" }: whatever the tracker takes by SMS.
 tracker.arguments.text = { text = "string" }
 function tracker.commands.text(conn, args, device)
   gw.lib.check_not_attached(device)
-  local data = gw.pack(">B B B s4 B", COMMANDS, 1, COMMAND, args.text, 1)
-  return { text = conn:request(gw.pack(">s4", data), "response") }
+  local request = gw.pack(">s4", gw.pack(">B B B s4 B", COMMANDS, 1, COMMAND, args.text, 1))
+  return { text = is_serial_data(args.text) and ask_serial_port(conn, request)
+    or conn:request(request, "response") }
 end
 
 return tracker

@@ -54,7 +54,7 @@ function tracker.decode(r, conn)
   if size then
     local kind = text:sub(size + 1, size + 4)
     local message = { id = text:sub(1, size), type = kind, text = text, body = text:sub(size + 5) }
-    return kind, message, REPLIES[kind] and conn.id and kind
+    return kind, message, REPLIES[kind] and lib.reply_key(conn, message.id, kind)
   end
   local f = gw.fields(text, ",")
   local id = f:size(2) == 4 and f:text(1) or nil
@@ -159,10 +159,11 @@ end
 ---@param reply string? The type of the reply. Without it, none is awaited.
 ---@return table
 local function send(conn, device, text, reply)
+  local id = (device or conn).id --[[@as string]]
   if reply then
-    return { text = reply .. conn:request((device or conn).id .. text, reply).body }
+    return { text = reply .. conn:request(id .. text, lib.reply_key(conn, id, reply)).body }
   end
-  return { sent = conn:send((device or conn).id .. text) }
+  return { sent = conn:send(id .. text) }
 end
 
 tracker.arguments.text = { text = "string" }

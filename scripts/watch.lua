@@ -49,7 +49,7 @@ function tracker.decode(r, conn)
   -- A watch answers a command with its name, so whatever is no report may be a reply.
   local is_report = LOCATIONS[kind:sub(1, 2)] or kind == "LK" or ANSWERS[kind] or kind == "TK"
     or MEASUREMENTS[kind:lower()]
-  return kind, message, not is_report and conn.id and kind
+  return kind, message, not is_report and lib.reply_key(conn, message.id, kind)
 end
 
 --- The content of a frame to the watch, in the form that the watch itself uses.
@@ -126,7 +126,9 @@ end
 local function ask(conn, device, text)
   local name = lib.check_text(text, "[]*"):match("^[^,]*")
   local form = { maker = conn.state.maker or "3G", serial = conn.state.serial }
-  return { text = conn:request(frame(form, (device or conn).id, text), name).fields:join(1) }
+  local id = (device or conn).id --[[@as string]]
+  local reply = conn:request(frame(form, id, text), lib.reply_key(conn, id, name))
+  return { text = reply.fields:join(1) }
 end
 
 tracker.arguments.text = { text = "string" }

@@ -118,6 +118,21 @@ describe("teltonika.lua", function()
     assert.same({ "timeout", "request_timeout" }, { command.error.code, tracker.closed })
   end)
 
+  it("takes no data from the serial port for an SMS command's response", function()
+    local tracker = gateway:connect { as = IMEI }
+    local function response(bytes)
+      return frame("\x0c\1\6" .. gw.pack(">s4", bytes) .. "\1")
+    end
+    local command = gateway:command(IMEI, "text", { text = "getinfo" })
+    tracker:send(response "12.5;0\r\n" .. response "\1\3\0" .. response "A:1\r\nB:2")
+    assert.same({ text = "A:1\r\nB:2" }, command.result)
+    assert.same({ { hex = "31322e353b300d0a" }, { hex = "010300" } }, gateway:events("serial"))
+
+    command = gateway:command(IMEI, "text", { text = "LEVEL?\r\n" })
+    tracker:send(response "7\r\n" .. response "8\r\n")
+    assert.same({ { text = "7\r\n" }, 1 }, { command.result, #gateway:events("serial") })
+  end)
+
   vectors(it, pending, "teltonika", function(sent, outcome)
     assert.is_true(#outcome.events > 0)
     if outcome.events[1].topic == "position" then

@@ -63,6 +63,13 @@ describe("gw.lib.tracker", function()
       { events[2].device, events[2].topic, events[3].device, events[3].topic })
   end)
 
+  it("shows no tenant the frames of another's tracker on the same connection", function()
+    gateway = test.load("scripts/tk103.lua",
+      { devices = { { id = row.id, tenant = "a" }, { id = "013600000002", tenant = "b" } } })
+    gateway:connect():send(row.position .. row.position:gsub("01BR", "02BR"))
+    assert.equal(1, #gateway:events())
+  end)
+
   it("closes while the store refuses, so that the tracker buffers", function()
     start(row)
     gateway:set_store("failing")
@@ -119,12 +126,28 @@ describe("h02.lua", function()
     gateway = test.load("scripts/h02.lua", { time = NOW })
     local short = row.frames[2]
     for _, tail in ipairs { "", "\0\0$*\0\1\2\3\4\5\6\7$", ("$"):rep(13), "\r*\0\0\1" } do
-      local events = gateway:every_cut((short .. tail):rep(3) .. row.position).events
-      assert.equal(4, #events)
-      for _, event in ipairs(events) do
-        assert.same({ row.id, NOW, -70.75 }, { event.device, event.data.time, event.data.lon })
+      local stream = (short .. tail):rep(3) .. row.position
+      for cut = 1, #stream do
+        gateway:connect():send(stream:sub(1, cut)):send(stream:sub(cut + 1)):close()
+        local positions, kept = 0, ""
+        for _, event in ipairs(gateway:events()) do
+          local data = event.data
+          kept = kept .. (data.hex or data.extra or "")
+          if event.topic == "position" then
+            positions = positions + 1
+            assert.same({ row.id, NOW, -70.75 }, { event.device, data.time, data.lon })
+          end
+        end
+        -- A CR at the start of a packet passes for a line end.
+        assert.same({ cut, 4, (short:sub(-3) .. tail:gsub("\r", "")):rep(3) },
+          { cut, positions, (test.hex(kept):gsub("\r", "")) })
       end
     end
+  end)
+
+  it("keeps a binary frame's tail in its position", function()
+    start(row)
+    expect(row.frames[2] .. "\0\0$\xab*\1", "position", at_place { extra = "ff0001000024ab2a01" })
   end)
 
   it("reads a binary frame with an IMEI", function()
@@ -323,7 +346,8 @@ describe("suntech.lua", function()
     expect(row.position, "position", at_place { speed = 60, ignition = true, buffered = false })
     expect(row.frames[4], "position", at_place { alarm = "sos" })
     expect(row.frames[5], "position", at_place { alarm = "sos" })
-    expect("A" .. row.position, "position", at_place {})
+    expect("A" .. row.position, "position", at_place {}, "ACK;0100000001\r")
+    expect("A" .. row.frames[4], "position", at_place { alarm = "sos" }, "ACK;0100000001\r")
     expect("RES;" .. row.position, "position", at_place { speed = 60 })
     expect("TRV;0100000001;1;2\r", "raw", { type = "TRV" })
     expect("STT;0100000001;000031;20241115;10:30:45\r", "raw", {})
@@ -349,6 +373,15 @@ describe("suntech.lua", function()
     expect("ST410STT;0100000001;" .. ("0;"):rep(48) .. "20241115;10:30:45;" .. fix, "position",
       at_place {})
     expect("ST300HTE;0100000001;1;2;20241115;10:30:45;" .. fix, "raw", {})
+  end)
+
+  it("acknowledges a classic report over UDP", function()
+    gateway = test.load("scripts/suntech.lua", { listener = { transport = "udp" } })
+    tracker = gateway:connect()
+    expect(row.frames[2]:gsub("EMG", "STT"), "position", {}, "ST300ACK;0100000001\r")
+    expect(row.frames[3], "position", {}, "ST910ACK;0100000001\r")
+    expect(row.frames[6], "position", {}, test.hex "15 0100000001")
+    expect(row.position, "position", {})
   end)
 
   it("writes commands in the tracker's own protocol", function()

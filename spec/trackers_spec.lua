@@ -114,14 +114,88 @@ for _, transport in ipairs { "tcp", "udp" } do
         for _, frame in ipairs(datagram and { datagram } or first_frames) do
           local tracker = gateway:connect():send(frame)
           assert.same({ frame, row.script, true }, { frame, tracker.script, tracker.id ~= nil })
-          gateway:events()
-          assert_at_place(tracker:send(datagram or row.position) and gateway:events("position")[1])
+          if not datagram then
+            gateway:events()
+            tracker:send(row.position)
+          end
+          assert_at_place(gateway:events("position")[1])
           tracker:close()
         end
       end
     end
   end)
 end
+
+describe("a report that is repeated over UDP", function()
+  local AFF = trackers.MEITRACK.open(trackers.MEITRACK.position):gsub("AAA", "AFF,0001")
+  for name, case in pairs {
+    ["a Teltonika datagram"] = { trackers.TELTONIKA, trackers.TELTONIKA.datagram, no_login = true },
+    ["Ruptela's records"] = { trackers.RUPTELA },
+    ["a JT/T 808 location"] = { trackers.JT808 },
+    ["a GT06 alarm"] = { trackers.GT06, trackers.GT06.frames[3] },
+    ["a Queclink report"] = { trackers.QUECLINK },
+    ["Meitrack's AFF"] = { trackers.MEITRACK, trackers.meitrack(AFF) },
+    ["Meitrack's CCC"] = { trackers.MEITRACK, trackers.MEITRACK.frames[3] },
+    ["Suntech's ASTT"] = { trackers.SUNTECH, "A" .. trackers.SUNTECH.position },
+  } do
+    it("is stored once, and acknowledged each time: " .. name, function()
+      local row, frame = case[1], case[2] or case[1].position
+      local gateway = test.load(row.script, { listener = { transport = "udp" } })
+      local tracker = gateway:connect()
+      if not case.no_login then
+        tracker:send(row.frames[1]):read()
+      end
+      local answer = tracker:send(frame):read()
+      assert.is_true(#answer > 0 and #gateway:events("position") > 0)
+      assert.equal(#answer, #tracker:send(frame):read())
+      assert.same({}, gateway:events("position"))
+    end)
+  end
+
+  it("is stored if the store refused it the first time", function()
+    local gateway = test.load("teltonika", { listener = { transport = "udp" } })
+    local row = trackers.TELTONIKA
+    local tracker, frame = gateway:connect { as = row.id }, row.datagram
+    gateway:set_store("failing")
+    assert.equal("", tracker:send(frame):read())
+    gateway:set_store("working")
+    tracker:send(frame)
+    assert.equal(1, #gateway:events("position"))
+  end)
+end)
+
+describe("on a connection with two trackers", function()
+  local function as_other(row, frame)
+    local open, seal = row.open or tostring, row.seal or tostring
+    return seal((open(frame):gsub(row.id, row.id:sub(1, -2) .. "9")))
+  end
+
+  for script, case in pairs {
+    H02 = { "cut_fuel", { cut = true }, trackers.H02.frames[3] },
+    TK103 = { "reboot", {}, "(013600000001BT00)" },
+    WATCH = { "locate", {}, trackers.WATCH.frames[4] },
+    MEITRACK = { "set_interval", { seconds = 60 }, trackers.MEITRACK.frames[4] },
+    SUNTECH = { "cut_fuel", { cut = true }, "RES;0100000001;04;01\r" },
+  } do
+    it("one's reply does not end the other's command: " .. script, function()
+      local row, name, args, reply = trackers[script], unpack(case)
+      local gateway = test.load(row.script)
+      local tracker = gateway:connect():send(row.position .. as_other(row, row.position))
+      local command = gateway:command(row.id, name, args)
+      tracker:send(as_other(row, reply))
+      assert.is_false(command.done)
+      tracker:send(reply)
+      assert.is_string(command.result.text)
+    end)
+  end
+
+  it("a Queclink command, which names no tracker, is not sent to the second", function()
+    local row, gateway = trackers.QUECLINK, test.load("queclink")
+    gateway:connect():send(row.position .. as_other(row, row.position))
+    local command = gateway:command("860000000000009", "cut_fuel", { cut = true, password = "x" })
+    assert.equal("unsupported", command.error.code)
+  end)
+end)
 
 it("a pause inside a tracker's first frame does not change its script on a shared port", function()
   check.seed()

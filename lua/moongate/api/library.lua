@@ -1,15 +1,22 @@
 -- `gw.lib`: what the scripts of many protocols need, so that their events have one form.
 local authentication = require "moongate.api.authentication"
 local calendar = require "moongate.bytes.calendar"
+local checksum = require "moongate.bytes.checksum"
+local connections = require "moongate.runtime.connections"
 local encodings = require "moongate.bytes.encodings"
 local errors = require "moongate.runtime.errors"
 local events = require "moongate.api.events"
+local log = require "moongate.runtime.log"
+local packing = require "moongate.bytes.packing"
 local protocol = require "moongate.api.protocol"
 local scheduler = require "moongate.runtime.scheduler"
 local text_fields = require "moongate.bytes.fields"
 local values = require "moongate.api.values"
 
 local floor = math.floor
+
+--- `is_repeat` knows this many frames of a UDP peer, each by a fingerprint of this many bytes.
+local RECENT_FRAMES, FINGERPRINT_SIZE = 16, 8
 
 local library = {}
 
@@ -24,6 +31,34 @@ function library.publish_raw(conn, frame, reason, frame_type, options)
   local bytes = type(frame) == "string" and frame or (frame --[[@as moongate.Reader]]):frame()
   local hex = encodings.hex.encode(bytes)
   conn:publish("raw", { type = frame_type, hex = hex, reason = tostring(reason) }, options)
+end
+
+---@param state table
+---@param fingerprint string
+---@param failure any
+local function remember_frame(state, fingerprint, failure)
+  if not failure then
+    local earlier = (state.recent_frames or ""):sub(1, (RECENT_FRAMES - 1) * FINGERPRINT_SIZE)
+    state.recent_frames = fingerprint .. earlier
+  end
+end
+
+--- Whether a UDP peer repeats one of its last 16 frames, whose handler ended well. If so, only
+--- acknowledge it again. It is always false on other transports.
+---@param conn moongate.Connection
+---@param frame string It must hold a serial number or a time, so that no new frame equals it.
+---@return boolean
+function library.is_repeat(conn, frame)
+  if connections.protocol(conn).transport ~= "udp" then
+    return false
+  end
+  local fingerprint = packing.pack(">I4 I4", checksum.crc("crc32/iso-hdlc", frame),
+    checksum.crc("crc32/iscsi", frame))
+  if (conn.state.recent_frames or ""):find(fingerprint, 1, true) then
+    return true
+  end
+  scheduler.finally(remember_frame, conn.state, fingerprint)
+  return false
 end
 
 --- Completes the data of a `position` event. It gives `lat` and `lon` their signs, and clears
@@ -199,6 +234,7 @@ end
 ---@param id string
 ---@param secret string?
 ---@return moongate.Sender? # Nil if `gw.authenticate` refuses it, or it has another tenant.
+---@return boolean? has_other_tenant
 function library.admit(conn, id, secret)
   local row = authentication.authenticate(id, secret)
   if not row then
@@ -207,7 +243,9 @@ function library.admit(conn, id, secret)
     conn:login(id)
     return conn
   elseif (row.tenant or "") ~= (conn.tenant or "") then -- it would get the connection's
-    return nil
+    local fields = connections.describe(conn, { id = id })
+    log.write("warn", "a device of another tenant was refused", fields, "other tenant")
+    return nil, true
   end
   local device, sessions = conn:attach(id), conn.state.admitted or {}
   conn.state.admitted, sessions[id] = sessions, device.session
@@ -233,6 +271,15 @@ function library.admitted(conn, id)
   end
 end
 
+--- The key of a request and of its reply, so that no other device on the connection can answer it.
+---@param conn moongate.Connection
+---@param id string The device's. An empty one stands for the connection's own.
+---@param name string|integer What else ties the two together, such as the command's name.
+---@return string? # Nil before the login, so that such a frame goes to the handlers.
+function library.reply_key(conn, id, name)
+  return conn.id and (id ~= "" and id or conn.id) .. ":" .. name
+end
+
 --- Fails a command for an attached device, in a protocol whose commands do not name their device.
 ---@param device moongate.Device? The command's third argument.
 function library.check_not_attached(device)
@@ -246,15 +293,19 @@ end
 ---@param conn moongate.Connection
 ---@param id string
 ---@return moongate.Sender?
+---@return boolean? has_other_tenant
 local function admit(conn, id)
   if not conn.id and events.store_state(id) == "refusing" then
     return conn:close("not_stored") -- once logged in, it would send and erase what it has buffered
   end
-  local device = library.admitted(conn, id) or not id:find("%W") and library.admit(conn, id) or nil
+  local device, has_other_tenant = library.admitted(conn, id), nil
+  if not device and not id:find("%W") then
+    device, has_other_tenant = library.admit(conn, id)
+  end
   if not conn.id then
     conn:close("unauthorized")
   end
-  return device
+  return device, has_other_tenant
 end
 
 ---@async
@@ -264,14 +315,17 @@ end
 ---@return boolean # Whether the frame is to be handled.
 local function identify(conn, frame_type, message)
   local id = message.id ~= "" and message.id or conn.id
-  local device = id and (id == conn.id and conn or admit(conn, id))
+  local device, has_other_tenant = id and conn, nil ---@type moongate.Sender?, boolean?
+  if id and id ~= conn.id then
+    device, has_other_tenant = admit(conn, id)
+  end
   if device then
     message.id, message.device = id, device
     -- Most trackers never repeat a position, but they buffer the next ones while they are offline.
     if events.store_state(id) == "refusing" then
       conn:close("not_stored")
     end
-  elseif conn.id then
+  elseif conn.id and not has_other_tenant then -- this tenant must not see another's reports
     library.publish_raw(conn, message.text, "the id is not accepted", frame_type)
   end
   return device ~= nil
