@@ -1,7 +1,7 @@
 local gw = require "moongate"
 local test = require "moongate.test"
 
-local LOGIN, SAVE, LOAD, OUTCOME = 0x101, 0x102, 0x103, 0x104
+local LOGIN, SAVE, LOAD, OUTCOME, LATE_LOGIN = 0x101, 0x102, 0x103, 0x104, 0x105
 
 describe("saved values", function()
   local gateway
@@ -57,6 +57,27 @@ describe("saved values", function()
     gateway:advance(2)
     assert.same({ "replaced", {}, {} },
       { newer:request(OUTCOME), newer:request(LOAD), gateway:events("e") })
+  end)
+
+  it("keep an older connection from storing a QoS 2 message after the newer has left", function()
+    gateway = test.load("spec/support/slow_mqtt.lua")
+    local function publish(payload)
+      local client = gateway:connect()
+      client:send("\x10\x0d\0\4MQTT\4\0\0\60\0\1a")
+      client:send("\x34\x09\0\1t\0\7" .. payload)
+      return client
+    end
+    publish("slow")
+    publish("fast"):close()
+    gateway:expect_error("replaced", function() gateway:advance(6) end)
+    assert.equal(1, #gateway:events("t"))
+  end)
+
+  it("are not changed by a login that is handled after its connection has ended", function()
+    gateway:connect():notify(LATE_LOGIN, "a")
+    local newer = online("a")
+    gateway:advance(2)
+    assert.same({ "replaced", {} }, { newer:request(OUTCOME), newer:request(LOAD) })
   end)
 
   it("name a wrong argument", function()

@@ -17,8 +17,10 @@ struct saved_row {
     struct slice key;
     struct slice value; /* It is empty if the key is deleted. */
     uint64_t ttl;       /* in milliseconds, or 0 for none */
-    bool held;          /* The ttl starts only when the gateway restarts. */
-    uint64_t stamp;     /* Of two copies, the one with the higher stamp is newer. */
+    /* The ttl starts only when the gateway restarts. Of a deleted key that another node sends, it
+     * means that the deletion is old, and leaves no tombstone. */
+    bool held;
+    uint64_t stamp; /* Of two copies, the one with the higher stamp is newer. */
     /* This change is applied when the row expires, unless its device is online then. */
     struct slice on_expiry;
 };

@@ -105,7 +105,6 @@ struct STORE_COMMAND_ENDED {
 /* A change follows (saved_values.h). The outcome comes after the sync, unless the ticket is 0. */
 struct STORE_SAVE_VALUES {
     struct caller caller;
-    uint64_t session; /* Unless it is 0, the change fails if the device has logged in since. */
     bool is_admitted; /* It was admitted as QUOTA_AWAITED, and the device's limits apply. */
     bool is_copy;     /* It comes from another node. */
 };
@@ -114,7 +113,7 @@ struct STORE_SAVE_VALUES {
  * cluster's thread takes this call too, and first merges what the other nodes have. */
 struct STORE_LOAD_VALUES {
     struct caller caller;
-    uint64_t session; /* of the login that asks, or 0 */
+    uint64_t session; /* of the login that asks, or 0. Other nodes then fence older ones. */
     size_t device_size;
     bool is_incomplete;
     bool is_for_node; /* The outcome is only the change, and has the deleted keys too. */

@@ -230,13 +230,15 @@ void online_table_supersede(struct online_table *table, struct slice id, uint64_
     pthread_mutex_unlock(&table->lock);
 }
 
-bool online_table_is_superseded(struct online_table *table, struct slice id, uint64_t session,
-                                bool if_absent) {
+bool online_table_send_if_current(struct online_table *table, struct slice id, uint64_t session,
+                                  struct channel *channel, struct chain *batch) {
     pthread_mutex_lock(&table->lock);
-    const struct entry *entry = *directory_place(&table->entries, id);
-    bool is_superseded = entry ? entry->session != session || entry->superseded : if_absent;
+    struct entry **place = find_session(table, id, session);
+    bool is_current = place && !(*place)->superseded;
+    if (is_current)
+        channel_send(channel, batch);
     pthread_mutex_unlock(&table->lock);
-    return is_superseded;
+    return is_current;
 }
 
 void online_table_set_proof(struct online_table *table, struct slice id, uint64_t session,

@@ -79,9 +79,10 @@ void online_table_set_proof(struct online_table *table, struct slice id, uint64_
 /* Notes that the device has this session on another node. */
 void online_table_supersede(struct online_table *table, struct slice id, uint64_t session);
 
-/* Whether a later login of the device is known, here or by `online_table_supersede`. */
-bool online_table_is_superseded(struct online_table *table, struct slice id, uint64_t session,
-                                bool if_absent);
+/* Sends `batch` only if this is the device's session, and no later login is known, here or by
+ * `online_table_supersede`. So the batch arrives before anything that a later login sends. */
+bool online_table_send_if_current(struct online_table *table, struct slice id, uint64_t session,
+                                  struct channel *channel, struct chain *batch);
 
 void online_table_logout_worker(struct online_table *table, unsigned worker, const char *reason);
 

@@ -3,6 +3,7 @@
 #include "bus/to_store.h"
 #include "limits/savers.h"
 #include "limits/store_quota.h"
+#include "presence/online_table.h"
 #include "script/saved_ffi.h"
 #include "script/state.h"
 
@@ -19,8 +20,29 @@ void script_load_values(struct script *script, uint32_t ticket, double session, 
         slice_of(bytes, size));
 }
 
+/* This is the only check that keeps an older connection from changing a newer one's values. */
+static void send_if_current(struct script *script, struct slice id, uint64_t session,
+                            const struct STORE_SAVE_VALUES *call, struct slice change) {
+    struct bus *bus = script->host->bus;
+    struct chain batch = {0};
+    message_append(&batch, NO_HANDLE, MESSAGE_FROM(STORE_SAVE_VALUES, call), change);
+    script->host->flush(script->host, BUS_STORE); /* The device's earlier events go first. */
+    if (online_table_send_if_current(bus->online_table, id, session, &bus->channels[BUS_STORE],
+                                     &batch))
+        return;
+    store_quota_release(bus->store_quota, call->is_admitted ? batch.size : 0,
+                        call->is_admitted ? 0 : batch.size);
+    chain_clear(&batch);
+    if (!call->caller.ticket)
+        return;
+    struct buffer *refusal = NULL;
+    outcome_pack_error(&refusal, "replaced", "the device has logged in again");
+    caller_answer_now(bus, call->caller, OUTCOME_FAILED, buffer_slice(refusal));
+    buffer_release(&refusal);
+}
+
 const char *script_save_values(struct script *script, uint32_t ticket, double session,
-                               const char *device, size_t device_size, bool limited) {
+                               const char *device, size_t device_size, bool limited, bool fenced) {
     struct bus *bus = script->host->bus;
     struct slice change = buffer_slice(script->vm->packed), id = slice_of(device, device_size);
     size_t size = sizeof(struct STORE_SAVE_VALUES) + change.size;
@@ -34,10 +56,11 @@ const char *script_save_values(struct script *script, uint32_t ticket, double se
         return store_quota_explain(verdict);
     }
     savers_add(bus->savers, id);
-    script_post(script, BUS_STORE,
-                MESSAGE(STORE_SAVE_VALUES, {script->host->address, ticket}, (uint64_t)session,
-                        .is_admitted = limited),
-                change);
+    const struct STORE_SAVE_VALUES call = {{script->host->address, ticket}, limited};
+    if (fenced)
+        send_if_current(script, id, (uint64_t)session, &call, change);
+    else
+        script_post(script, BUS_STORE, MESSAGE_FROM(STORE_SAVE_VALUES, &call), change);
     return NULL;
 }
 

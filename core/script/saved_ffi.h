@@ -13,9 +13,10 @@ void script_load_values(struct script *script, uint32_t ticket, double session, 
                         size_t size, size_t device_size);
 
 /* Sends the change from `vm_pack` to the store, and returns NULL or why it takes nothing now. A
- * change that is not `limited` is never refused. With a ticket of 0, no outcome comes. */
+ * change that is not `limited` is never refused. One that is `fenced` fails as `replaced` unless
+ * `session` is the device's newest. With a ticket of 0, no outcome comes. */
 const char *script_save_values(struct script *script, uint32_t ticket, double session,
-                               const char *device, size_t device_size, bool limited);
+                               const char *device, size_t device_size, bool limited, bool fenced);
 
 /* These give the records of the events that were drafted. */
 const char *script_draft_bytes(struct script *script);

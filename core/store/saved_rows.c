@@ -9,9 +9,10 @@
 
 #define DAY_MS (86400 * UINT64_C(1000))
 
-/* In a cluster a deleted key stays this long as an empty row, so that it wins over the copy of a
- * node that missed the deletion. */
+/* In a cluster a deleted key stays as an empty row, so that it wins over the copy of a node that
+ * missed the deletion. All of these last a week, and a device's newest ones last for good. */
 #define TOMBSTONE_MS (7 * DAY_MS)
+enum { LASTING_TOMBSTONE_LIMIT = 1024 };
 
 /* A copy of a held row lasts this much beyond its ttl, in case its node never returns. */
 #define HELD_COPY_MS (365 * DAY_MS)
@@ -43,14 +44,8 @@ static bool fits(const struct saved_rows *rows, const struct saved_change *chang
 
 bool saved_rows_allow(const struct saved_rows *rows, const struct STORE_SAVE_VALUES *call,
                       const struct saved_change *change, struct buffer **refusal) {
-    /* A session keeps its entry until the script's `on_close` has ended, so a script's save that
-     * finds none comes after a newer session has left. MQTT saves its rows after the logout too. */
-    bool is_scripts = change->count && saved_change_row(change, 0).key.bytes[0] == SPACE_SCRIPT;
     if (!change->device.size)
         outcome_pack_error(refusal, "internal", "the change cannot be read");
-    else if (call->session && online_table_is_superseded(rows->bus->online_table, change->device,
-                                                         call->session, is_scripts))
-        outcome_pack_error(refusal, "replaced", "the device has logged in again");
     else if (call->is_admitted && !fits(rows, change))
         outcome_pack_error(refusal, "quota_exceeded",
                            "the device would have more than 8192 values, or more than 4 MiB");
@@ -105,8 +100,15 @@ void saved_rows_write(const struct saved_rows *rows, const struct saved_change *
 }
 
 void saved_rows_merge(const struct saved_rows *rows, const struct saved_change *change) {
-    for (size_t i = 0; i < change->count; i++)
-        put(rows, change->device, saved_change_row(change, i), true);
+    for (size_t i = 0; i < change->count; i++) {
+        struct saved_row row = saved_change_row(change, i);
+        if (row.held && !row.value.size)
+            DB_QUERY(rows->db,
+                     "DELETE FROM saved_values WHERE device = ? AND key = ? AND stamp < ?",
+                     db_text(change->device), db_blob(row.key), db_number(row.stamp));
+        else
+            put(rows, change->device, row, true);
+    }
 }
 
 static struct saved_row row_at(const struct saved_rows *rows, sqlite3_stmt *found) {
@@ -156,7 +158,29 @@ static bool is_online(struct bus *bus, struct slice device) {
            remote_devices_find(bus->remote_devices, device);
 }
 
-bool saved_rows_expire_one(const struct saved_rows *rows, struct buffer **on_expiry) {
+/* Makes a week-old tombstone last. If its device then has too many, the oldest goes, and `copy`
+ * tells the other nodes once more to delete what it stood for. */
+static void keep_tombstone(const struct saved_rows *rows, uint64_t id, struct buffer **copy) {
+    DB_QUERY(rows->db, "UPDATE saved_values SET expires = 0 WHERE rowid = ?", db_number(id));
+    sqlite3_stmt *oldest = DB_QUERY(
+        rows->db,
+        "SELECT rowid, device, key, stamp FROM saved_values WHERE size = 0 AND expires = 0 AND"
+        " device = (SELECT device FROM saved_values WHERE rowid = ?)"
+        " ORDER BY stamp DESC LIMIT 1 OFFSET ?",
+        db_number(id), db_number(LASTING_TOMBSTONE_LIMIT));
+    if (!oldest)
+        return;
+    struct buffer *row = NULL;
+    saved_row_append(&row, &(struct saved_row){db_bytes_at(oldest, 2), .held = true,
+                                               .stamp = db_number_at(oldest, 3)});
+    saved_change_append(copy, db_bytes_at(oldest, 1), 1, buffer_slice(row));
+    buffer_release(&row);
+    DB_QUERY(rows->db, "DELETE FROM saved_values WHERE rowid = ?",
+             db_number(db_number_at(oldest, 0)));
+}
+
+bool saved_rows_expire_one(const struct saved_rows *rows, struct buffer **on_expiry,
+                           struct buffer **copy) {
     sqlite3_stmt *due = DB_QUERY(rows->db,
                                  "SELECT rowid, device, size, on_expiry FROM saved_values"
                                  " WHERE expires > 0 AND expires <= ? LIMIT 1",
@@ -167,13 +191,15 @@ bool saved_rows_expire_one(const struct saved_rows *rows, struct buffer **on_exp
     bool has_action = db_bytes_at(due, 3).size;
     if (has_action && !is_online(rows->bus, db_bytes_at(due, 1)))
         buffer_append(on_expiry, db_bytes_at(due, 3));
-    if (db_number_at(due, 2) && rows->bus->remote_devices)
+    if (!rows->bus->remote_devices)
+        DB_QUERY(rows->db, "DELETE FROM saved_values WHERE rowid = ?", db_number(id));
+    else if (db_number_at(due, 2))
         DB_QUERY(rows->db,
                  "UPDATE saved_values SET size = 0, value = x'', on_expiry = x'', expires = ?,"
                  " stamp = stamp + ? WHERE rowid = ?",
                  db_number(rows->now + TOMBSTONE_MS), db_number(has_action), db_number(id));
     else
-        DB_QUERY(rows->db, "DELETE FROM saved_values WHERE rowid = ?", db_number(id));
+        keep_tombstone(rows, id, copy);
     return true;
 }
 

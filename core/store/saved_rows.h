@@ -27,8 +27,10 @@ void saved_rows_load(const struct saved_rows *rows, const struct message *messag
                      struct buffer **answer);
 
 /* Ends one row whose time is up, or returns false if there is none. It appends the row's
- * `on_expiry` if that is due, which the caller then applies. */
-bool saved_rows_expire_one(const struct saved_rows *rows, struct buffer **on_expiry);
+ * `on_expiry` if that is due, which the caller then applies. In a cluster it may append a change
+ * for the other nodes to `copy`. */
+bool saved_rows_expire_one(const struct saved_rows *rows, struct buffer **on_expiry,
+                           struct buffer **copy);
 
 /* Call this at start-up. It starts the ttl of the held rows, and fills `bus->savers`. */
 void saved_rows_recover(const struct saved_rows *rows);

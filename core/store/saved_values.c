@@ -25,26 +25,6 @@ static uint32_t *pending_of(struct store *store, struct slice device) {
     return &store->saved.pending[hash % COUNT_OF(store->saved.pending)];
 }
 
-static struct saved_reader *reader_of(struct store *store, uint64_t device_hash) {
-    return &store->saved.readers[device_hash % COUNT_OF(store->saved.readers)];
-}
-
-static void note_reader(struct store *store, const struct message *message) {
-    const struct STORE_LOAD_VALUES *call = FIELDS(message, STORE_LOAD_VALUES);
-    struct slice device = slice_of(BYTES(message, STORE_LOAD_VALUES).bytes, call->device_size);
-    uint64_t hash = hash_bytes(&store->bus->savers->key, device);
-    struct saved_reader *reader = reader_of(store, hash);
-    /* Another node's session numbers come from another clock. */
-    if (!call->is_for_node && (reader->device_hash != hash || reader->session < call->session))
-        *reader = (struct saved_reader){hash, call->session};
-}
-
-static bool has_newer_reader(struct store *store, struct slice device, uint64_t session) {
-    uint64_t hash = hash_bytes(&store->bus->savers->key, device);
-    const struct saved_reader *reader = reader_of(store, hash);
-    return session && reader->device_hash == hash && reader->session > session;
-}
-
 static struct saved_change change_of(struct store *store, struct slice bytes) {
     struct saved_change change;
     return saved_change_read(&store->saved.tape, bytes, &change) ? change
@@ -54,7 +34,6 @@ static struct saved_change change_of(struct store *store, struct slice bytes) {
 static void load_now(struct store *store, const struct message *message) {
     struct saved_rows rows = rows_of(store);
     struct buffer *answer = NULL;
-    note_reader(store, message);
     saved_rows_load(&rows, message, &answer);
     bool sound = db_end(&store->db);
     if (!sound) {
@@ -112,7 +91,6 @@ void saved_values_apply(struct store *store, const struct message *message) {
     struct saved_rows rows = rows_of(store);
     struct buffer *answer = NULL;
     if (message->kind == STORE_LOAD_VALUES) {
-        note_reader(store, message);
         saved_rows_load(&rows, message, &answer);
         answer_later(store, FIELDS(message, STORE_LOAD_VALUES)->caller, OUTCOME_OK,
                      buffer_slice(answer));
@@ -124,9 +102,6 @@ void saved_values_apply(struct store *store, const struct message *message) {
     if (call->is_copy) {
         saved_rows_merge(&rows, &change);
         answer_later(store, call->caller, OUTCOME_OK, NO_BYTES);
-    } else if (has_newer_reader(store, change.device, call->session)) {
-        outcome_pack_error(&answer, "replaced", "the device has logged in again");
-        answer_later(store, call->caller, OUTCOME_FAILED, buffer_slice(answer));
     } else if (saved_rows_allow(&rows, call, &change, &answer)) {
         write_own(store, &change, call->caller);
     } else {
@@ -142,9 +117,12 @@ bool saved_values_sweep(struct store *store) {
     if (clock_ms() < store->saved.sweeps_from)
         return false;
     struct saved_rows rows = rows_of(store);
-    struct buffer *on_expiry = NULL;
+    struct buffer *on_expiry = NULL, *copy = NULL;
     int count = 0;
-    for (; count < SWEEP_LIMIT && saved_rows_expire_one(&rows, &on_expiry); count++) {
+    for (; count < SWEEP_LIMIT && saved_rows_expire_one(&rows, &on_expiry, &copy); count++) {
+        if (copy)
+            running_commands_defer(store, MESSAGE(EFFECT_COPY_VALUES, {0}), buffer_slice(copy));
+        buffer_release(&copy);
         if (!buffer_size(on_expiry))
             continue;
         struct saved_change change = change_of(store, buffer_slice(on_expiry));

@@ -117,6 +117,7 @@ static const char TO_FORMAT_2[] =
     "  stamp INTEGER NOT NULL, expires INTEGER NOT NULL, held_ttl INTEGER NOT NULL,"
     "  on_expiry BLOB, value BLOB, UNIQUE (device, key));"
     "CREATE INDEX saved_expiring ON saved_values (expires) WHERE expires > 0;"
+    "CREATE INDEX saved_tombstones ON saved_values (device, stamp) WHERE size = 0 AND expires = 0;"
     "CREATE TABLE saved_totals (device TEXT, space BLOB, count INTEGER NOT NULL,"
     "  bytes INTEGER NOT NULL, PRIMARY KEY (device, space)) WITHOUT ROWID;"
     "CREATE TRIGGER count_saved AFTER INSERT ON saved_values WHEN new.size BEGIN"

@@ -117,12 +117,6 @@ struct kept_frames {
 /* See saved_values.h. */
 struct saved_state {
     uint32_t pending[4096]; /* the changes in the backlog, by a hash of their device */
-    /* The sessions that have lately loaded their values, by a hash of their device. An older
-     * session whose worker is slow must save nothing after that, even if the newer one has left
-     * again. */
-    struct saved_reader {
-        uint64_t device_hash, session;
-    } readers[8192];
     uint64_t sweeps_from;
     struct tape tape;
 };

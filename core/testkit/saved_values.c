@@ -57,7 +57,7 @@ uint64_t testbed_expire_values(struct testbed *bed) {
     if (!bed->values)
         return CLOCK_NEVER;
     struct saved_rows rows = rows_of(bed);
-    for (struct buffer *action = NULL; saved_rows_expire_one(&rows, &action);
+    for (struct buffer *action = NULL; saved_rows_expire_one(&rows, &action, NULL);
          buffer_release(&action))
         if (action)
             save(bed, &(struct STORE_SAVE_VALUES){0}, buffer_slice(action));

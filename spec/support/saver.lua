@@ -1,7 +1,7 @@
 -- The first frame logs in, and the others pass their bodies to `conn:save` and `conn:load`.
 local gw = require "moongate"
 
-local p = gw.protocol { login = 0x101 }
+local p = gw.protocol { login = { 0x101, 0x105 } }
 
 p.on[0x101] = function(conn, id)
   conn:login(id)
@@ -20,6 +20,13 @@ end
 
 p.on[0x104] = function()
   return gw.shared.get("outcome")
+end
+
+p.on[0x105] = function(conn, id)
+  conn:close()
+  gw.sleep(1)
+  conn:login(id)
+  p.on[0x102](conn, { changes = { k = 1 } })
 end
 
 return p

@@ -79,8 +79,8 @@ end
 local function send(conn, ticket, rows, records, is_unfenced)
   local id = conn.id --[[@as string]]
   codec.pack { id, rows, records or "" }
-  local session = is_unfenced and 0 or conn.session
-  local fault = C.script_save_values(script, ticket, session, id, #id, records ~= nil)
+  local fault =
+    C.script_save_values(script, ticket, conn.session, id, #id, records ~= nil, not is_unfenced)
   if fault ~= nil then
     error(errors.failure("busy", "nothing was stored: " .. ffi.string(fault)))
   end
