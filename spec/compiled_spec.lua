@@ -9,6 +9,7 @@ local ROUNDS = 600
 -- Goes before a script. Its command `watch` starts to note what the JIT meets, and `seen` tells.
 local WATCHER = [[
 local util, vmdef = require "jit.util", require "jit.vmdef"
+local find = require("moongate.runtime.digits").originals.find
 local seen = { recorded = {}, obstacles = {}, traces = 0 }
 local watched_at
 
@@ -32,7 +33,7 @@ local function on_trace(what, _, fn, pc, _, exit)
   seen.traces = seen.traces + (what == "stop" and 1 or 0)
   local info = what == "start" and exit == -1 and util.funcinfo(fn, pc)
   -- The scheduler's yields and resumes are calls of C, as is a step of the collector.
-  if info and not info.loc:find("scheduler") and not info.loc:find("dispatch") then
+  if info and not find(info.loc, "scheduler") and not find(info.loc, "dispatch") then
     note("a C function at " .. info.loc)
   end
 end

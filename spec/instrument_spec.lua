@@ -43,6 +43,17 @@ local SOURCES = {
   ["both of those"] = "\xef\xbb\xbf#! do\r\ndo\nerror('x') end",
   ["only a shebang"] = "#!do",
   ["CRLF"] = "do -- a\r\nlocal s = [[\r\n\r\n]] .. 'a\\\r\nb'\r\nerror(s) end\r\n",
+  ["operands of every form"] = "local t = { f = function(...) return ... end, 2 } return"
+    .. " -1 .. 2 ^ -t[1] * 3 .. #t .. t.f 'a' .. t.f { 1 }[1] .. (1 .. .5e+1 .. 0x1p-1 .. 0xe-1)"
+    .. " .. ('a'):rep(2) .. ..., 1 .. 2 < 1 .. 3, not t and 1 .. 2 or 3 .. 4, { 1 .. 2; 3 .. 4 }",
+  ["a bracket after an operand"] = "local n = 1 .. 2\n;(function() n = n .. 3 end)() n = n .. 4"
+    .. " (function() n = n .. 5 end)() return n",
+  ["a keyword before a bracket"] = "local n = 1; if (n) .. 2 then n = 2; return (n) .. 3 end",
+  ["a nil local in a concatenation"] = "local id\nreturn 'a' ..\n id .. 1",
+  ["a nil field in a concatenation"] = "local body = {} return body.id .. body.name",
+  ["a table in a concatenation"] = "local body = {} return 'a' .. body",
+  ["a __concat of its own"] = "local t = setmetatable({}, { __concat = function(a, b)"
+    .. " return type(a) .. type(b) end }) return t .. false, nil .. t, 1 .. t, t .. function() end",
   ["CR alone"] = "-- a\rdo\rerror('x') end",
 }
 
@@ -82,6 +93,8 @@ describe("instrumenting leaves room for", function()
     ["a loop around 4,000 blocks"] = ("local n = 0 while n == 0 do %s end return n"):format(
       ("do n = n + 1 end "):rep(4000)),
     ["195 nested blocks"] = ("do "):rep(195) .. "return 7" .. (" end"):rep(195),
+    ["the wrapper's name"] = "local __exact = 'a' return __exact .. 1",
+    ["a chain of 190 operands"] = "local a = 1 return a" .. (" .. a"):rep(190),
     ["the counter's names"] = "local __fuel, __refuel = 'a', 'b' do return __fuel .. __refuel end",
   } do
     it(name, function()

@@ -18,7 +18,7 @@ describe("gw.pack and gw.unpack", function()
     assert.equal("ffffffffffffffff8000000000000000ffffffffffffdf", gw.hex.encode(bytes))
     local a, b, c = gw.unpack(">I8i8<i7", bytes)
     assert.equal("18446744073709551615ULL -9223372036854775808LL -9007199254740993LL",
-      ("%s %s %s"):format(a, b, c))
+      tostring(a) .. " " .. tostring(b) .. " " .. tostring(c))
   end)
 
   it("undo each other for random formats", function()

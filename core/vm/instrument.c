@@ -1,14 +1,16 @@
 #include "vm/instrument.h"
 
+#include "vm/concat.h"
 #include "vm/lexer.h"
 
 /* Fuel is a counter because the compiler would hoist the read of a flag out of a loop. */
 static const char BURN[] = " __fuel = __fuel - 1 if __fuel < 0 then __fuel = __refuel() end ";
-static const char HEAD[] = "local __fuel, __refuel = 0, ... return function(...) ";
+static const char HEAD[] = "local __fuel, __refuel, __exact = 0, ... return function(...) ";
 static const char TAIL[] = "\nend";
 
 /* Any code can reach the methods of strings, whatever its upvalues and its environment. */
 static const char BURN_BY_CALL[] = " ('')['burn fuel'](); ";
+static const char EXACT_BY_CALL[] = "('')['exact digits']";
 
 static void burn_at(struct buffer **out, const uint8_t **copied, const uint8_t *at,
                     const char *burn) {
@@ -27,7 +29,7 @@ static bool starts_statement(struct token token) {
     return true;
 }
 
-void instrument(struct buffer **out, struct slice source, bool by_call) {
+static void add_fuel(struct buffer **out, struct slice source, bool by_call) {
     const char *burn = by_call ? BURN_BY_CALL : BURN;
     struct lexer lexer = lexer_start(source);
     const uint8_t *copied = lexer.at;
@@ -49,4 +51,11 @@ void instrument(struct buffer **out, struct slice source, bool by_call) {
     }
     buffer_append(out, slice_of(copied, (size_t)(lexer.end - copied)));
     buffer_append(out, slice_text(by_call ? "" : TAIL));
+}
+
+void instrument(struct buffer **out, struct slice source, bool by_call) {
+    struct buffer *wrapped = NULL;
+    concat_wrap_operands(&wrapped, source, by_call ? EXACT_BY_CALL : "__exact");
+    add_fuel(out, buffer_slice(wrapped), by_call);
+    buffer_release(&wrapped);
 }

@@ -66,6 +66,13 @@ static bool in_word(int c) {
     return c >= 0x80 || c == '_' || (c > 0 && isalnum(c));
 }
 
+static void skip_number(struct lexer *lexer) {
+    int exponent = peek(lexer, 0) == '0' && tolower(peek(lexer, 1)) == 'x' ? 'p' : 'e';
+    for (int c, last = 0; (c = peek(lexer, 0)) >= 0; last = tolower(c), step(lexer))
+        if (!in_word(c) && c != '.' && !(last == exponent && (c == '+' || c == '-')))
+            return;
+}
+
 struct lexer lexer_start(struct slice source) {
     struct lexer lexer = {slice_skip_bom(source).bytes, source.bytes + source.size, 1};
     if (peek(&lexer, 0) == '#')
@@ -79,6 +86,9 @@ struct token lexer_next(struct lexer *lexer) {
     int c = peek(lexer, 0);
     if (c < 0) {
         token.kind = TOKEN_END;
+    } else if (isdigit(c) || (c == '.' && isdigit(peek(lexer, 1)))) {
+        token.kind = TOKEN_NUMBER;
+        skip_number(lexer);
     } else if (in_word(c)) {
         token.kind = TOKEN_WORD;
         while (in_word(peek(lexer, 0)))
@@ -88,6 +98,8 @@ struct token lexer_next(struct lexer *lexer) {
         skip_quoted(lexer, c);
     } else if (skip_long_bracket(lexer)) {
         token.kind = TOKEN_STRING;
+    } else if (c == '.' && peek(lexer, 1) == '.') {
+        lexer->at += peek(lexer, 2) == '.' ? 3 : 2;
     } else {
         lexer->at += c == ':' && peek(lexer, 1) == ':' ? 2 : 1;
     }

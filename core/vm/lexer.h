@@ -4,8 +4,8 @@
 #include "base/slice.h"
 
 struct token {
-    enum { TOKEN_END, TOKEN_WORD, TOKEN_STRING, TOKEN_OTHER } kind;
-    struct slice text; /* a word may also be part of a number; TOKEN_OTHER is "::" or a byte */
+    enum { TOKEN_END, TOKEN_WORD, TOKEN_NUMBER, TOKEN_STRING, TOKEN_OTHER } kind;
+    struct slice text; /* TOKEN_OTHER is "::", "..", "..." or one byte. */
     int line;
 };
 

@@ -45,7 +45,8 @@ FUZZ(instrument) {
             script.steps = script.refuels = 0;
             script.step_limit = 100 + 50 * input.size;
             lua_pushcfunction(lua, refuel);
-            lua_call(lua, 1, 1);
+            luaL_loadstring(lua, "return (...)");
+            lua_call(lua, 2, 1);
             lua_sethook(lua, on_step, LUA_MASKCOUNT, 1);
             lua_pcall(lua, 0, 0, 0);
         } else {

@@ -2,6 +2,7 @@
 -- sets no globals.
 local c_api = require "moongate.runtime.c_api"
 local core = require "moongate.core"
+local digits = require "moongate.runtime.digits"
 local errors = require "moongate.runtime.errors"
 local values = require "moongate.api.values"
 local workarounds = require "moongate.luajit.workarounds"
@@ -24,6 +25,8 @@ local sandbox = {
 }
 
 getmetatable("").__metatable = "string"
+
+values.merge(string, digits.methods)
 
 --- One call could otherwise take gigabytes before any limit is checked.
 local rep = string.rep
@@ -57,15 +60,15 @@ function sandbox.fill_fuel()
   shared_fuel = C.vm_alarmed(vm) and 0 or FUEL
 end
 
--- Code instrumented by call uses this. A metatable keeps it out of scripts' copies of `string`.
-setmetatable(string, { __index = { ["burn fuel"] = burn_fuel } })
+-- Code instrumented by call uses these. A metatable keeps them out of scripts' copies of `string`.
+setmetatable(string, { __index = { ["burn fuel"] = burn_fuel, ["exact digits"] = digits.exact } })
 
 --- Makes all chunks burn one counter. With one each, recursion through many chunks could overflow
 --- the C stack before any of them ran out.
 ---@param main function
 ---@return function
 local function share_fuel(main)
-  for i = 1, 2 do
+  for i = 1, 3 do
     if debug.getupvalue(main, i) == "__fuel" then
       debug.upvaluejoin(main, i, burn_fuel, 1)
     end
@@ -85,9 +88,10 @@ function sandbox.compile(source, name, environment)
     return nil, err
   end
   local uses_our_names = source:find("__fuel", 1, true) or source:find("__refuel", 1, true)
+    or source:find("__exact", 1, true)
   chunk = not uses_our_names and load(core.instrument(source), name, "t", environment) or nil
   if chunk then
-    return share_fuel(chunk(refuel))
+    return share_fuel(chunk(refuel, digits.exact))
   end
   -- This form needs no upvalues, but is slower until it is compiled.
   return load(core.instrument(source, true), name, "t", environment)
@@ -215,6 +219,7 @@ function sandbox.environment()
   end
   local environment = setmetatable({}, { __index = globals, __newindex = refuse_global })
   globals._G = environment
+  digits.install(globals)
   globals.table.move, globals.table.foreach = move, nil
   globals.tostring, globals.xpcall = values.text, workarounds.xpcall
   globals.os = pick(os, "clock date difftime getenv time")

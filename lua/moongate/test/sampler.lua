@@ -1,15 +1,17 @@
 -- The part of `moongate replay --profile` that runs in the script's own Lua state. It counts
 -- samples by line, and notes where the compiler gives up.
+local digits = require "moongate.runtime.digits"
 local profiler = require "jit.profile"
 local util = require "jit.util"
 local vmdef = require "jit.vmdef"
 
 local attach = rawget(jit, "attach")
+local find, gsub, match = digits.originals.find, digits.originals.gsub, digits.originals.match
 
 --- Time in these modules counts for the line that called them. The others send, store and wait,
 --- which the test kit only plays, at a cost of its own.
 local HELPERS = { "bytes/", "api/library", "api/values", "runtime/codec", "runtime/shapes", "shape",
-  "runtime/sandbox", "luajit/", "table.move" }
+  "runtime/digits", "runtime/sandbox", "luajit/", "table.move" }
 
 --- LuaJIT's names for the instructions that it cannot compile.
 local INSTRUCTIONS = { FNEW = "closure", UCLO = "captured", VARG = "varargs" }
@@ -39,7 +41,7 @@ end
 ---@return boolean
 local function is_helper(source)
   for _, name in ipairs(HELPERS) do
-    if source:find("=moongate/" .. name, 1, true) then
+    if find(source, "=moongate/" .. name, 1, true) then
       return true
     end
   end
@@ -71,7 +73,9 @@ local function on_sample(thread, count, activity)
 end
 
 local function on_record(_, fn, at)
-  if at >= 0 and util.funcinfo(fn).source then -- a library function has no source
+  -- A library function has no source, and a wrapper of one counts as part of it.
+  local source = at >= 0 and util.funcinfo(fn).source
+  if source and source ~= "=moongate/runtime/digits.lua" then
     recorded, recorded_at = fn, at
   end
 end
@@ -82,14 +86,14 @@ end
 ---@return string? detail
 local function read_abort(code)
   local reason = vmdef.traceerr[code] or ""
-  if reason:find("^NYI: bytecode") then
+  if find(reason, "^NYI: bytecode") then
     local at = 6 * bit.band(util.funcbc(recorded, recorded_at) or 0, 0xff)
-    local name = vmdef.bcnames:sub(at + 1, at + 6):match("%S+")
+    local name = match(vmdef.bcnames:sub(at + 1, at + 6), "%S+")
     return INSTRUCTIONS[name] or "other", "instruction " .. name
-  elseif reason:find("too long") or reason:find("too many") or reason:find("too deep") then
+  elseif find(reason, "too long") or find(reason, "too many") or find(reason, "too deep") then
     return "size"
-  elseif reason:find("^NYI") and not reason:find("lower frame") then
-    return "other", (reason:gsub("^NYI: ", ""):gsub(" %%.", ""))
+  elseif find(reason, "^NYI") and not find(reason, "lower frame") then
+    return "other", (gsub(gsub(reason, "^NYI: ", ""), " %%.", ""))
   end
 end
 

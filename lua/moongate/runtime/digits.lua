@@ -1,0 +1,132 @@
+-- Lua keeps 14 digits of a number that it turns into text, so an IMEI would become
+-- "3.5684012345679e+14". These functions keep every digit of a whole number.
+--
+-- LuaJIT allows only a few tail calls in a trace. So a wrapper makes none where the function that
+-- it wraps can be compiled.
+local values = require "moongate.api.values"
+
+local concat = table.concat
+local find, format, gmatch, gsub = string.find, string.format, string.gmatch, string.gsub
+local select, type = select, type
+
+local digits = {
+  --- A callback of `jit.attach` must use these. The methods that replace them may be compiled, and
+  --- compiled code that runs in such a callback damages the trace that is being recorded.
+  originals = { find = find, gsub = gsub, match = string.match },
+}
+
+---@param value any
+---@return boolean
+local function is_long(value)
+  local kind = type(value)
+  if kind == "number" then
+    return (value >= 1e14 or value <= -1e14) and values.is_integer(value, -2 ^ 63, 2 ^ 64)
+  end
+  return kind == "cdata" and values.is_wide(value)
+end
+
+--- Turns a long whole number into text, and returns any other value as it is. Every operand of a
+--- script's `..` passes through here.
+---@param value any
+---@return any
+local function exact(value)
+  if type(value) ~= "string" and is_long(value) then
+    return (values.text(value))
+  end
+  return value
+end
+digits.exact = exact
+
+---@param count integer Of the values that follow.
+---@return boolean
+local function has_long(count, a, b, c, ...)
+  return is_long(a) or is_long(b) or is_long(c) or count > 3 and has_long(count - 3, ...)
+end
+
+--- Only the arguments of `%s` and `%q` become text, since the other directives keep every digit.
+---@param template string
+---@return string
+local function format_long(template, ...)
+  local arguments, place = { ... }, 0
+  for directive in gmatch(template, "%%[-+ #%d.]*(.)") do
+    place = place + (directive == "%" and 0 or 1)
+    if directive == "s" or directive == "q" then
+      arguments[place] = exact(arguments[place])
+    end
+  end
+  return (format(template, unpack(arguments, 1, select("#", ...))))
+end
+
+--- Maps a table or function that was given to `gsub` to its wrapper.
+---@type table<table|function, function>
+local replacers = setmetatable({}, { __mode = "kv" })
+
+---@param source table|function
+---@return function
+local function new_replacer(source)
+  replacers[source] = type(source) == "table" and function(key) return (exact(source[key])) end
+    or function(...) return (exact((source(...)))) end
+  return replacers[source]
+end
+
+--- These replace the methods of all strings.
+digits.methods = {}
+
+function digits.methods.format(template, ...)
+  if has_long(select("#", ...), ...)
+    and (find(template, "s", 1, true) or find(template, "q", 1, true)) then
+    return (format_long(template, ...))
+  end
+  return (format(template, ...))
+end
+
+function digits.methods.gsub(text, pattern, replacement, most)
+  if type(replacement) == "table" or type(replacement) == "function" then
+    replacement = replacers[replacement] or new_replacer(replacement)
+  end
+  return gsub(exact(text), exact(pattern), exact(replacement), most)
+end
+
+function digits.methods.find(text, pattern, from, is_plain)
+  if not is_plain then
+    return find(exact(text), exact(pattern), from)
+  end
+  local first, last = find(exact(text), exact(pattern), from, true)
+  if first then
+    return first, last
+  end
+  return nil
+end
+
+for _, name in ipairs { "gmatch", "match" } do
+  local search = string[name]
+  digits.methods[name] = function(text, pattern, from)
+    return search(exact(text), exact(pattern), from)
+  end
+end
+
+--- Makes a script's own copies of the libraries keep every digit too.
+---@param globals table
+function digits.install(globals)
+  for _, name in ipairs { "len", "lower", "rep", "reverse", "sub", "upper" } do
+    local call = string[name]
+    globals.string[name] = function(text, a, b)
+      return (call(exact(text), a, b))
+    end
+  end
+
+  function globals.table.concat(list, separator, first, last)
+    local text = concat(list, separator, first, last)
+    if not find(text, "e+1", 1, true) then -- Each long number has that in it.
+      return text
+    end
+    local items = {}
+    first, last = first or 1, last or #list
+    for i = first, last do
+      items[i] = exact(list[i])
+    end
+    return (concat(items, separator, first, last))
+  end
+end
+
+return digits
