@@ -59,6 +59,60 @@ describe("modbus_tcp.lua", function()
     assert.same({ {}, "a unit does not answer" }, { gateway:events(), gateway:logs()[1].message })
   end)
 
+  it("needs no row for the id that the config names", function()
+    local gateway = test.load("modbus_tcp", { settings = { id = "hall" }, devices = { "other" } })
+    assert.equal("hall", gateway:connect().id)
+  end)
+
+  describe("while the store refuses", function()
+    local gateway, link
+
+    local function round(value)
+      link:send(mbap(gw.unpack(">I2", link:read()), hex "01 03 02" .. gw.pack(">I2", value)))
+      gateway:advance(60)
+    end
+
+    before_each(function()
+      gateway, link = start("modbus_tcp", { units = { { n = { address = 0 } } } })
+      gateway:set_store("failing")
+    end)
+
+    it("keeps the readings, and stores them in order and with their times", function()
+      for n = 1, 150 do
+        round(n)
+      end
+      gateway:set_store("working")
+      round(151)
+      local readings = gateway:events("reading")
+      assert.equal(151, #readings)
+      for n, reading in ipairs(readings) do
+        local time = n <= 150 and 1731666645 + 60 * (n - 1) or nil
+        assert.same({ unit = 1, values = { n = n }, time = time }, reading)
+      end
+    end)
+
+    it("keeps those of a unit that then falls silent", function()
+      round(1)
+      gateway:advance(300)
+      gateway:set_store("working")
+      gateway:advance(120)
+      assert.equal(1, gateway:events("reading")[1].values.n)
+      assert.equal("offline", gateway:command("hall-1", "read", { address = 0 }).error.code)
+    end)
+
+    it("bounds what it keeps, and says so", function()
+      gateway, link = start("modbus_tcp", { units = { { [("n"):rep(10000)] = { address = 0 } } } })
+      gateway:set_store("failing")
+      for n = 1, 27 do
+        round(n)
+      end
+      assert.matches("a reading is lost", gateway:logs()[1].message)
+      gateway:set_store("working")
+      round(28)
+      assert.equal(27, #gateway:events("reading"))
+    end)
+  end)
+
   it("numbers no transaction like the bridge's heartbeat", function()
     local gateway, link = start("modbus_tcp", { heartbeat = "\0", units = { POINTS } })
     link:send("\0" .. mbap(gw.unpack(">I2", link:read()), hex "01 03 02 08fd"))

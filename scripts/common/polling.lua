@@ -1,6 +1,7 @@
 -- What the scripts for meters share. The gateway is the master of a bus behind a bridge: it asks
 -- each unit in turn, and publishes a `reading` for it. A bridge that dials in first sends its name.
 -- One that the gateway dials sends none, and has `settings.id` instead.
+local backlog = require "common.backlog"
 local gw = require "moongate"
 
 local settings = gw.settings
@@ -110,10 +111,15 @@ local function poll(conn, driver, unit)
     local device = attach(conn, id)
     if device then
       device.state.unit, misses[address] = address, 0
-      device:publish("reading", reading)
+      backlog.publish(conn, device, reading)
     end
   else
     gw.log.warn("a unit does not answer", { unit = address })
+    local owner = backlog.has(conn, id) and gw.store_state(id) == "ready" and attach(conn, id)
+    if owner then
+      misses[address] = misses[address] or MISSES_UNTIL_OFFLINE - 1 -- It goes offline again below.
+      backlog.flush(conn, owner)
+    end
     misses[address] = misses[address] and misses[address] + 1
     if misses[address] == MISSES_UNTIL_OFFLINE then
       misses[address] = nil
@@ -128,9 +134,6 @@ end
 ---@param conn moongate.Connection
 ---@param id string
 local function log_in(conn, id)
-  if not gw.authenticate(id) then
-    return conn:close("unauthorized")
-  end
   conn:login(id)
   conn.state.misses = {} -- by unit, for those that are online
   conn:after(0, "poll")
@@ -184,13 +187,19 @@ function polling.serve(bridge, driver, decode)
 
   if settings.id then
     function bridge.on_connect(conn)
-      log_in(conn, settings.id)
+      log_in(conn, settings.id) -- The config names it, so it need not be listed too.
     end
   else
     function bridge.on.registration(conn, bytes)
-      log_in(conn, bytes:find("^[!-~]+$") and bytes or gw.hex.encode(bytes))
+      local id = bytes:find("^[!-~]+$") and bytes or gw.hex.encode(bytes)
+      if not gw.authenticate(id) then
+        return conn:close("unauthorized")
+      end
+      log_in(conn, id)
     end
   end
+
+  bridge.on_close = backlog.on_close
 
   function bridge.on_unmatched(conn, _, reply)
     gw.lib.publish_raw(conn, reply.data, "no request awaits it")

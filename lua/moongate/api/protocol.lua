@@ -32,6 +32,7 @@ local protocol = {}
 ---@alias moongate.Hook fun(conn: moongate.Connection)
 ---@alias moongate.FrameHook fun(conn: moongate.Connection, type: moongate.Type, body: any): any
 ---@alias moongate.UpgradeHook fun(conn: moongate.Connection, request: moongate.Upgrade): any, any
+---@alias moongate.WillHook fun(conn: moongate.Connection, will: moongate.MqttMessage): string, any
 ---@alias moongate.CloseHook fun(conn: moongate.Connection, reason: string)
 ---@alias moongate.IdleHook fun(conn: moongate.Connection, kind: "read"|"write"|"all"): boolean?
 ---@alias moongate.CommandHandler
@@ -50,6 +51,7 @@ local protocol = {}
 ---@field use fun(middleware: moongate.Middleware) Wraps the handlers, the first outermost.
 ---@field handler fun(type: moongate.Type): moongate.Handler? The one that the type has now.
 ---@field recognize? fun(content: string, rule: string?): any On a shared port: is this frame ours?
+---@field will_event? moongate.WillHook In MQTT: the topic and data to store after a crash.
 ---@field on_unknown? moongate.FrameHook For a type with no handler.
 ---@field on_unmatched? moongate.FrameHook For a reply that nobody awaits, such as a late one.
 ---@field on_upgrade? moongate.UpgradeHook Returns true to let a WebSocket in, or an HTTP status.

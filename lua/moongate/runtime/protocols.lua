@@ -38,7 +38,7 @@ local protocols = {}
 ---@field handle moongate.Next The handlers inside their middleware.
 
 local HOOKS = { on_unknown = true, on_unmatched = true, on_connect = true, on_close = true,
-  on_idle = true, on_reload = true, on_upgrade = true, recognize = true }
+  on_idle = true, on_reload = true, on_upgrade = true, recognize = true, will_event = true }
 local OPTIONS = { frame = true, identity_only = true, subprotocols = true, low_priority = true,
   request_timeout = true, tls_ciphers = true, lenient_utf8 = true, close_on_error = true }
 local REQUEST_TIMEOUT = 10

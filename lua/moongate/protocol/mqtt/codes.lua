@@ -18,6 +18,7 @@ local codes = {
     unauthorized = 0x87,
     revoked = 0x87,
     unavailable = 0x88,
+    not_stored = 0x88,
     busy = 0x89,
     overload = 0x89,
     shutdown = 0x8b,

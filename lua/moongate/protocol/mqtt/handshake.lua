@@ -7,7 +7,6 @@ local connections = require "moongate.runtime.connections"
 local core = require "moongate.core"
 local errors = require "moongate.runtime.errors"
 local inbound = require "moongate.protocol.mqtt.inbound"
-local log = require "moongate.runtime.log"
 local outbox = require "moongate.protocol.mqtt.outbox"
 local parts = require "moongate.runtime.parts"
 local requests = require "moongate.runtime.requests"
@@ -17,6 +16,7 @@ local scheduler = require "moongate.runtime.scheduler"
 local session = require "moongate.protocol.mqtt.session"
 local values = require "moongate.api.values"
 local vendor = require "moongate.protocol.vendor"
+local wills = require "moongate.protocol.mqtt.wills"
 
 local C, script, wire, property = c_api.C, c_api.script, core.mqtt, client.property
 
@@ -120,19 +120,6 @@ local function add_session_rows(conn, lasting, rows, is_closed)
   outbox.add_rows(conn, lasting, rows, is_closed)
 end
 
---- A will that was still delayed is due as soon as a connection does not resume its session.
----@param conn moongate.Connection
----@param will moongate.MqttMessage
-local function publish_old_will(conn, will)
-  local ok, err = pcall(inbound.publish_will, conn, values.as_written(will))
-  if not ok and errors.kind(err) == "failure" and errors.code(err) ~= "internal" then
-    error(err, 0)
-  elseif not ok then -- The device must not be kept out by a will that the script never takes.
-    log.write("warn", "the will of an earlier connection was dropped",
-      connections.describe(conn, { error = errors.text(err) }), "old will")
-  end
-end
-
 --- Takes over a saved session.
 ---@param conn moongate.Connection
 ---@param found table<string, any>
@@ -191,8 +178,8 @@ local function open_session(conn, connect, lasting, properties)
   local is_own = head ~= nil and head.client_id == lasting.client_id
   local is_resumed = is_own and not connect.clean and head.tenant == conn.tenant
   local rows = discard(found, is_own, is_resumed, lasts)
-  if found[session.WILL] and not is_resumed then
-    publish_old_will(conn, found[session.WILL])
+  if not is_resumed then
+    wills.publish_old(conn, found[session.WILL])
   end
   if rows[1] and not (is_resumed and not lasts) then -- No crash may bring these back.
     saved.sync(conn, rows)
@@ -202,7 +189,7 @@ local function open_session(conn, connect, lasting, properties)
   client.answer(conn, wire.connack(connect.version, codes.SUCCESS, is_resumed, properties))
 
   local will, messages, topics = connect.will, {}, {}
-  rows[#rows + 1] = will and inbound.keep_will(conn, will, lasts and (will.will_delay or 0) > 0)
+  rows[#rows + 1] = will and wills.keep(conn, will, lasting.expiry)
   if is_resumed then
     messages, topics = resume(conn, found)
   end
@@ -254,7 +241,7 @@ function handshake.on_disconnect(conn, packet)
     client.close_with(conn, "protocol_error", "only CONNECT can make a session last")
   end
   if packet.code == codes.SUCCESS then
-    inbound.drop_will(conn)
+    wills.drop(conn)
   end
   conn:close("disconnect")
   client.forget(conn)

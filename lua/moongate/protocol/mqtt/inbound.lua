@@ -1,4 +1,4 @@
--- Messages from a client: PUBLISH with its aliases and its QoS 2, and the will.
+-- Messages from a client: PUBLISH with its aliases and its QoS 2.
 local c_api = require "moongate.runtime.c_api"
 local client = require "moongate.protocol.mqtt.client"
 local codes = require "moongate.protocol.mqtt.codes"
@@ -11,7 +11,6 @@ local retained = require "moongate.protocol.mqtt.retained"
 local saved = require "moongate.runtime.saved_values"
 local scheduler = require "moongate.runtime.scheduler"
 local session = require "moongate.protocol.mqtt.session"
-local values = require "moongate.api.values"
 
 local C = c_api.C
 
@@ -26,9 +25,6 @@ local inbound = {
   RECEIVE_MAX = 1024,
   ALIAS_MAX = 64,
 }
-
---- The part is a copy of the client's will, which goes to `on.publish` when the connection closes.
-local Will = parts.define("mqtt_will", { step = parts.HANDLERS, save = parts.AS_IS })
 
 --- The part is the set of ids of QoS 2 messages that await their PUBREL, with their `count`. It
 --- outlasts the session, which saves it.
@@ -69,6 +65,7 @@ local function escape_topic(message)
   end
   message.topic, message.original_topic = escaped, topic
 end
+inbound.escape_topic = escape_topic
 
 --- Runs the handler, and returns the records of its events in place of storing them.
 ---@param conn moongate.Connection
@@ -83,6 +80,7 @@ local function collect_events(conn, message)
   task.store_draft = nil
   return ok and table.concat(records) or error(err, 0)
 end
+inbound.collect_events = collect_events
 
 ---@class moongate.MqttCommit What is stored together with a message's events.
 ---@field conn moongate.Connection
@@ -185,6 +183,7 @@ local function handle_with_state(conn, message, lasting)
     client.call(conn, "publish", message)
   end
 end
+inbound.handle_with_state = handle_with_state
 
 ---@param conn moongate.Connection
 ---@param message moongate.MqttMessage
@@ -226,52 +225,6 @@ function inbound.on_pubrel(conn, packet)
     saved.sync(conn, { inbound.received_row(conn, lasting) })
   end
   client.acknowledge(conn, codes.PUBCOMP, packet.id, known and OK or string.char(codes.UNKNOWN_ID))
-end
-
---- Keeps the will until the close. A delayed one is saved too, for a connection that takes over.
----@param conn moongate.Connection
----@param will moongate.MqttMessage
----@param is_delayed boolean
----@return moongate.SavedRow?
-function inbound.keep_will(conn, will, is_delayed)
-  will = values.merge({}, will) -- the script may keep the original
-  will.will_delay = is_delayed and will.will_delay or nil
-  parts.add(conn, Will, will)
-  return is_delayed and saved.row(saved.SESSION .. session.WILL, will, will.will_delay, true) or nil
-end
-
----@param conn moongate.Connection
-function inbound.drop_will(conn)
-  local will = parts.get(conn, Will)
-  parts.remove(conn, Will)
-  if will and will.will_delay then
-    saved.post(conn, { saved.row(saved.SESSION .. session.WILL) })
-  end
-end
-
----@param conn moongate.Connection
----@param will moongate.MqttMessage
-function inbound.publish_will(conn, will)
-  will.will = true
-  handle_with_state(conn, will)
-end
-
---- A delayed will's events wait in the store, so that they outlast a restart and take no memory.
---- If the device has logged in again, the store refuses them, and the new connection decides.
-function Will.close(will, conn, reason)
-  local task, lasting = scheduler.task(), session.of(conn)
-  task.conn, task.label, task.fn = conn, "will", connections.protocol(conn).script.on.publish
-  if not (will.will_delay and lasting) then
-    return inbound.publish_will(conn, will)
-  elseif reason == "replaced" then
-    return
-  end
-  local delay, message = math.min(will.will_delay, lasting.expiry), values.merge({}, will)
-  local rows = { will.retain and retained.row(conn, will, delay) or nil }
-  message.will = true
-  escape_topic(message)
-  local change = saved.encode_change(conn, rows, collect_events(conn, message))
-  saved.write(conn, { saved.row(saved.SESSION .. session.WILL, will, delay, false, change) })
 end
 
 return inbound
