@@ -120,6 +120,17 @@ bool address_parse_peer(struct address *address, const char *text) {
     return parse_ip(address, has_port ? parts.host : text, parts.port);
 }
 
+struct slice address_short_form(const struct address *address) {
+    return slice_skip(slice_of(address, sizeof *address), is_ipv4(address) ? sizeof MAPPED : 0);
+}
+
+struct address address_from_short_form(struct slice form) {
+    struct address address;
+    memcpy(address.ip, MAPPED, sizeof MAPPED);
+    memcpy((uint8_t *)&address + sizeof address - form.size, form.bytes, form.size);
+    return address;
+}
+
 struct address address_subscriber(const struct address *address) {
     struct address subscriber = {0};
     memcpy(subscriber.ip, address->ip, is_ipv4(address) ? 16 : 8);

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "base/error.h"
+#include "base/slice.h"
 
 struct address {
     uint8_t ip[16]; /* IPv4 is mapped to IPv6, so that one peer has one address */
@@ -40,6 +41,10 @@ struct address address_of(int family, const void *ip, uint16_t port);
 
 struct address address_from_socket(const struct sockaddr *from);
 socklen_t address_to_socket(const struct address *address, struct sockaddr_storage *to);
+
+/* The short form has 6 bytes for IPv4 and 18 for IPv6. It points into `address`. */
+struct slice address_short_form(const struct address *address);
+struct address address_from_short_form(struct slice form);
 
 /* Drops the port, and keeps only the /64 of IPv6, since one subscriber gets all of that. */
 struct address address_subscriber(const struct address *address);

@@ -77,7 +77,7 @@ void directory_remove(struct directory *directory, struct entry **place) {
 }
 
 void directory_end(struct directory *directory, struct entry **place, const char *reason) {
-    size_t used = (size_t)(*place)->id_size + (*place)->tenant_size, size = strlen(reason) + 1;
+    size_t used = entry_reason_offset(*place), size = strlen(reason) + 1;
     RB_REMOVE(entry_order, &directory->order, *place);
     *place = memory_resize(*place, entry_size(used + size));
     memcpy((*place)->text + used, reason, size);

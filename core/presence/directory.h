@@ -26,9 +26,9 @@ struct entry {
     struct handle handle;
     struct entry *next; /* in its bucket */
     uint32_t proof;
-    struct address peer;
-    uint8_t script;
-    uint8_t text[]; /* the id, the tenant, and once it is ending the reason with its NUL */
+    uint8_t script, peer_size;
+    /* The id, the tenant, the peer's short form, and once it is ending the reason with its NUL. */
+    uint8_t text[];
 };
 
 struct directory {
@@ -50,6 +50,15 @@ static inline struct slice entry_id(const struct entry *entry) {
 
 static inline struct slice entry_tenant(const struct entry *entry) {
     return slice_of(entry->text + entry->id_size, entry->tenant_size);
+}
+
+static inline struct address entry_peer(const struct entry *entry) {
+    return address_from_short_form(
+        slice_of(entry->text + entry->id_size + entry->tenant_size, entry->peer_size));
+}
+
+static inline size_t entry_reason_offset(const struct entry *entry) {
+    return (size_t)entry->id_size + entry->tenant_size + entry->peer_size;
 }
 
 void directory_init(struct directory *directory);

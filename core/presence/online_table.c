@@ -31,7 +31,7 @@ struct online_table *online_table_new(const struct last_heard *times) {
 }
 
 static struct presence presence_of(const struct entry *entry) {
-    return (struct presence){entry->session, entry->handle,   entry->peer, entry->listener,
+    return (struct presence){entry->session, entry->handle,   entry_peer(entry), entry->listener,
                              entry->script,  entry->attached, entry->proof};
 }
 
@@ -54,8 +54,9 @@ static void announce(const struct online_table *table, enum change change,
                      const struct entry *entry, const char *reason) {
     if (!table->store)
         return;
-    struct STORE_PRESENCE fields = {entry->session,         entry->peer,     change != WENT_OFFLINE,
-                                    change == STILL_ONLINE, entry->listener, entry->tenant_size};
+    struct STORE_PRESENCE fields = {entry->session,         entry_peer(entry),
+                                    change != WENT_OFFLINE, change == STILL_ONLINE,
+                                    entry->listener,        entry->tenant_size};
     fields.heard = change == WENT_OFFLINE ? heard_of(table, entry) : 0;
     memcpy(fields.tenant, entry_tenant(entry).bytes, entry->tenant_size);
     snprintf(fields.reason, sizeof fields.reason, "%s", reason);
@@ -70,7 +71,7 @@ static void announce(const struct online_table *table, enum change change,
 static void remove_entry(struct online_table *table, struct entry **place, const char *reason) {
     const struct entry *entry = *place;
     if (entry->ending)
-        reason = (const char *)entry->text + entry->id_size + entry->tenant_size;
+        reason = (const char *)entry->text + entry_reason_offset(entry);
     announce(table, WENT_OFFLINE, entry, reason);
     table->online -= !entry->ending;
     directory_remove(&table->entries, place);
@@ -169,7 +170,8 @@ void online_table_set_clock(struct online_table *table, uint64_t time) {
 static const struct entry *add_entry(struct online_table *table, struct entry **place,
                                      struct slice id, struct slice tenant,
                                      const struct presence *presence) {
-    struct entry *entry = memory_resize(NULL, entry_size(id.size + tenant.size));
+    struct slice peer = address_short_form(&presence->peer);
+    struct entry *entry = memory_resize(NULL, entry_size(id.size + tenant.size + peer.size));
     *entry = (struct entry){.listener = presence->listener,
                             .script = presence->script,
                             .id_size = id.size % (1U << ENTRY_ID_BITS),
@@ -178,8 +180,9 @@ static const struct entry *add_entry(struct online_table *table, struct entry **
                             .session = presence->session,
                             .handle = presence->handle,
                             .proof = presence->proof,
-                            .peer = presence->peer};
-    memcpy(mempcpy(entry->text, id.bytes, id.size), tenant.bytes, tenant.size);
+                            .peer_size = (uint8_t)peer.size};
+    uint8_t *end = mempcpy(mempcpy(entry->text, id.bytes, id.size), tenant.bytes, tenant.size);
+    memcpy(end, peer.bytes, peer.size);
     directory_add(&table->entries, place, entry);
     table->online++;
     return entry;

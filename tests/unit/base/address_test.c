@@ -23,6 +23,9 @@ TEST(address_survives_text_and_sockets) {
         assert_int_equal(socket.ss_family, CASES[i].family);
         struct address back = address_from_socket((struct sockaddr *)&socket);
         assert_memory_equal(&back, &address, sizeof address);
+        back = address_from_short_form(address_short_form(&address));
+        assert_int_equal(address_short_form(&address).size, CASES[i].family == AF_INET ? 6 : 18);
+        assert_memory_equal(&back, &address, sizeof address);
         struct address_text shown = address_format(&back);
         assert_string_equal(shown.text, CASES[i].shown);
     }
