@@ -10,7 +10,11 @@
  */
 enum { WRITE_STEP = 512 };
 
-enum { INDEX_LAG = 4096, PENDING_BYTE_LIMIT = 2 << 20, LOGINS_MS = 1000, HEARD_MS = 2000 };
+/* Events are sorted this many bytes at a time. Logins come when memory grows anyway, so they get
+ * less. */
+enum { LATEST_BYTE_LIMIT = 2 << 20, LOGINS_BYTE_LIMIT = 240 << 10 };
+
+enum { INDEX_LAG = 4096, LOGINS_MS = 1000, HEARD_MS = 2000 };
 enum { RETRY_MS = 1000 };
 
 /* Latest values are saved once their events take this part of the store, which it cannot trim. */
@@ -54,7 +58,8 @@ static bool collect(struct store *store, bool logins) {
     uint64_t last = MIN(store->history->indexed, logins ? UINT64_MAX : writer->logins_saved);
     writer->pending.are_logins = logins;
     writer->pending.last =
-        history_collect(store, after, last, logins, PENDING_BYTE_LIMIT, &writer->pending.page);
+        history_collect(store, after, last, logins, logins ? LOGINS_BYTE_LIMIT : LATEST_BYTE_LIMIT,
+                        &writer->pending.page);
     struct slice rest = buffer_slice(writer->pending.page);
     struct event *events = memory_resize(NULL, rest.size + sizeof *events);
     while (page_take(&rest, &events[writer->pending.count]))
@@ -117,7 +122,8 @@ static void write_pending(struct store *store, uint64_t most) {
         return;
     if (writer->pending.are_logins) {
         writer->logins_saved = writer->pending.last;
-        writer->next_logins = store->loop.now + LOGINS_MS;
+        bool was_cut_short = buffer_size(writer->pending.page) >= LOGINS_BYTE_LIMIT;
+        writer->next_logins = store->loop.now + (was_cut_short ? 0 : LOGINS_MS);
     } else {
         writer->latest_saved = writer->pending.last;
         writer->latest_saved_bytes =
