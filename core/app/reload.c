@@ -1,5 +1,7 @@
 #include "app/reload.h"
 
+#include <malloc.h>
+
 #include "app/drain.h"
 #include "app/notify.h"
 #include "app/revoke.h"
@@ -63,6 +65,7 @@ static void after_commit(struct app *app) {
         revoke_reloaded(app, app->config, app->candidate);
         conclude(app, NULL);
     } else if (app->predecessor < 0) {
+        malloc_trim(0); /* Checking the scripts and probing the compiler have freed megabytes. */
         reload_announce_ready(app, gateway);
     }
     config_release(app->config);

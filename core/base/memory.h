@@ -9,7 +9,7 @@
 /* Returns `block`, or for NULL ends the process. */
 void *memory_granted(void *block) __attribute__((returns_nonnull));
 
-/* The memory is zeroed. */
+/* The memory is zeroed. A large block becomes resident only as it is written. */
 void *memory_new(size_t count, size_t size) __attribute__((returns_nonnull));
 
 void *memory_resize(void *block, size_t size) __attribute__((returns_nonnull));

@@ -1,12 +1,9 @@
 #include "presence/last_heard.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
-
-enum { PAGE_BYTES = LAST_HEARD_PAGE * sizeof(atomic_uint) };
 
 struct last_heard *last_heard_new(unsigned reactors, unsigned workers) {
     size_t count = (size_t)reactors * workers;
@@ -19,15 +16,8 @@ struct last_heard *last_heard_new(unsigned reactors, unsigned workers) {
 void last_heard_free(struct last_heard *times) {
     for (size_t flow = 0; flow < times->flow_count; flow++)
         for (size_t i = 0; i < LAST_HEARD_PAGES; i++)
-            if (times->flows[flow].pages[i])
-                munmap(times->flows[flow].pages[i], PAGE_BYTES);
+            free(times->flows[flow].pages[i]);
     free(times);
-}
-
-/* Mapped memory becomes resident only as it is written. */
-atomic_uint *last_heard_new_page(void) {
-    void *page = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return memory_granted(page == MAP_FAILED ? NULL : page);
 }
 
 uint64_t last_heard_get(const struct last_heard *times, struct handle handle) {

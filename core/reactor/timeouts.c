@@ -146,7 +146,8 @@ void timeouts_frame_read(struct connection *conn) {
     conn->since[TIMEOUT_READ_IDLE] = conn->since[TIMEOUT_ALL_IDLE] = now;
     conn->since[TIMEOUT_PING] = now;
     const struct reactor *reactor = reactor_of(conn);
-    last_heard_set(reactor->bus->last_heard, handle_of(conn), ev_now(reactor->loop.ev));
+    if (conn->logged_in)
+        last_heard_set(reactor->bus->last_heard, handle_of(conn), ev_now(reactor->loop.ev));
     if (conn->pinged) {
         conn->pinged = false;
         arm(conn, TIMEOUT_PING);
