@@ -133,11 +133,22 @@ void arguments_refuse(char **argv, const struct error *error) {
 }
 
 void arguments_expect(int argc, char **argv, int least, int most, const char *usage) {
-    if (argc > least && argc <= most + 1 && (argc == 1 || (argv[1][0] && argv[1][0] != '-')))
+    const char *first = argc > 1 ? argv[1] : NULL;
+    if (first && is_help(first)) {
+        fputs(usage, stdout);
+        exit(EXIT_SUCCESS);
+    }
+    struct error error;
+    if (first && first[0] == '-')
+        error_set(&error, "unknown option %s", first);
+    else if (argc <= least || (first && !first[0]))
+        error_set(&error, "an argument is missing");
+    else if (argc > most + 1)
+        error_set(&error, "the argument \"%s\" is one too many", argv[most + 1]);
+    else
         return;
-    bool asked = argc > 1 && is_help(argv[1]);
-    fputs(usage, asked ? stdout : stderr);
-    exit(asked ? EXIT_SUCCESS : EXIT_USAGE);
+    fprintf(stderr, "moongate %s: %s\n%s", argv[0], error.text, usage);
+    exit(EXIT_USAGE);
 }
 
 bool target_resolve(struct target *target, struct address *address, SSL_CTX **tls,

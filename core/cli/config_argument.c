@@ -27,7 +27,10 @@ const char *config_argument(int argc, char **argv, const char *summary) {
     const char *path = argc > 1 ? argv[1] : config_argument_default();
     if (path)
         return path;
-    fprintf(stderr, "moongate %s: there is no config file here\n%s", argv[0], usage.text);
+    fprintf(stderr,
+            "moongate %s: there is no config file here. Name one, or write one with `moongate new "
+            "DIR`.\n%s",
+            argv[0], usage.text);
     exit(EXIT_FAILURE);
 }
 

@@ -18,6 +18,8 @@ static const char OPTIONS_HELP[] =
     "  --json             print each answer as the API gave it, on one line\n"
     "  --                 the rest are operands, even if they start with \"-\"\n"
     "\n"
+    "A TIME is in Unix seconds, as `date +%s -d yesterday` prints it.\n"
+    "\n"
     "Exits with 1 if the gateway refused or the command failed, with 2 on bad usage, and with 3\n"
     "if the gateway was not found or did not answer.\n"
     "\n"
@@ -54,9 +56,12 @@ static size_t describe(const struct verb *verb, struct error *text) {
     return count;
 }
 
-static void print_help(void) {
+/* If a verb was given, the help leaves the others out. */
+static void print_help(const struct verb *given) {
     puts("Usage: moongate ctl [OPTION]... VERB ...\n\nCalls the HTTP API of a running gateway.\n");
     EACH_VERB(verb) {
+        if (given && verb != given)
+            continue;
         struct error usage;
         describe(verb, &usage);
         printf("  %s\n      %s\n", usage.text, verb->summary);
@@ -102,7 +107,8 @@ static bool check_operands(struct ctl_request *request, struct error *error) {
     for (size_t i = 0; sound && i < required; i++)
         sound = request->operands[i][0] != '\0';
     if (!sound)
-        return error_set(error, "write: moongate ctl %s", error->text);
+        return error_set(error, "the arguments do not fit this verb; write: moongate ctl %s",
+                         error->text);
     if (request_given(request, "--confirm") && !request_given(request, "--sink"))
         return error_set(error, "--confirm needs --sink");
     struct buffer *body = NULL;
@@ -126,7 +132,7 @@ int command_ctl(int argc, char **argv) {
     };
     arguments_parse(&options.line, argv);
     if (options.line.wants_help) {
-        print_help();
+        print_help(options.request.verb);
         return EXIT_SUCCESS;
     }
     struct error error;

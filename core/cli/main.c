@@ -8,13 +8,16 @@
 #include "cli/commands.h"
 #include "cli/config_argument.h"
 #include "config/options.h"
+#include "ctl/verbs.h"
 #include "testkit/tool.h"
 
 static int command_run(int argc, char **argv) {
     const char *path = config_argument(
         argc, argv,
-        "Runs the gateway in the foreground. SIGHUP reloads, and SIGUSR2 upgrades.\n"
-        "SIGTERM or SIGINT drains, and a second one stops at once.");
+        "Runs the gateway in the foreground. SIGHUP reloads the config and the scripts, and "
+        "SIGUSR2\n"
+        "upgrades to the installed binary. SIGTERM or Ctrl-C finishes what is under way and sends\n"
+        "the devices away. A second one stops the gateway at once.");
     struct error error;
     if (app_run(path, &error))
         return EXIT_SUCCESS;
@@ -23,8 +26,9 @@ static int command_run(int argc, char **argv) {
 }
 
 static int command_check(int argc, char **argv) {
-    const char *path =
-        config_argument(argc, argv, "Loads the config and its scripts, and binds nothing.");
+    const char *path = config_argument(
+        argc, argv,
+        "Loads the config and its scripts, and reports the first mistake. It opens no port.");
     struct error error;
     struct config *config = loader_read_config(path, &error);
     if (!config) {
@@ -57,25 +61,45 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *arguments, *summary;
 } COMMANDS[] = {
-    {"run", command_run, "[CONFIG]", "Run the gateway. SIGHUP reloads, SIGTERM drains"},
-    {"check", command_check, "[CONFIG]", "Load the config and its scripts, and bind nothing"},
-    {"send", command_send, "ADDRESS ...", "Play one native device: JSON in, JSON out"},
-    {"bench", command_bench, "ADDRESS ...", "Play a fleet, with progress and percentiles"},
-    {"ctl", command_ctl, "VERB ...", "Call a running gateway: status, devices, commands, reload"},
-    {"restore", command_restore, "FILE ...", "Put a backup in the place of the store"},
+    {"run", command_run, "[CONFIG]", "Run the gateway in the foreground"},
+    {"check", command_check, "[CONFIG]", "Find mistakes in the config and its scripts"},
+    {"send", command_send, "ADDRESS ...", "Play one device of the native protocol"},
+    {"bench", command_bench, "ADDRESS ...", "Play a fleet, and measure the rate and the latency"},
+    {"ctl", command_ctl, "VERB ...", "Inspect and control a running gateway"},
+    {"restore", command_restore, "FILE ...", "Replace the store with a backup"},
     {"new", command_new, "DIR [SCRIPT]", "Write a config, a script and a spec to start from"},
-    {"test", command_test, "[SPEC...]", "Run busted specs against scripts"},
+    {"test", command_test, "[SPEC...]", "Run the specs that test your scripts"},
     {"replay", command_replay, "SCRIPT FILE",
      "Feed captured bytes to a script, and show the result"},
     {"options", command_options, "", "List every key of the config file"},
 };
 
 static void print_usage(FILE *out) {
-    fputs("Usage: moongate COMMAND ...\n\n", out);
+    fputs("Usage: moongate COMMAND ...\n\n"
+          "Moongate is a gateway between devices and your backend. To begin, run `moongate new "
+          "demo`.\n\n",
+          out);
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
         fprintf(out, "  %-8s %-12s %s\n", COMMANDS[i].name, COMMANDS[i].arguments,
                 COMMANDS[i].summary);
     fputs("\nEach command takes --help. `moongate --version` prints the version.\n", out);
+}
+
+/* A verb of `ctl` is often typed without that word. */
+static int refuse_command(const char *name) {
+    struct spelling spelling = {.typed = name};
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
+        spelling_offer(&spelling, COMMANDS[i].name);
+    const char *before = "", *advice = spelling.nearest ? spelling.nearest : "--help";
+    EACH_VERB(verb) {
+        if (!strcmp(verb->name, name)) {
+            before = "ctl ";
+            advice = name;
+        }
+    }
+    fprintf(stderr, "moongate: unknown command \"%s\" (try `moongate %s%s`)\n", name, before,
+            advice);
+    return EXIT_USAGE;
 }
 
 int main(int argc, char **argv) {
@@ -83,24 +107,24 @@ int main(int argc, char **argv) {
         print_usage(stderr);
         return EXIT_USAGE;
     }
+    if (argc == 3 && !strcmp(argv[1], "help")) {
+        argv[1] = argv[2];
+        argv[2] = "--help";
+    }
     if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
         print_usage(stdout);
         return EXIT_SUCCESS;
     }
-    if (!strcmp(argv[1], "--version")) {
+    if (!strcmp(argv[1], "--version") || !strcmp(argv[1], "version")) {
         puts("moongate " MOONGATE_VERSION);
         return EXIT_SUCCESS;
     }
-    struct spelling spelling = {.typed = argv[1]};
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
         if (!strcmp(argv[1], COMMANDS[i].name)) {
             int status = COMMANDS[i].run(argc - 1, argv + 1);
             buffer_pool_close();
             return status;
         }
-        spelling_offer(&spelling, COMMANDS[i].name);
     }
-    fprintf(stderr, "moongate: unknown command \"%s\" (try `moongate %s`)\n", argv[1],
-            spelling.nearest ? spelling.nearest : "--help");
-    return EXIT_USAGE;
+    return refuse_command(argv[1]);
 }

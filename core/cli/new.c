@@ -102,11 +102,25 @@ static bool starts_with(const char *path, const char *folder) {
     return !strncmp(path, folder, strlen(folder));
 }
 
+static bool refuse_script(const char *name, struct error *error) {
+    error_set(error, "no shipped script is named \"%s\"; they are", name);
+    const char *separator = "";
+    for (const struct embedded *file = EMBEDDED; file->path; file++) {
+        const char *base = strrchr(file->path, '/');
+        if (starts_with(file->path, "scripts/") && base == strchr(file->path, '/')) {
+            error_set(error, "%s%s %.*s", error->text, separator, (int)strcspn(base + 1, "."),
+                      base + 1);
+            separator = ",";
+        }
+    }
+    return false;
+}
+
 /* `script` names a shipped script, or is NULL. */
 static bool write_project(const char *folder, const char *script, const char *editor_settings,
                           struct error *error) {
     if (script && (strchr(script, '/') || !embedded_script(script)))
-        return error_set(error, "no shipped script is named \"%s\"", script);
+        return refuse_script(script, error);
     const char *template = script ? WRAPPER_TEMPLATE : TEMPLATE;
     struct embedded files[FILE_LIMIT] = {{".luarc.json", editor_settings}};
     size_t count = 1;

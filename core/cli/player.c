@@ -210,7 +210,7 @@ static bool connect_socket(struct client *client, const struct player_plan *plan
         if (failure)
             client_close(client);
     }
-    return !failure || error_set(error, "cannot connect to %s: %s",
+    return !failure || error_set(error, "cannot connect to %s: %s. Is the gateway running?",
                                  address_format(&plan->address).text, strerror(failure));
 }
 
@@ -239,7 +239,7 @@ static bool send_message(struct player *player, struct player_message message,
     if (!await(player, is_answered, what, error))
         return false;
     if (player->was_refused) {
-        fprintf(stderr, "moongate send: %s is an error\n", what);
+        fprintf(stderr, "moongate send: %s is an error; the gateway's log has the cause\n", what);
         player->status = EXIT_FAILURE;
     }
     return true;

@@ -30,6 +30,18 @@ struct block block_add(struct config *config, const struct option_table *table, 
     return block;
 }
 
+/* Other servers call the second key by the first name, which no rule of spelling would find. */
+static const char *const SYNONYMS[][2] = {{"port", "listen"},    {"host", "listen"},
+                                          {"address", "listen"}, {"bind", "listen"},
+                                          {"url", "webhook"},    {"ssl", "tls"}};
+
+static bool is_synonym(const char *typed, const char *name) {
+    for (size_t i = 0; i < COUNT_OF(SYNONYMS); i++)
+        if (!strcmp(SYNONYMS[i][0], typed) && !strcmp(SYNONYMS[i][1], name))
+            return true;
+    return false;
+}
+
 /* Only options that have all of `traits` are searched. */
 static const struct option *find(const struct option_table *table, const char *key, unsigned traits,
                                  struct error *error) {
@@ -40,8 +52,12 @@ static const struct option *find(const struct option_table *table, const char *k
         if (!strcmp(row->name, key))
             return row;
         spelling_offer(&spelling, row->name);
+        if (is_synonym(key, row->name))
+            spelling = (struct spelling){.typed = key, .nearest = row->name};
     }
     spelling_complain(&spelling, "key", error);
+    if (!spelling.nearest)
+        error_set(error, "%s (`moongate options` lists the keys)", error->text);
     return NULL;
 }
 

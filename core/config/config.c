@@ -64,7 +64,10 @@ static bool read_calls(struct config *config, lua_State *lua, struct error *erro
 
 static bool complete(struct config *config, struct error *error) {
     if (!config->listener_count)
-        return error_set(error, "%s:1: there is no listener", config->source.path);
+        return error_set(error,
+                         "%s:1: there is no listener; add one, such as listener \"trackers\" { "
+                         "listen = \"0.0.0.0:5023\", script = \"gt06\" }",
+                         config->source.path);
     EACH_TABLE (table)
         for (size_t i = 0; table->complete && i < block_count(config, table); i++)
             if (!table->complete(config, block_at(config, table, i), error))

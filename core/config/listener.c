@@ -155,7 +155,9 @@ static bool check_listen(const struct config *config, const struct listener_conf
                          struct block block, struct error *error) {
     static const char *const KEYS[] = {"connect_timeout", "max_backoff", NULL};
     if (!block_gives(block, "listen"))
-        return block_fail(block, NULL, error, "\"listen\" is missing, or \"connect\" in its place");
+        return block_fail(block, NULL, error,
+                          "\"listen\" is missing; give an address like \"0.0.0.0:9000\", or "
+                          "\"connect\" to dial a device");
     for (const struct listener_config *other = config->listeners; other < it; other++) {
         if (it->listen.port && !memcmp(&other->listen, &it->listen, sizeof it->listen) &&
             listener_has_datagrams(other) == listener_has_datagrams(it))

@@ -138,7 +138,7 @@ static const struct receiver *find_receiver(struct block block, struct error *er
     }
     if (found)
         return found;
-    error_set(error, "it leads nowhere; give it ");
+    error_set(error, "it has no destination; give it ");
     for (size_t i = 1; i < COUNT_OF(RECEIVERS); i++)
         error_set(error, "%s%s%s", error->text, i > 1 ? ", " : "", RECEIVERS[i].key);
     error_set(error, "%s or pull = true", error->text);

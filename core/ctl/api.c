@@ -64,8 +64,8 @@ static bool token_from(struct token *token, const struct config *config, const c
             return false;
     } else if (!token_read(token, config, error)) {
         return error_set(error,
-                         "%s (the gateway writes it at its first start; MOONGATE_TOKEN "
-                         "takes its place)",
+                         "%s. Is the gateway running? It writes that file at its first start. "
+                         "You can also put the token in MOONGATE_TOKEN",
                          error->text);
     }
     return !secret_is_digest(token->text) ||
@@ -76,9 +76,9 @@ static bool token_from(struct token *token, const struct config *config, const c
 static bool consult_config(struct api *api, struct api_location location, struct buffer **url,
                            struct token *token, struct error *error) {
     if (!location.config)
-        return error_set(error, location.url
-                                    ? "with --url, give MOONGATE_TOKEN, --token or -c CONFIG"
-                                    : "there is no config file here: give -c CONFIG or --url");
+        return error_set(
+            error, location.url ? "--url needs a token: give MOONGATE_TOKEN, --token or -c CONFIG"
+                                : "there is no config file here: give -c CONFIG or --url");
     struct config *config = config_peek(location.config, error);
     if (!config)
         return error_set(error, "%s (--url and MOONGATE_TOKEN need no config)", error->text);
@@ -238,10 +238,15 @@ bool api_call(struct api *api, struct api_call *call, struct error *error) {
             "cannot trust %s: %s. --url must have a name that its certificate has, and --ca the "
             "authority that signed it",
             error->text, curl_easy_strerror(result));
+    if (result == CURLE_SSL_CONNECT_ERROR)
+        return error_set(
+            error, "the TLS handshake with %s failed. If its admin block has no tls, use http://",
+            error->text);
     if (!sent)
         return error_set(error, "cannot reach %s: %s. Is the gateway running?", error->text,
                          curl_easy_strerror(result));
     return error_set(error, "no whole answer came from %s: %s%s", error->text,
                      curl_easy_strerror(result),
-                     strcmp(call->method, "GET") ? ". The call may have taken effect" : "");
+                     strcmp(call->method, "GET") ? ". The call may have taken effect"
+                                                 : ". Is that the address of the admin block?");
 }

@@ -29,9 +29,9 @@ const struct verb COMMAND_VERBS[] = {
      {{"--device", "ID"}, {"--state", "STATE"}, {"--job", "ID"}, {"--order", "newest"},
       {"--after", "ID"}, {"--limit", "N"}},
      .show = show_commands, .paged = true},
-    {"command-state", "What has become of one such command",
+    {"command-state", "The state of a command that was given with --ttl, with --key or by a job",
      "GET", "/v1/commands/{ID}"},
-    {"cancel", "Cancel such a command while it is queued",
+    {"cancel", "Cancel a command that is still queued",
      "DELETE", "/v1/commands/{ID}", .confirmation = "cancelled"},
     {"start-job", "Give many devices one command. The JSON has name, args, ttl, timeout, rate,\n"
      "      and devices or filter: '{\"name\":\"relay\",\"args\":{\"on\":true},\"filter\":{}}'",

@@ -21,7 +21,7 @@ bool download_open(struct download *download, const char *path, struct error *er
     snprintf(download->draft, sizeof download->draft, "%s.partial-XXXXXX", path);
     int fd = mkstemp(download->draft);
     download->file = fd < 0 ? NULL : fdopen(fd, "wb");
-    return download->file || error_set(error, "%s: %s", path, strerror(errno));
+    return download->file || error_set(error, "cannot write %s: %s", path, strerror(errno));
 }
 
 bool download_close(struct download *download, bool whole, struct error *error) {

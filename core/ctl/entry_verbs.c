@@ -100,7 +100,7 @@ const struct verb ENTRY_VERBS[] = {
     {"disable", "Disconnect a device and keep it out",
      "PUT", "/v1/registry/{ID}", .make_body = write_enabled, .show = show_enabled,
      .extra_seconds = 60},
-    {"enable", "Let it in again",
+    {"enable", "Let a disabled device in again",
      "PUT", "/v1/registry/{ID}", .make_body = write_enabled, .show = show_enabled,
      .extra_seconds = 60},
     {"delete", "Disconnect a device, and forget its credentials and its record",

@@ -16,7 +16,7 @@ const struct verb EVENT_VERBS[] = {
       {"--wait", "SECONDS"}, {"--device", "ID"}, {"--topic", "TEXT"}, {"--tenant", "TEXT"},
       {"--since", "TIME"}, {"--until", "TIME"}, {"--sink", "NAME"}, {"--confirm", .is_local = true}},
      .show = show_events, .paged = true, .endless = true},
-    {"history", "One page of a device's events, the newest first, as JSON; --from takes its next",
+    {"history", "A page of a device's events, the newest first; --from takes a page's `next`",
      "GET", "/v1/devices/{ID}/events",
      {{"--from", "ID"}, {"--after", "ID"}, {"--limit", "N"}, {"--topic", "TEXT"}}},
     {"frames", "The frames that keep_frames has kept, as a line of JSON each, for `moongate replay`",

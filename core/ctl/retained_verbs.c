@@ -17,7 +17,7 @@ const struct verb RETAINED_VERBS[] = {
     {"retain", "Keep a message that the device gets whenever it subscribes: '{\"text\":\"on\"}'",
      "PUT", "/v1/devices/{ID}/retained", {{"--topic", "TOPIC"}},
      .body = "JSON", .confirmation = "retained"},
-    {"clear-retained", "Delete such a message",
+    {"clear-retained", "Delete a retained message",
      "DELETE", "/v1/devices/{ID}/retained", {{"--topic", "TOPIC"}}, .confirmation = "cleared"},
     {0},
 };

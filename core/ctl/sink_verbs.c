@@ -19,9 +19,9 @@ const struct verb SINK_VERBS[] = {
     {"set-aside", "The events that a sink could not take",
      "GET", "/v1/sinks/{SINK}/set-aside", {{"--after", "ID"}, {"--limit", "N"}},
      .show = show_events, .paged = true, .endless = true},
-    {"retry-set-aside", "Deliver those events again",
+    {"retry-set-aside", "Deliver a sink's set-aside events again",
      "POST", "/v1/sinks/{SINK}/set-aside/retry", .show = show_record},
-    {"delete-set-aside", "Give those events up",
+    {"delete-set-aside", "Give up a sink's set-aside events",
      "DELETE", "/v1/sinks/{SINK}/set-aside", .show = show_record},
     {0},
 };

@@ -69,9 +69,23 @@ void socket_reconfigure(int fd, const struct listener_config *it) {
         listen(fd, (int)it->backlog);
 }
 
+static const char *listen_advice(int failure) {
+    switch (failure) {
+    case EADDRINUSE:
+        return ". Choose another port, or stop the program that has it, which `ss -lntup` shows";
+    case EADDRNOTAVAIL:
+        return ". This machine has no such address; 0.0.0.0 stands for all that it has";
+    case EACCES:
+        return ". A port below 1024 needs root or CAP_NET_BIND_SERVICE";
+    default:
+        return "";
+    }
+}
+
 void socket_cannot_listen(const struct listener_config *listener, struct error *error) {
-    const char *cause = strerror(errno);
-    error_set(error, "cannot listen on %s: %s", address_format(&listener->listen).text, cause);
+    int failure = errno;
+    error_set(error, "cannot listen on %s: %s%s", address_format(&listener->listen).text,
+              strerror(failure), listen_advice(failure));
 }
 
 int socket_listen(const struct listener_config *listener, struct address *bound,

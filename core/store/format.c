@@ -49,7 +49,8 @@ int format_lock(const char *folder, struct error *error) {
     if (lock >= 0 && !flock(lock, LOCK_EX | LOCK_NB))
         return lock;
     if (errno == EWOULDBLOCK)
-        error_set(error, "%s: another gateway is using this data_dir", folder);
+        error_set(error, "%s: another gateway is using this data_dir, so stop that one first",
+                  folder);
     else
         format_fail_on(path.text, error);
     if (lock >= 0)

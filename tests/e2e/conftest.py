@@ -10,7 +10,7 @@ LOG_TAIL = 6000
 # These test what one thread does with its input, and would show TSan nothing that the others do not.
 ONE_THREAD = """bench bench_protocols cluster_config config connection_fields ctl dashboard demo deployment
                 endless error_paths every_route framing gt06 install json_lines jt808 kit_transports luajit migration
-                modbus_dtu mqtt mqtt_outages native_responses ocpp order protocol proxy recursion replay restored_ids
+                mistakes modbus_dtu mqtt mqtt_outages native_responses ocpp order protocol proxy recursion replay restored_ids
                 rules_of_flow rules_of_messages scripts send shared_port sink_brokers sink_refusals sinks
                 teltonika timers tools upgrade_state values vendor_frames vendor_requests websocket"""
 collect_ignore_glob = [f"*/test_{name}.py" for name in ONE_THREAD.split() if TSAN]

@@ -19,7 +19,8 @@ end
 ---@param named boolean
 ---@return function
 local function block_function(calls, kind, named)
-  local usage = (named and 'write %s "NAME" { ... }' or "write %s { ... }"):format(kind)
+  local usage = (named and 'this block needs a name and a table: write %s "NAME" { ... }'
+    or "this block takes only a table: write %s { ... }"):format(kind)
 
   return function(argument)
     local name = named and argument or nil
@@ -49,7 +50,7 @@ end
 function config.read(path, kinds)
   local source, err = sandbox.read(path)
   if not source then
-    error(err, 0)
+    error("cannot read the config " .. err, 0)
   end
   local calls, names = {}, values.sorted_keys(kinds)
   local environment, globals = sandbox.environment()
@@ -59,7 +60,9 @@ function config.read(path, kinds)
 
   setmetatable(globals, {
     __index = function(_, name)
-      error(('unknown name "%s"%s'):format(name, errors.hint(name, names)), 2)
+      local hint = errors.hint(name, names)
+      error(('unknown name "%s"%s'):format(name, hint ~= "" and hint
+        or "; text needs straight quotes, and the blocks are " .. table.concat(names, ", ")), 2)
     end,
   })
   local meta = getmetatable(environment)

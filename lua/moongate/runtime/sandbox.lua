@@ -4,6 +4,7 @@ local c_api = require "moongate.runtime.c_api"
 local core = require "moongate.core"
 local digits = require "moongate.runtime.digits"
 local errors = require "moongate.runtime.errors"
+local syntax_hints = require "moongate.runtime.syntax_hints"
 local values = require "moongate.api.values"
 local workarounds = require "moongate.luajit.workarounds"
 
@@ -107,7 +108,7 @@ function sandbox.compile_file(path, source, environment)
   end
   errors.note_path(path)
   local chunk, err = sandbox.compile(source, "@" .. path, environment)
-  return chunk or error(errors.located(err, path .. ":1"), 0)
+  return chunk or error(syntax_hints.add(errors.located(err, path .. ":1"), source), 0)
 end
 
 ---@param path string

@@ -1,11 +1,13 @@
 -- `moongate replay`
 local capture = require "moongate.test.capture"
+local errors = require "moongate.runtime.errors"
 local gateways = require "moongate.test.gateway"
 local playback = require "moongate.test.playback"
 local profile = require "moongate.test.profile"
 local replay_output = require "moongate.test.replay_output"
 local sandbox = require "moongate.runtime.sandbox"
 local show = require "moongate.test.show"
+local values = require "moongate.api.values"
 
 local USAGE = [[
 Usage: moongate replay SCRIPT FILE [OPTION]...
@@ -127,7 +129,7 @@ end
 ---@return string transport
 local function plan(given)
   local text, unreadable = sandbox.read(given[2] == "-" and "/dev/stdin" or given[2])
-  local steps, cause = read_capture(given[2], text or error(unreadable, 0))
+  local steps, cause = read_capture(given[2], text or error("cannot read " .. unreadable, 0))
   ---@cast text string
   local recorded = steps and not given.text and steps[1].connection.transport or nil
   given.is_kept = recorded ~= nil
@@ -142,6 +144,7 @@ end
 
 ---@param arguments string[]
 ---@return moongate.test.ReplayArguments?
+---@return string? mistake
 local function parse(arguments)
   local given = {}
   while arguments[1] do
@@ -153,21 +156,33 @@ local function parse(arguments)
     elseif TAKES_VALUE[name] == false then
       given[name] = value == nil
     end
-    if name and not given[name] then
-      return (name == "help" or name == "h") and { help = name } or nil
+    if name == "help" or name == "h" then
+      return { help = name }
+    elseif name and TAKES_VALUE[name] == nil then
+      return nil, "unknown option " .. word .. errors.hint(name, values.sorted_keys(TAKES_VALUE))
+    elseif name and not given[name] then
+      return nil, ("--%s %s value"):format(name, TAKES_VALUE[name] and "needs a" or "takes no")
     end
     given[#given + 1] = not name and word or nil
   end
-  return #given == 2 and not (given.json and given.profile) and given or nil
+  if #given ~= 2 then
+    return nil, "give one script and one file"
+  elseif given.json and given.profile then
+    return nil, "give --json or --profile, not both"
+  end
+  return given
 end
 
 ---@param arguments string[]
 ---@return integer status
 function replay.main(arguments)
-  local given = parse(arguments)
-  if not given or given.help then
-    (given and io.stdout or io.stderr):write(USAGE)
-    return given and 0 or 2
+  local given, mistake = parse(arguments)
+  if not given then
+    io.stderr:write("moongate replay: ", mistake, "\n", USAGE)
+    return 2
+  elseif given.help then
+    io.stdout:write(USAGE)
+    return 0
   end
   local steps, transport = plan(given)
   local style = given.profile and "silent" or given.json and "json" or "text"

@@ -231,7 +231,7 @@ def test_an_endpoint_that_refuses_everything_loses_nothing(gateway, run):
 
 
 @pytest.mark.parametrize("keys, cause", [
-    ("", "it leads nowhere"),
+    ("", "it has no destination"),
     ('nats = "nats://h", pull = true', 'it has both "pull" and "nats"'),
     ('nats = "127.0.0.1:4222"', '"nats" is not a URL like nats://HOST:PORT'),
     ('nats = "nats://h, tls://i"', "both with and without TLS"),

@@ -1,0 +1,63 @@
+"""What a newcomer types wrongly gets a message with the cause and the next step."""
+import socket
+
+import pytest
+
+from harness.binary import moongate
+
+
+@pytest.mark.parametrize("words, message", [
+    ("status", "try `moongate ctl status`"),
+    ("run -c a.lua", "moongate run: unknown option -c"),
+    ("check a.lua b.lua", 'the argument "b.lua" is one too many'),
+    ("check absent.lua", "cannot read the config absent.lua: No such file"),
+    ("new", "an argument is missing"),
+    ("new absent gt6", "gps103, gt06, h02"),
+    ("replay gt06", "give one script and one file"),
+    ("replay gt06 - --jsn", 'unknown option --jsn (did you mean "json"?)'),
+    ("replay gt06 - --device", "--device needs a value"),
+])
+def test_a_mistake_on_the_command_line(words, message):
+    result = moongate(*words.split())
+    assert result.returncode and message in result.stderr
+
+
+def test_help_for_one_command_or_verb():
+    assert moongate("help", "run").stdout == moongate("run", "--help").stdout
+    text = moongate("ctl", "kick", "--help").stdout
+    assert "kick ID" in text and "backup FILE" not in text
+
+
+@pytest.mark.parametrize("line, advice", [
+    ("gateway { workers = 1 reactors = 1 }", "a comma may be missing"),
+    ("gateway { workers: 1 }", "without a colon"),
+    ("workers: 1", "the file is Lua"),
+    ('{ "workers": 1 }', "the file is Lua"),
+    ("admin { listen = “127.0.0.1:0” }", "curly quotes"),
+    ("gateway { log_level = warn }", "text needs straight quotes"),
+    ("# workers", "a comment starts with --"),
+    ("// workers", "a comment starts with --"),
+    ("if 1 != 2 then end", '"~="'),
+    ("if 1 && 2 then end", '"and"'),
+    ("local n = 1 n += 1", '"n = n + 1"'),
+    ("local n if n = 1 then end", '"=="'),
+    ('listener "a" { port = 1 }', 'did you mean "listen"'),
+    ("gateway { zzz = 1 }", "`moongate options` lists the keys"),
+])
+def test_a_habit_from_another_language(tmp_path, line, advice):
+    config = tmp_path / "moongate.lua"
+    config.write_text(f"\n{line}\n", "utf-8")
+    message = moongate("check", config).stderr
+    assert message.startswith(f"{config}:") and advice in message
+
+
+def test_a_script_that_does_not_require_the_api(gateway):
+    gateway.configure(files={"main.lua": "return gw.protocol {}"})
+    assert 'add: local gw = require "moongate"' in moongate("check", gateway.config_path).stderr
+
+
+def test_a_port_in_use(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        config = tmp_path / "moongate.lua"
+        config.write_text(f'listener "a" {{ listen = "127.0.0.1:{taken.getsockname()[1]}", script = "gt06" }}')
+        assert "Address already in use. Choose another port" in moongate("run", config).stderr
