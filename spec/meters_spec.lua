@@ -100,6 +100,16 @@ describe("modbus_tcp.lua", function()
       assert.equal("offline", gateway:command("hall-1", "read", { address = 0 }).error.code)
     end)
 
+    it("goes on polling if the disk only stalls, and stores each reading once", function()
+      gateway:set_store("stalled")
+      for n = 1, 3 do
+        round(n)
+      end
+      gateway:set_store("working")
+      round(4)
+      assert.equal(4, #gateway:events("reading"))
+    end)
+
     it("bounds what it keeps, and says so", function()
       gateway, link = start("modbus_tcp", { units = { { [("n"):rep(10000)] = { address = 0 } } } })
       gateway:set_store("failing")

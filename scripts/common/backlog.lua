@@ -44,7 +44,10 @@ end
 local function try_publish(device, readings)
   ---@type boolean, any
   local ok, err = pcall(device.publish_all, device, "reading", readings, WAIT)
-  return ok or err.code == "timeout" or err.code ~= "busy" and error(err, 0)
+  if not ok and err.code ~= "timeout" and err.code ~= "busy" then
+    error(err, 0)
+  end
+  return ok or err.code == "timeout"
 end
 
 ---@param conn moongate.Connection

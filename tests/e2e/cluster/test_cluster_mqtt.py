@@ -65,3 +65,17 @@ def test_a_session_goes_on_while_nats_is_down(mqtt_node, nats):
     assert lasting(one, present=False).subscribe("do") == [1]
     lasting(one, present=True)
     assert "incomplete" in one.backend.get("/v1/devices/a/retained").value
+
+
+def test_a_node_that_crashed_publishes_a_will_but_none_that_was_taken_over(mqtt_node):
+    one, other = join(mqtt_node("one"), mqtt_node("other"))
+    clients = []
+    for node, text in (other, "taken over"), (one, "crashed"):
+        clients.append(lasting(node, present=bool(clients), will=("state", text)))
+        clients[-1].subscribe("do")  # Its answer follows the will's commit.
+    wait_until(lambda: other.backend.events(topic="state"))
+    for node in one, other:
+        node.kill()
+    one, other = join(restart(one), restart(other))
+    wills = [wait_until(lambda: node.backend.events(topic="state")) for node in (one, other)]
+    assert [[it["data"]["text"] for it in found] for found in wills] == [["crashed"], ["taken over"]]

@@ -126,7 +126,9 @@ function Will.close(will, conn, reason)
   if not (will.will_delay and lasting) then
     local ok, err = pcall(inbound.handle_with_state, conn, as_message(will))
     delete_row(conn, will)
-    return ok or error(err, 0)
+    if not ok then
+      error(err, 0)
+    end
   elseif reason ~= "replaced" then
     local delay = math.min(will.will_delay, lasting.expiry)
     local change = encode_change(conn, will, delay, inbound.collect_events)
