@@ -5,7 +5,7 @@
 
 enum to_acceptor { ACCEPTOR_RELEASED = KINDS_TO_ACCEPTOR, ACCEPTOR_DIALLED, ACCEPTOR_UDP_RELEASED };
 
-/* A reactor has freed a connection that the acceptor gave it. */
+/* A reactor has freed a connection that the acceptor dialled, or one that was refused. */
 struct ACCEPTOR_RELEASED {
     uint8_t listener;
     bool was_refused; /* A limit on the number of connections refused it. */

@@ -108,6 +108,7 @@ struct REACTOR_CLOSE {
 /* The worker that the handle names has reached the end of a batch that took this much memory. */
 struct REACTOR_CREDIT {
     size_t footprint;
+    uint32_t published; /* How often handlers have begun to wait for the store since the last. */
 };
 
 /* The bytes are a group's name and then the content. Only members of one protocol get it, and that

@@ -24,17 +24,32 @@ void channel_attach(struct channel *channel, struct ev_loop *receiver) {
     ev_async_start(receiver, &channel->wake);
 }
 
-void channel_send(struct channel *channel, struct chain *batch) {
+static void hand_over(struct channel *channel, struct chain *batch, bool may_wait) {
     if (!batch->size)
         return;
     pthread_mutex_lock(&channel->lock);
-    bool was_empty = channel->pending.size == 0;
+    bool wakes = !channel->is_woken && !(may_wait && channel->expects_take);
+    channel->is_woken |= wakes;
     chain_splice(&channel->pending, batch);
     pthread_mutex_unlock(&channel->lock);
-    if (was_empty) { /* neither makes a system call unless the receiver sleeps in that way */
+    if (wakes) { /* neither makes a system call unless the receiver sleeps in that way */
         ev_async_send(channel->receiver, &channel->wake);
         pthread_cond_signal(&channel->filled);
     }
+}
+
+void channel_send(struct channel *channel, struct chain *batch) {
+    hand_over(channel, batch, false);
+}
+
+void channel_send_unhurried(struct channel *channel, struct chain *batch) {
+    hand_over(channel, batch, true);
+}
+
+void channel_promise_take(struct channel *channel) {
+    pthread_mutex_lock(&channel->lock);
+    channel->expects_take = true;
+    pthread_mutex_unlock(&channel->lock);
 }
 
 bool channel_await(struct channel *channel, uint64_t until_us) {
@@ -57,6 +72,7 @@ void channel_await_room(struct channel *channel, size_t limit) {
 void channel_take(struct channel *channel, struct chain *into) {
     pthread_mutex_lock(&channel->lock);
     chain_splice(into, &channel->pending);
+    channel->is_woken = channel->expects_take = false;
     pthread_cond_broadcast(&channel->emptied);
     pthread_mutex_unlock(&channel->lock);
 }

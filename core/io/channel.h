@@ -11,6 +11,8 @@ struct channel {
     pthread_mutex_t lock;
     pthread_cond_t emptied, filled;
     struct chain pending;
+    bool is_woken;     /* for what is pending */
+    bool expects_take; /* See `channel_promise_take`. */
     struct ev_loop *receiver;
     ev_async wake;
 };
@@ -23,6 +25,12 @@ void channel_attach(struct channel *channel, struct ev_loop *receiver);
 
 /* Moves `batch` into the channel. Never waits and never refuses. */
 void channel_send(struct channel *channel, struct chain *batch);
+
+/* The same for a batch that may wait for a take that the receiver has promised. */
+void channel_send_unhurried(struct channel *channel, struct chain *batch);
+
+/* The receiver says that it will take again in a few milliseconds, even if nobody wakes it. */
+void channel_promise_take(struct channel *channel);
 
 /* Blocks while more than `limit` bytes are pending. Never call it on a reactor. */
 void channel_await_room(struct channel *channel, size_t limit);

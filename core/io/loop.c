@@ -32,7 +32,7 @@ static void on_alarm(struct ev_loop *ev, ev_timer *watcher, int events) {
 
 /* Runs a turn, and another for each batch of messages that comes before the next poll. */
 static uint64_t take_turns(struct loop *loop) {
-    for (uint64_t polled_us = loop->woke_us;; wake(loop)) {
+    for (loop->polled_us = loop->woke_us;; wake(loop)) {
         uint64_t next = loop->turn(loop), ended_us = clock_us(), busy = ended_us - loop->woke_us;
         metric_set(METRIC_AWAKE_SINCE, 0);
         metric_add(METRIC_BUSY, busy);
@@ -42,7 +42,7 @@ static uint64_t take_turns(struct loop *loop) {
                 channel_await(loop->inbox, clock_earlier(next, CLOCK_NEVER / 2000) * 1000);
             continue;
         }
-        uint64_t poll_us = polled_us + loop->poll_interval_us;
+        uint64_t poll_us = loop->polled_us + loop->poll_interval_us;
         if (next <= loop->now || poll_us <= ended_us || !channel_await(loop->inbox, poll_us))
             return next;
     }

@@ -16,7 +16,7 @@ typedef uint64_t loop_turn(struct loop *loop);
 struct loop {
     struct ev_loop *ev;
     uint64_t now; /* milliseconds, read when the loop woke */
-    uint64_t woke_us;
+    uint64_t woke_us, polled_us;
     /* The least time between two polls, for a turn to set. The inbox is served meanwhile. */
     uint32_t poll_interval_us;
     bool is_frozen; /* Only the inbox is served: no watcher runs until a turn clears this. */

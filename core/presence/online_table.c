@@ -63,8 +63,9 @@ static void announce(const struct online_table *table, enum change change,
     store_quota_charge(table->quota, sizeof fields + entry->id_size);
     struct channel *receivers[] = {table->store, fields.is_repeat ? NULL : table->copies};
     for (size_t i = 0; i < COUNT_OF(receivers) && receivers[i]; i++) {
-        message_send_now(receivers[i], NO_HANDLE, MESSAGE_FROM(STORE_PRESENCE, &fields),
-                         entry_id(entry));
+        struct chain batch = {0};
+        message_append(&batch, NO_HANDLE, MESSAGE_FROM(STORE_PRESENCE, &fields), entry_id(entry));
+        channel_send_unhurried(receivers[i], &batch);
     }
 }
 

@@ -13,11 +13,15 @@
 #include "io/socket.h"
 #include "io/udp.h"
 #include "limits/capacity.h"
+#include "reactor/accept_batching.h"
 #include "reactor/dialer.h"
 #include "reactor/listening.h"
 #include "shared/labels.h"
 
 enum { ACCEPTS_PER_ITERATION = 128, PAUSE_MS = 100, SHORT_PAUSE_MS = 1 };
+
+/* A smaller backlog might overflow while connections collect in it. */
+enum { BATCHING_BACKLOG = 1024 };
 
 struct acceptor {
     struct loop loop;
@@ -26,6 +30,8 @@ struct acceptor {
     struct inbox inbox;
     struct outbox *outboxes;
     unsigned next_reactor;
+    uint32_t accepted; /* since the last turn */
+    struct accept_batching batching;
     struct list sockets;                        /* of struct listening */
     struct dialer *dialers[CONFIG_BLOCK_LIMIT]; /* by listener */
 };
@@ -93,6 +99,7 @@ static bool accept_one(struct acceptor *acceptor, const struct listening *socket
     if (fd < 0)
         return false;
     metric_add(METRIC_ACCEPTS, 1);
+    acceptor->accepted++;
     capacity_count_socket(acceptor->bus->capacity, +1);
     assign(acceptor, (size_t)listener, fd, &peer);
     return true;
@@ -255,9 +262,26 @@ static void upgrade(struct acceptor *acceptor, const struct ORDER_UPGRADE *order
     upgrade_send_report(acceptor->bus, order, &report);
 }
 
+static bool has_small_backlog(const struct config *config) {
+    EACH_LISTENER (config, it)
+        if (it->backlog < BATCHING_BACKLOG)
+            return true;
+    return false;
+}
+
+static void plan_next_poll(struct acceptor *acceptor) {
+    if (!acceptor->accepted)
+        return;
+    accept_batching_count(&acceptor->batching, acceptor->accepted, acceptor->loop.woke_us);
+    acceptor->accepted = 0;
+    acceptor->loop.poll_interval_us =
+        has_small_backlog(acceptor->config) ? 0 : acceptor->batching.interval;
+}
+
 static uint64_t iterate(struct loop *loop) {
     struct acceptor *acceptor = CONTAINER_OF(loop, struct acceptor, loop);
     bus_flush(acceptor->bus, acceptor->outboxes);
+    plan_next_poll(acceptor);
     for (const struct message *message; (message = inbox_next(&acceptor->inbox));) {
         if (message->kind == ACCEPTOR_RELEASED)
             release(acceptor, FIELDS(message, ACCEPTOR_RELEASED));

@@ -1,10 +1,15 @@
 /* Waking two threads for each report costs more than handling it, so under load a reactor lets
  * input collect before it polls. That would slow a peer that waits for each answer, so one such
- * peer turns batching off. Times are in microseconds. */
+ * peer turns batching off.
+ *
+ * While most of the input is stored, its answers wait for a shared commit anyway. Then the reactor
+ * follows the commits: it polls only once for each. Times are in microseconds. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "bus/to_store.h"
 
 enum {
     BATCHING_INTERVAL_US = 500,
@@ -17,16 +22,40 @@ enum {
     BATCHING_STREAK = 3,
     /* From this many inputs in a window, their events are worth a shared commit. */
     BATCHING_COMMIT_CROWD = 4,
+    BATCHING_COMMIT_US = SHARED_COMMIT_MS * 1000,
+    /* The stored share of the input is judged over this many commits. */
+    BATCHING_PERIOD_COMMITS = 10,
+    BATCHING_PERIOD_US = BATCHING_PERIOD_COMMITS * BATCHING_COMMIT_US,
+    /* More inputs than this for a commit would wait too long for each other. */
+    BATCHING_COMMIT_LIMIT = 200,
 };
 
 struct batching {
     uint64_t window_end, crowded_until, hurried_until, shares_commits_until;
-    uint32_t inputs;
+    uint64_t period_end, mostly_stored_until, alert_until;
+    uint32_t inputs;                   /* in the window */
+    uint32_t period_inputs, published; /* in the period */
 };
+
+/* A socket will soon need the reactor again, so it does not follow the commits for a while. */
+static inline void batching_stay_alert(struct batching *batching, uint64_t now) {
+    batching->alert_until = now + BATCHING_PROMPT_US;
+}
 
 /* Somebody waits for input, so none is held back for a while. */
 static inline void batching_hurry(struct batching *batching, uint64_t now) {
-    batching->hurried_until = now + BATCHING_PROMPT_US;
+    batching->hurried_until = batching->alert_until = now + BATCHING_PROMPT_US;
+}
+
+static inline void batching_end_period(struct batching *batching, uint64_t now) {
+    uint32_t inputs = batching->period_inputs;
+    bool mostly_stored = batching->published >= inputs - inputs / 4 &&
+                         inputs >= BATCHING_PERIOD_COMMITS * BATCHING_COMMIT_CROWD &&
+                         inputs <= BATCHING_PERIOD_COMMITS * BATCHING_COMMIT_LIMIT;
+    batching->mostly_stored_until =
+        mostly_stored ? batching->period_end + BATCHING_PERIOD_US + BATCHING_COMMIT_US : 0;
+    batching->period_end = now + BATCHING_PERIOD_US;
+    batching->period_inputs = batching->published = 0;
 }
 
 /* Counts an input from a connection that had been `silent` that long in both directions. `streak`
@@ -39,6 +68,9 @@ static inline void batching_count(struct batching *batching, uint8_t *streak, ui
         return;
     }
     *streak = 0;
+    if (now >= batching->period_end)
+        batching_end_period(batching, now);
+    batching->period_inputs++;
     if (now >= batching->window_end) {
         batching->window_end = now + BATCHING_WINDOW_US;
         batching->inputs = 0;
@@ -49,14 +81,22 @@ static inline void batching_count(struct batching *batching, uint8_t *streak, ui
         batching->crowded_until = batching->window_end + BATCHING_WINDOW_US;
 }
 
-/* Returns the least time between two polls. */
+static inline bool batching_follows_commits(const struct batching *batching, uint64_t now) {
+    return now < batching->mostly_stored_until && now >= batching->alert_until;
+}
+
+/* Returns the least time from a poll at `now` to the next. */
 static inline uint32_t batching_interval(const struct batching *batching, uint64_t now) {
+    if (batching_follows_commits(batching, now))
+        return (uint32_t)(BATCHING_COMMIT_US - now % BATCHING_COMMIT_US);
     bool batches = now < batching->crowded_until && now >= batching->hurried_until;
     return batches ? BATCHING_INTERVAL_US : 0;
 }
 
-/* Whether the input that was just counted is one of many from devices that report now and then. */
+/* Whether the input that was just counted is one of many from devices that report now and then,
+ * and has yet to wait for a shared commit. */
 static inline bool batching_is_scattered(const struct batching *batching, uint8_t streak,
                                          uint64_t now) {
-    return !streak && now < batching->shares_commits_until;
+    return !streak && now < batching->shares_commits_until &&
+           !batching_follows_commits(batching, now);
 }

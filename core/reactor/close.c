@@ -142,7 +142,8 @@ void close_advance(struct connection *conn) {
 
 void close_release(struct connection *conn) {
     struct reactor *reactor = reactor_of(conn);
-    if (!listener_has_datagrams(listener_of(conn)))
+    if (listener_of(conn)->connect ||
+        (admission_was_refused(conn) && !listener_has_datagrams(listener_of(conn))))
         outbox_send(&reactor->acceptor, NO_HANDLE,
                     MESSAGE(ACCEPTOR_RELEASED, conn->listener, admission_was_refused(conn)),
                     NO_BYTES);

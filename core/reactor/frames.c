@@ -113,6 +113,8 @@ void frames_read(struct connection *conn, struct slice bytes) {
     uint64_t now = reactor->loop.woke_us;
     uint32_t silent_ms = (uint32_t)reactor->loop.now - conn->since[TIMEOUT_ALL_IDLE];
     batching_count(&reactor->batching, &conn->streak, silent_ms * UINT64_C(1000), now);
+    if (conn->streak && conn->has_sent)
+        batching_stay_alert(&reactor->batching, now);
     if (bytes.size >= READ_SIZE / 4) /* A sender this fast is waiting for room in its socket. */
         batching_hurry(&reactor->batching, now);
 

@@ -101,8 +101,10 @@ static void on_ready(struct ev_loop *ev, ev_io *io, int events) {
         close_connection(conn, CLOSE_NOW, REASON_RESET);
         return;
     }
-    if (events & EV_WRITE)
+    if (events & EV_WRITE) {
+        batching_stay_alert(&reactor_of(conn)->batching, reactor_of(conn)->loop.woke_us);
         egress_flush(conn);
+    }
     if (events & EV_READ && ev_is_active(io) && io->events & EV_READ)
         try_read(conn);
     budget_enforce(reactor_of(conn));

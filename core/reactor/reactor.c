@@ -162,6 +162,7 @@ static void handle_message(struct reactor *reactor, const struct message *messag
     }
     switch (message->kind) {
     case REACTOR_CREDIT:
+        reactor->batching.published += FIELDS(message, REACTOR_CREDIT)->published;
         ingress_take_credit(&reactor->flows[message->handle.worker],
                             FIELDS(message, REACTOR_CREDIT)->footprint);
         break;
@@ -271,7 +272,9 @@ static uint64_t iterate(struct loop *loop) {
     metric_set(METRIC_CONNECTIONS, reactor->connection_count);
     upgrade_report_step(reactor);
     reactor->iteration++;
-    loop->poll_interval_us = batching_interval(&reactor->batching, loop->woke_us);
+    if (reactor->endpoints) /* Datagrams that wait for long overflow their socket. */
+        batching_stay_alert(&reactor->batching, loop->woke_us);
+    loop->poll_interval_us = batching_interval(&reactor->batching, loop->polled_us);
     if (!emptied || (reactor->drain.under_way && !reactor->connection_count))
         return LOOP_AGAIN;
     if (loop->is_frozen)

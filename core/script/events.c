@@ -49,6 +49,7 @@ static const char *send_draft(struct script *script, struct outgoing message) {
 }
 
 const char *script_publish(struct script *script, uint32_t ticket) {
+    script->host->published++;
     return send_draft(script, MESSAGE(STORE_PUBLISH, {script->host->address, ticket}));
 }
 

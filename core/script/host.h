@@ -26,6 +26,8 @@ struct script_host {
 
     /* Returns the wall clock's time in milliseconds. */
     uint64_t (*unix_now)(struct script_host *host);
+
+    uint32_t published; /* for the next REACTOR_CREDIT */
 };
 
 /* Sends a message about a connection to its reactor. */
@@ -36,6 +38,8 @@ static inline void host_send(struct script_host *host, struct handle handle,
 
 /* Answers a WORKER_BATCH_END, which lets the reactor send as many bytes again. */
 static inline void host_return_credit(struct script_host *host, const struct message *end) {
-    host_send(host, end->handle, MESSAGE(REACTOR_CREDIT, FIELDS(end, WORKER_BATCH_END)->footprint),
+    host_send(host, end->handle,
+              MESSAGE(REACTOR_CREDIT, FIELDS(end, WORKER_BATCH_END)->footprint, host->published),
               NO_BYTES);
+    host->published = 0;
 }

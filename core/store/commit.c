@@ -18,6 +18,9 @@
 
 enum { COMMIT_BYTE_LIMIT = 2 << 20, GATHER_BYTE_LIMIT = 64 << 10, PAGE_BYTES = 4096 };
 
+/* Events that nobody awaits leave time for the workers' share of a commit to arrive. */
+enum { UNAWAITED_DELAY_MS = 2 };
+
 static void refuse(struct store *store, struct caller caller, size_t size) {
     struct buffer *cause = NULL;
     outcome_pack_error(&cause, "busy", store_quota_explain(QUOTA_FAILING));
@@ -175,7 +178,7 @@ uint64_t commit_due_time(const struct store *store) {
     if (!size || store->failing)
         return CLOCK_NEVER;
     bool may_wait = size == store->unawaited_size && size < GATHER_BYTE_LIMIT && !store->draining;
-    return may_wait ? next_shared_commit(store->committed_at) : 0;
+    return may_wait ? next_shared_commit(store->committed_at) + UNAWAITED_DELAY_MS : 0;
 }
 
 bool commit_run(struct store *store) {

@@ -235,6 +235,8 @@ static uint64_t iterate(struct loop *loop) {
     }
     if (search_check_format_1(store) || records_wait || record_writer_is_due(store))
         return LOOP_AGAIN;
+    if (commit_due_time(store) != CLOCK_NEVER)
+        channel_promise_take(loop->inbox);
     next = clock_earlier(next, store->failing ? CLOCK_NEVER : store->fleet_jobs.due);
     return MIN(clock_earlier(next, commit_due_time(store)), store->next_tick);
 }

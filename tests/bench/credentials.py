@@ -5,7 +5,7 @@ import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from kit.before import binary_before, running_instead
+from kit.before import BEFORE_RECORDS, binary_of, running_instead
 from kit.load import Fleet, holding, online
 from kit.machine import cpu_us, field, resident
 from kit.page import figure
@@ -113,7 +113,7 @@ def storm():
 
     with contextlib.ExitStack() as stack:
         old = stack.enter_context(start(config=LISTED, files={"devices.csv": rows(count, DIGEST)},
-                                        prefix=running_instead(binary_before())))
+                                        prefix=running_instead(binary_of(BEFORE_RECORDS))))
         new = stack.enter_context(start(prefix=ON_SERVER_CORE))
         upload(new, scratch_file("million.csv", rows(count)))
         now, before = interleave(measure, [new, old], runs=5)

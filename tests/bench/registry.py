@@ -1,12 +1,11 @@
 """Records, history and search with a million devices and ten million events, and what keeping them
-costs a stored report. TMPDIR chooses the disk. MOONGATE_BEFORE names a build from before there were
-records, which is otherwise made from the project's history."""
+costs a stored report. TMPDIR chooses the disk."""
 import json
 import random
 import statistics
 import time
 
-from kit.before import binary_before, running_instead
+from kit.before import BEFORE_RECORDS, binary_of, running_instead
 from kit.load import Fleet
 from kit.machine import resident
 from kit.page import figure
@@ -139,7 +138,7 @@ def report(what, seconds, **load):
         return moongate(prefix=running_instead(binary))
 
     times = {"type": PUBLISH, "warm_up": scaled(2.0), "duration": scaled(seconds)}
-    with start(binary_before()) as old, start(BINARY) as new:
+    with start(binary_of(BEFORE_RECORDS)) as old, start(BINARY) as new:
         with Fleet(new, **times, **load) as one, Fleet(old, **times, **load) as other:
             now, before = (fleet.result()["server"]["cpu_us_per_reply"] for fleet in (one, other))
     require(now <= before * 1.1, "a stored report costs at most 10% more")

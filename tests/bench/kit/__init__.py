@@ -4,7 +4,7 @@ run      the command line, cases, interleaved runs
 page     Markdown tables, and their places in the manual
 machine  cores, and the CPU time and memory of a process
 servers  Moongate and its peers, each on one core
-before   a build from before there was a registry
+before   builds of earlier commits
 load     `moongate bench`
 """
 import resource

@@ -113,3 +113,27 @@ TEST(channel_keeps_each_senders_order_and_holds_senders_back) {
     ev_loop_destroy(loop);
     channel_close(&channel);
 }
+
+static bool wakes(struct channel *channel, void (*send)(struct channel *, struct chain *)) {
+    struct chain batch = {0};
+    chain_append(&batch, slice_text("a"));
+    ev_run(channel->receiver, EVRUN_NOWAIT);
+    send(channel, &batch);
+    return ev_async_pending(&channel->wake);
+}
+
+TEST(channel_lets_only_an_unhurried_batch_wait_for_a_promised_take) {
+    struct channel channel;
+    struct ev_loop *loop = open_channel(&channel);
+    channel_promise_take(&channel);
+    assert_false(wakes(&channel, channel_send_unhurried));
+    assert_true(wakes(&channel, channel_send));
+
+    struct chain taken = {0};
+    channel_take(&channel, &taken);
+    assert_int_equal(taken.size, 2);
+    chain_clear(&taken);
+    assert_true(wakes(&channel, channel_send_unhurried));
+    ev_loop_destroy(loop);
+    channel_close(&channel);
+}

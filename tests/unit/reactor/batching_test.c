@@ -93,3 +93,42 @@ TEST(batching_shares_commits_only_within_a_crowd_and_never_for_a_peer_that_waits
     assert_true(batching_is_scattered(&scene.batching, 0, scene.now));
     assert_false(batching_is_scattered(&scene.batching, 0, scene.now + SECOND));
 }
+
+/* A fleet reports once each `gap`, and that percentage of its reports is stored. */
+static struct scene storing(uint64_t gap, unsigned percent) {
+    struct scene scene = {.now = test_random_below(SECOND)};
+    for (uint64_t i = 0; i < SECOND / gap; i++) {
+        report(&scene, gap, gap);
+        scene.batching.published += i % 10 < percent / 10;
+    }
+    return scene;
+}
+
+static bool follows_commits(struct scene scene) {
+    return batching_follows_commits(&scene.batching, scene.now);
+}
+
+TEST(batching_polls_once_for_each_commit_while_most_reports_are_stored) {
+    struct scene scene = storing(BATCHING_INTERVAL_US, 80);
+    uint32_t interval = batching_interval(&scene.batching, scene.now);
+    assert_in_range(interval, 1, BATCHING_COMMIT_US);
+    assert_int_equal((scene.now + interval) % BATCHING_COMMIT_US, 0);
+    assert_false(batching_is_scattered(&scene.batching, 0, scene.now)); /* It has waited. */
+    report(&scene, BATCHING_INTERVAL_US, UINT64_C(3) * BATCHING_PERIOD_US);
+    assert_false(follows_commits(scene));
+}
+
+TEST(batching_follows_no_commits_for_few_or_very_many_or_unstored_reports) {
+    assert_false(follows_commits(storing(BATCHING_COMMIT_US, 100)));
+    assert_false(follows_commits(storing(FLEET_GAP / 2, 100)));
+    assert_false(follows_commits(storing(BATCHING_INTERVAL_US, 70)));
+}
+
+TEST(batching_follows_no_commits_while_somebody_waits) {
+    struct scene alert = storing(BATCHING_INTERVAL_US, 100), hurried = alert;
+    assert_true(follows_commits(alert));
+    batching_stay_alert(&alert.batching, alert.now);
+    batching_hurry(&hurried.batching, hurried.now);
+    assert_false(follows_commits(alert) || follows_commits(hurried));
+    assert_true(batching_is_scattered(&alert.batching, 0, alert.now));
+}
