@@ -31,5 +31,5 @@ void thread_interrupt(pthread_t thread);
  * a name lookup, this abandons it and returns false. */
 bool thread_join_or_abandon(pthread_t thread);
 
-/* An abandoned thread may still run. Nothing that it uses may be freed, so end with `_Exit`. */
+/* An abandoned thread may still run, and need what the libraries free at exit. So use `_Exit`. */
 bool thread_any_abandoned(void);

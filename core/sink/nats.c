@@ -68,6 +68,7 @@ struct nats {
     struct buffer *outgoing, *replies;
     struct error failure;
     atomic_bool is_closing, takes_chains;
+    atomic_int users; /* The sink's thread and the publisher, of which the last frees this. */
 };
 
 enum { TAG_INDEX_BITS = 20 };
@@ -267,6 +268,8 @@ static natsStatus publish_all(struct nats *nats, struct buffer *list, natsStatus
     return status;
 }
 
+static void release(struct nats *nats);
+
 static void *publish_events(void *context) {
     struct nats *nats = context;
     thread_accept_interrupts(); /* The TLS handshake of nats.c has no time limit. */
@@ -294,6 +297,7 @@ static void *publish_events(void *context) {
         pthread_join(reader, NULL);
     natsSubscription_Destroy(nats->answers);
     natsConnection_Destroy(nats->connection);
+    release(nats);
     return NULL;
 }
 
@@ -396,7 +400,7 @@ static void choose_id_suffix(struct nats *nats) {
 static struct driver *open_driver(struct driver_host *host) {
     struct nats *nats = memory_new(1, sizeof *nats);
     *nats = (struct nats){host, .config = config_hold(host->config), .settings = host->settings,
-                          .ev = host->ev};
+                          .ev = host->ev, .users = 2};
     if (natsInbox_Create(&nats->inbox))
         memory_granted(NULL);
     choose_id_suffix(nats);
@@ -407,9 +411,23 @@ static struct driver *open_driver(struct driver_host *host) {
     struct error error;
     nats->has_publisher =
         thread_try_start(&nats->publisher, "sink-nats", publish_events, nats, &error);
-    if (!nats->has_publisher)
+    if (!nats->has_publisher) {
+        nats->users--;
         driver_fail(host, "%s", error.text);
+    }
     return (struct driver *)nats;
+}
+
+static void release(struct nats *nats) {
+    if (--nats->users)
+        return;
+    publish_all(nats, nats->outgoing, NATS_CONNECTION_CLOSED);
+    take_replies(nats, nats->replies);
+    natsInbox_Destroy(nats->inbox);
+    pthread_cond_destroy(&nats->has_work);
+    pthread_mutex_destroy(&nats->lock);
+    config_release(nats->config);
+    free(nats);
 }
 
 static void close_driver(struct driver *driver) {
@@ -422,15 +440,9 @@ static void close_driver(struct driver *driver) {
     buffer_release(&nats->slots);
     buffer_release(&nats->free_slots);
     buffer_release(&nats->subject);
-    if (nats->has_publisher && !thread_join_or_abandon(nats->publisher))
-        return;
-    publish_all(nats, nats->outgoing, NATS_CONNECTION_CLOSED);
-    take_replies(nats, nats->replies);
-    natsInbox_Destroy(nats->inbox);
-    pthread_cond_destroy(&nats->has_work);
-    pthread_mutex_destroy(&nats->lock);
-    config_release(nats->config);
-    free(nats);
+    if (nats->has_publisher)
+        thread_join_or_abandon(nats->publisher);
+    release(nats);
 }
 
 const struct driver_kind NATS_DRIVER = {

@@ -8,7 +8,6 @@
 
 #include "base/log.h"
 #include "base/metrics.h"
-#include "base/thread.h"
 #include "bus/to_sink.h"
 #include "bus/to_store.h"
 #include "bus/upgrade.h"
@@ -398,8 +397,6 @@ void sink_free(struct sink *sink) {
     /* A later sink may get this inbox. */
     channel_take(sink->inbox.channel, &sink->inbox.backlog);
     chain_clear(&sink->inbox.backlog);
-    if (thread_any_abandoned())
-        return;
     loop_close(&sink->loop);
     free(sink->dispatch.host.notes);
     config_release(sink->config);

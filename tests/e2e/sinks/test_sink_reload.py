@@ -1,7 +1,9 @@
 """A reload that adds and removes sinks."""
+import contextlib
 import os
 import resource
 import signal
+import socket
 import threading
 
 import pytest
@@ -27,24 +29,51 @@ def threads(gateway):
     return len(os.listdir(gateway.proc / "task"))
 
 
+def resources(gateway):
+    """The counts of threads and of descriptors. Files are left out, which the store opens for moments."""
+    targets = []
+    for link in (gateway.proc / "fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            targets.append(os.readlink(link))
+    return threads(gateway), sum(not target.startswith("/") for target in targets)
+
+
+def wait_for_resources(gateway, before, uses_nats):
+    wanted = before[0] + NATS_THREADS * uses_nats, before[1]
+    wait_until(lambda: resources(gateway) == wanted, "the sink's threads and descriptors to end")
+
+
 @every_kind
 def test_a_sink_comes_and_goes_and_leaves_nothing_behind(gateway, run, kind):
     receiver = run(kind)
     device = log_in(gateway.start(SCRIPT, config=NO_SINK), "a")
-    before = threads(gateway) + NATS_THREADS * (kind is Nats), gateway.descriptors()
+    before = resources(gateway)
     for round in range(3):
         device.call(WORK, [2 * round])
         gateway.reload(config=blocks(receiver.sink))
         device.call(WORK, [2 * round + 1])
         expect(receiver, {"a": list(range(2 * round + 2))})
         gateway.reload(config=NO_SINK)
-        # The first counts may have caught a file that the store had open for a moment.
-        wait_until(lambda: threads(gateway) <= before[0], "the sink's threads to end")
-        wait_until(lambda: gateway.descriptors() <= before[1], "the sink's descriptors to close")
+        wait_for_resources(gateway, before, kind is Nats)
     api = gateway.api()
     assert api.get("/v1/sinks").value == {"sinks": []}
     assert not [name for name in api.metrics() if "sink=" in name]
     assert not gateway.log.find(UNDELIVERED)
+
+
+def test_a_nats_sink_that_is_slow_to_end_leaves_nothing_behind(gateway):
+    log_in(gateway.start(SCRIPT, config=NO_SINK), "a")
+    before = resources(gateway)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(PATIENCE)
+        gateway.reload(config=blocks(f'nats = "nats://127.0.0.1:{server.getsockname()[1]}"', "timeout = 3600"))
+        with server.accept()[0] as peer, peer.makefile("rb") as lines:
+            peer.sendall(b'INFO {"max_payload":1000}\r\n')
+            assert b"PING\r\n" in lines
+            peer.sendall(b"PONG\r\n")
+            assert b"PING\r\n" in lines  # nats.c now waits for an answer, and no signal ends that.
+            gateway.reload(config=NO_SINK)
+    wait_for_resources(gateway, before, True)
 
 
 def test_what_a_removed_sink_owes_is_logged_and_waits_for_its_name(gateway, hook):
