@@ -99,8 +99,10 @@ static void set_aside(struct refusals *refusals, struct delivery *delivery, uint
         refusals_cancel_check(refusals);
     if (queue->is_held && delivery == window_first(queue))
         window_release(refusals->window, queue);
-    /* A topic that never had a subscriber must not fill the room, and then block the others. */
-    bool may_skip = is_unwanted && !delivery->was_wanted;
+    /* Logins that nobody has ever asked for must not fill the room, and then block the devices. */
+    struct slice topic = delivery->event.topic;
+    bool may_skip = is_unwanted && !delivery->was_wanted &&
+                    (slice_is(topic, "online") || slice_is(topic, "offline"));
     uint64_t limit = may_skip ? refusals->aside_limit / 2 : refusals->aside_limit;
     if (delivery->is_retry || refusals->aside_used < limit) {
         refusals->aside_used += delivery->is_retry ? 0 : delivery->event.data.size;
@@ -108,14 +110,14 @@ static void set_aside(struct refusals *refusals, struct delivery *delivery, uint
     } else if (may_skip) {
         LOG_SAMPLED(
             "unwanted", LOG_WARN,
-            "an event whose topic never had a subscriber was skipped: no room to set it aside",
+            "a session's event that never had a subscriber was skipped: no room to set it aside",
             log_text("sink", refusals->settings->block.name),
             log_slice("topic", delivery->event.topic));
         window_finish(refusals->window, delivery, false);
     } else {
         error_set(&refusals->failure,
-                  "%s; there is no room to set more events aside, so retry or delete them",
-                  delivery->cause);
+                  "%s; there is no room to set more events aside, so retry or delete them%s",
+                  delivery->cause, is_unwanted ? ", and list the wanted ones in \"topics\"" : "");
         window_delay(refusals->window, queue, now + refusals->settings->max_backoff);
         window_take_back(refusals->window, delivery);
     }

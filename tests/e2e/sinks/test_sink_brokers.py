@@ -53,17 +53,32 @@ def test_a_topic_that_nobody_wants_blocks_nothing_and_arrives_once_somebody_does
     assert metric(gateway, "set_aside_total") == 8
 
 
-def test_a_topic_whose_subscriber_has_left_is_never_skipped(gateway, run):
-    broker, other, large = run(Mosquitto), run(Mosquitto, filters=["+/+/+/online"]), "x" * 40_000
+@pytest.mark.parametrize("had_subscriber", [False, True])
+def test_what_a_device_publishes_is_never_skipped(gateway, run, had_subscriber):
+    other, large = run(Mosquitto, filters=["+/+/+/online"]), "x" * 40_000
     store = "store { max_size = 2 ^ 20, device_share = 1 }"
-    log_in(gateway.start(SCRIPT, config=blocks(broker.sink) + store), "a").call(WORK, [0])
-    wait_until_caught_up(gateway)
-    gateway.restart(config=blocks(other.sink) + store)
+    if had_subscriber:
+        log_in(gateway.start(SCRIPT, config=blocks(run(Mosquitto).sink) + store), "a").call(WORK, [0])
+        wait_until_caught_up(gateway)
+        gateway.stop()
+    gateway.start(SCRIPT, config=blocks(other.sink) + store)
     log_in(gateway, "b").call(WORK, [large] * 4)
     log_in(gateway, "b")
     wait_until(lambda: "no room to set more events aside" in (status(gateway)["last_error"] or ""))
     other.subscribe("#")
     expect(other, {"b": [large] * 4})
+
+
+def test_logins_that_nobody_wants_never_block_the_reports(gateway, run):
+    broker = run(Mosquitto, filters=["+/+/+/report"])
+    churn = 'p.on[OTHER] = function(conn) for i = 1, 300 do conn:attach("x"):detach() end end'
+    gateway.start(SCRIPT + churn, config=blocks(broker.sink) + "store { max_size = 2 ^ 20 }")
+    device = log_in(gateway, "a")
+    device.call(WORK, [1])
+    device.call(OTHER)
+    gateway.log.wait("a session's event that never had a subscriber was skipped")
+    log_in(gateway, "x").call(WORK, [2])
+    expect(broker, {"a": [1], "x": [2]})
 
 
 def test_a_sink_may_need_no_subscriber(gateway, run):
