@@ -86,7 +86,10 @@ def test_a_look_that_leaves_events_out_makes_no_room(gateway):
     assert fill(device)[0] == [] and numbers_in(api) == acknowledged
 
     page_through(api, 3)  # which closes the gap before the read that began in the middle
-    assert len(fill(device)[0]) > 80
+    later, _ = fill(device, itertools.count(len(acknowledged)))
+    kept = numbers_in(api)
+    assert kept == (acknowledged + later)[kept[0]:]
+    assert 3 * 20 < kept[0] <= len(acknowledged)  # It trimmed past these three pages, but nothing unread.
 
 
 def test_a_plain_reader_makes_no_room_in_a_store_with_a_sink(gateway):

@@ -20,12 +20,17 @@ def fill(device, numbers):
     raise AssertionError("the store never refused")
 
 
+def is_at_max_size(api):
+    """An eighth of the store is the reserve, and trimming frees a little more than it must."""
+    return 3 / 4 < api.metrics()["store_used_bytes"] / 2 ** 20 <= 1
+
+
 def test_a_full_store_withholds_the_acknowledgement_and_recovers(gateway):
     start(gateway, 'p.on[OTHER] = function(conn, body) conn:emit("report", body) end',
           config="store { max_size = 2 ^ 20, device_share = 1 }" + PULL)
     numbers, device = itertools.count(), log_in(gateway)
     acknowledged = fill(device, numbers)
-    assert len(acknowledged) > 150
+    assert is_at_max_size(gateway.api())
     assert device.ask(OTHER, [0, PADDING]).code == "busy"
     full = gateway.log.wait("the store is full", limit="max_size")
     assert gateway.log.wait("the store is nearly full")["held"] < 0.9 * full["held"]
@@ -41,7 +46,7 @@ def test_a_full_store_withholds_the_acknowledgement_and_recovers(gateway):
         assert numbers_of(events) == acknowledged
         api.get("/v1/events", sink="backend", after=events[-1]["id"])
         acknowledged = fill(device, numbers)
-        assert len(acknowledged) > 150
+        assert is_at_max_size(api) and acknowledged
     assert gateway.log.find("the store has room again")
     assert api.get("/v1/events", after=first).failure == (410, "trimmed")
     gateway.stop()
@@ -56,7 +61,8 @@ def test_a_sink_that_keeps_up_never_sees_a_full_store(gateway):
             api.get("/v1/events", sink="backend",
                     after=api.get("/v1/events", last=0).value["next"])
     kept = numbers_of(api.events())
-    assert len(kept) > 150 and kept == list(range(600 - len(kept), 600))
+    assert len(kept) >= 599 - 550  # The sink has not confirmed these.
+    assert is_at_max_size(api) and kept == list(range(600 - len(kept), 600))
     assert not gateway.log.find("the store is")
 
 
