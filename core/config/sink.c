@@ -27,7 +27,7 @@ static const struct option ROWS[] = {
      .usual_text = "moongate_events"},
     {ROW(topic, TEXT), "Kafka: the topic that all events go to",
      .usual_text = "moongate.events"},
-    {ROW(tls, FLAG), "PostgreSQL and Kafka: require TLS and check the server's name, as `ca` and `certificate` also do"},
+    {ROW(tls, FLAG), "PostgreSQL and Kafka: require TLS and check the server's name. It is on with `ca` or `certificate`, and for a login on another machine"},
     {ROW(sasl, CHOICE), "Kafka: how `user` and `password` are proved",
      .choices = SASL_MECHANISMS},
     {ROW(max_message_size, SIZE), "Kafka: a larger event is set aside. Raise it with the topic's `max.message.bytes`",

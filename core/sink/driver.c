@@ -109,3 +109,13 @@ struct slice driver_route(struct buffer **out, const struct event *event, const 
     append_part(out, separator, event->topic);
     return buffer_slice(*out);
 }
+
+void driver_explain_tls(const struct sink_config *settings, struct error *failure) {
+    const struct access *access = &settings->access;
+    bool is_unasked = access->secure && !settings->tls && !access->ca && !access->certificate;
+    if (is_unasked && (strcasestr(failure->text, "ssl") || strstr(failure->text, "certificate")))
+        error_set(failure,
+                  "a login on another machine needs TLS with a trusted certificate, so set \"ca\", "
+                  "or tls = false on a network that you trust: %s",
+                  failure->text);
+}

@@ -139,3 +139,6 @@ void driver_retry_after(struct driver_host *host, uint32_t ms);
  * other than letters, digits, - and _ become %XX, and an empty part a lone %. */
 struct slice driver_route(struct buffer **out, const struct event *event, const char *prefix,
                           char separator);
+
+/* If a failure is one of TLS that the config did not ask for, this says what to set. */
+void driver_explain_tls(const struct sink_config *settings, struct error *failure);

@@ -114,7 +114,10 @@ static void take_report(struct kafka *kafka, rd_kafka_event_t *report) {
 static void take_error(struct kafka *kafka, rd_kafka_event_t *event) {
     struct driver_host *host = kafka->host;
     rd_kafka_resp_err_t code = rd_kafka_event_error(event);
-    const char *text = rd_kafka_event_error_string(event);
+    struct error cause;
+    error_set(&cause, "%s", rd_kafka_event_error_string(event));
+    driver_explain_tls(host->settings, &cause);
+    const char *text = cause.text;
     /* A gap is the effect of a failed message, whose own report names the cause. */
     bool is_fatal = rd_kafka_event_error_is_fatal(event);
     if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION || code == RD_KAFKA_RESP_ERR__SSL ||

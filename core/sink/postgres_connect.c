@@ -7,6 +7,7 @@
 
 #include "base/buffer.h"
 #include "base/memory.h"
+#include "sink/driver.h"
 
 struct attempt {
     struct blocking_call call;
@@ -156,6 +157,7 @@ static bool set_up(struct attempt *attempt) {
     struct postgres_session *session = &attempt->session;
     if (PQstatus(session->connection) != CONNECTION_OK) {
         postgres_describe(&attempt->error, session->connection, NULL);
+        driver_explain_tls(attempt->settings, &attempt->error);
         return false;
     }
     PQsetNoticeProcessor(session->connection, ignore_notice, NULL);

@@ -1,7 +1,10 @@
 """What is particular to the Kafka sink, against librdkafka's mock cluster."""
+import socket
+
 import pytest
 
-from harness.binary import TSAN, wait_until
+from harness.binary import PATIENCE, TSAN, wait_until
+from harness.faults import TWO_ADDRESSES, faults
 from harness.gateway import WORK
 from harness.kafka import NOT_AUTHORIZED, NOT_ENOUGH_REPLICAS, PARTITIONS, Kafka
 from sinks.sink_setup import FAILED, SCRIPT, blocks, expect, log_in, set_aside, start, status
@@ -66,3 +69,20 @@ def test_only_an_event_that_is_too_large_is_set_aside(gateway, run, limit, size,
 def test_a_mistake_in_the_config(gateway, keys, cause):
     result = gateway.check(SCRIPT, config=blocks(keys))
     assert result.returncode == 1 and cause in result.stderr
+
+
+@pytest.mark.parametrize("host, keys, uses_tls", [
+    (TWO_ADDRESSES, 'user = "gw", password = "hush"', True),
+    (TWO_ADDRESSES, 'user = "gw", password = "hush", tls = false', False),
+    (TWO_ADDRESSES, "batch = 1", False),
+    ("127.0.0.1", 'user = "gw", password = "hush"', False)])
+def test_a_password_goes_to_another_machine_only_over_tls(gateway, host, keys, uses_tls):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(PATIENCE)
+        gateway.start(SCRIPT, config=blocks(f'kafka = "{host}:{server.getsockname()[1]}"', keys), env=faults())
+        log_in(gateway, "a")
+        with server.accept()[0] as peer:
+            assert (peer.recv(1) == b"\x16") == uses_tls  # the first byte of a TLS handshake
+            if uses_tls:
+                peer.sendall(b"not TLS at all")
+                wait_until(lambda: "tls = false" in (status(gateway)["last_error"] or ""))

@@ -1,5 +1,6 @@
 """What is particular to the PostgreSQL sink."""
 import contextlib
+import json
 import re
 
 import pytest
@@ -7,7 +8,8 @@ import pytest
 from harness.binary import ROOT, wait_until
 from harness.gateway import OTHER, WORK
 from harness.postgres import Postgres
-from harness.receivers import USER
+from harness.receivers import PASSWORD, USER, Security
+from harness.web import make_certificate
 from sinks.sink_setup import (FAILED, SCRIPT, blocks, expect, log_in, metric, set_aside, start, status,
                               wait_until_caught_up)
 
@@ -171,3 +173,16 @@ def test_the_manuals_query_gives_each_devices_last_position(gateway, postgres):
 def test_a_mistake_in_the_config(gateway, keys, cause):
     result = gateway.check(SCRIPT, config=blocks(keys))
     assert result.returncode == 1 and cause in result.stderr and "hush" not in result.stderr
+
+
+@pytest.mark.parametrize("has_tls, cause", [(False, "does not support SSL"), (True, "certificate verify failed")])
+def test_another_machine_gets_no_password_unless_it_proves_its_name(gateway, run, tmp_path, has_tls, cause):
+    pair = make_certificate(tmp_path, subject="DNS:db.test")
+    postgres = run(Postgres, security=has_tls and Security(pair, pair))
+    keys = f'postgres = "postgresql://{USER}@db.test:{postgres.port}/postgres?hostaddr=127.0.0.1", password = {json.dumps(PASSWORD)}'
+    log_in(start(gateway, keys), "a").call(WORK, [1])
+    wait_for_error(gateway, cause)
+    assert "tls = false" in status(gateway)["last_error"] and not postgres.events()
+    cure = 'ca = "{0}", certificate = "{0}", key = "{1}"'.format(*pair) if has_tls else "tls = false"
+    gateway.reload(config=blocks(keys, cure))
+    expect(postgres, {"a": [1]})
