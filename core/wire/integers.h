@@ -1,5 +1,4 @@
-/* Reads a long run of msgpack integers, such as samples, without branching on their widths. One
- * mispredicted branch would cost as much as reading five integers. */
+/* Reads a long array of msgpack integers, such as samples, with few mispredicted branches. */
 #pragma once
 
 #include "wire/item.h"

@@ -114,6 +114,34 @@ TEST(tape_reads_long_runs_of_integers_exactly) {
     tape_release(&tape);
 }
 
+TEST(tape_reads_runs_of_one_width_with_other_items_among_them) {
+    static const int64_t LOWEST[] = {-32, 0, 128, 256, 65536, -128, -32768, INT32_MIN};
+    enum { MOST = 600 };
+    struct tape tape = {0};
+    struct buffer *input = NULL;
+    for (int round = 0; round < 500; round++) {
+        double values[MOST];
+        size_t count = 1 + test_random_below(MOST), gap = 1 + test_random_below(100);
+        int64_t usual = LOWEST[test_random_below(COUNT_OF(LOWEST))];
+        buffer_clear(input);
+        pack_array(&input, count);
+        for (size_t i = 0; i < count; i++) {
+            int64_t lowest = test_random_below(gap) ? usual : LOWEST[i % COUNT_OF(LOWEST)];
+            values[i] = (double)(lowest + (int64_t)test_random_below(90));
+            values[i] += test_random_below(MOST) ? 0 : 0.5;
+            pack_number(&input, values[i]);
+        }
+        assert_null(tape_read(&tape, buffer_slice(input)));
+        assert_int_equal(tape.count, count + 1);
+        for (size_t i = 0; i < count; i++)
+            assert_true(tape_is(&tape.items[i + 1], TAPE_NUMBER) &&
+                        tape.items[i + 1].number == values[i]);
+        assert_contains(fault_in(slice_of(input->bytes, input->end - 1)), "cut short");
+    }
+    buffer_release(&input);
+    tape_release(&tape);
+}
+
 TEST(tape_spends_nothing_on_a_claimed_count) {
     const struct slice CLAIMS[] = {
         LITERAL("\xdd\xff\xff\xff\xff"),   LITERAL("\xdf\xff\xff\xff\xff"),
