@@ -12,12 +12,13 @@
 #include "bus/to_store.h"
 
 enum {
-    BATCHING_INTERVAL_US = 500,
-    /* Batching begins at this many inputs in a window: two for each interval. */
+    /* An input waits for half of this on average, which keeps its answer within a millisecond. */
+    BATCHING_INTERVAL_US = 900,
+    /* Batching begins at this many inputs in a window: three or four for each interval. */
     BATCHING_WINDOW_US = 10000,
-    BATCHING_CROWD = 2 * BATCHING_WINDOW_US / BATCHING_INTERVAL_US,
-    /* An exchange that is slower than this loses at most a hundredth to an interval. */
-    BATCHING_PROMPT_US = 100 * BATCHING_INTERVAL_US,
+    BATCHING_CROWD = 40,
+    /* An exchange that is slower than this loses at most a fiftieth to an interval. */
+    BATCHING_PROMPT_US = 50000,
     /* This many prompt inputs in a row show that a peer waits. A login takes fewer. */
     BATCHING_STREAK = 3,
     /* From this many inputs in a window, their events are worth a shared commit. */

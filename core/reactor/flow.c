@@ -36,6 +36,13 @@ bool flow_lags(const struct flow *flow) {
            (flow->lag > limit || flow->reactor->loop.now - flow->timed_at > limit);
 }
 
+bool flows_are_backlogged(const struct reactor *reactor) {
+    for (unsigned i = 0; i < reactor->bus->worker_count; i++)
+        if (reactor->flows[i].sent - reactor->flows[i].reached < 2)
+            return false;
+    return true;
+}
+
 static void time_next_batch(struct flow *flow) {
     uint64_t now = flow->reactor->loop.now;
     flow->lag = now - flow->timed_at;
