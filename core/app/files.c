@@ -2,14 +2,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <openssl/sha.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 
-enum { ADDRESS_LIMIT = 1024, FILE_LIMIT = 256 << 20, TOTAL_LIMIT = 1 << 30 };
+enum { ADDRESS_LIMIT = 1024, FILE_LIMIT = 256 << 20, TOTAL_LIMIT = 1 << 30, QUIET_SECONDS = 30 };
 
 struct open_file {
     struct file file;
@@ -25,19 +29,48 @@ static bool same_version(const struct stat *a, const struct stat *b) {
            a->st_ctim.tv_sec == b->st_ctim.tv_sec && a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
 }
 
-static struct open_file *read_whole(int fd, const struct stat *identity, struct error *error) {
+static struct open_file *refuse(struct file_error *error, const char *code, const char *cause) {
+    error->code = code;
+    error_set(&error->cause, "%s", cause);
+    return NULL;
+}
+
+/* These refuse a lease even when nobody writes to the file. */
+static bool is_remote(int fd) {
+    struct statfs system;
+    return fstatfs(fd, &system) || system.f_type == NFS_SUPER_MAGIC ||
+           system.f_type == CIFS_SUPER_MAGIC || system.f_type == SMB2_SUPER_MAGIC;
+}
+
+/* The kernel grants a read lease only while nobody has the file open for writing. Only the file's
+ * owner and a process with CAP_LEASE may ask, so others go by the time of the last write. */
+static bool is_being_written(int fd, const struct stat *identity) {
+    if (!is_remote(fd)) {
+        fcntl(fd, F_SETSIG, SIGURG); /* A writer's arrival would send SIGIO, which is fatal. */
+        if (!fcntl(fd, F_SETLEASE, F_RDLCK)) {
+            fcntl(fd, F_SETLEASE, F_UNLCK);
+            return false;
+        }
+        if (errno == EAGAIN)
+            return true;
+    }
+    return llabs(time(NULL) - identity->st_mtime) < QUIET_SECONDS;
+}
+
+static struct open_file *read_whole(int fd, const struct stat *identity, struct file_error *error) {
+    if (is_being_written(fd, identity))
+        return refuse(error, "file_busy", "it is still being written");
     size_t size = (size_t)identity->st_size, done = 0;
     struct open_file *open = calloc(1, sizeof *open + size);
-    if (!open) {
-        error_set(error, "there is not enough memory for it");
-        return NULL;
-    }
+    if (!open)
+        return refuse(error, "busy", "there is not enough memory for it");
     for (ssize_t count; done < size && (count = read(fd, open->content + done, size - done)) > 0;)
         done += (size_t)count;
-    if (done < size || fstat(fd, &open->identity) || !same_version(&open->identity, identity)) {
-        error_set(error, "it changed or failed while being read");
+    bool has_changed = !fstat(fd, &open->identity) && !same_version(&open->identity, identity);
+    if (has_changed || done < size) {
         free(open);
-        return NULL;
+        return has_changed ? refuse(error, "file_busy", "it is still being written")
+                           : refuse(error, "bad_file", "reading it failed");
     }
     open->file = (struct file){open->content, size};
     SHA256(open->content, size, open->file.sha256);
@@ -45,12 +78,10 @@ static struct open_file *read_whole(int fd, const struct stat *identity, struct 
 }
 
 /* Transfers of the same version of a file share its content. */
-static struct open_file *find_or_read(struct list *files, int fd, struct error *error) {
+static struct open_file *find_or_read(struct list *files, int fd, struct file_error *error) {
     struct stat identity;
-    if (fstat(fd, &identity) || !S_ISREG(identity.st_mode) || identity.st_size > FILE_LIMIT) {
-        error_set(error, "it is not a regular file of at most 256 MiB");
-        return NULL;
-    }
+    if (fstat(fd, &identity) || !S_ISREG(identity.st_mode) || identity.st_size > FILE_LIMIT)
+        return refuse(error, "bad_file", "it is not a regular file of at most 256 MiB");
     size_t total = (size_t)identity.st_size;
     for (struct list *link = files->next; link != files; link = link->next) {
         struct open_file *open = CONTAINER_OF(link, struct open_file, link);
@@ -58,10 +89,8 @@ static struct open_file *find_or_read(struct list *files, int fd, struct error *
             return open;
         total += open->file.size;
     }
-    if (total > TOTAL_LIMIT) {
-        error_set(error, "the files being sent would take more than 1 GiB");
-        return NULL;
-    }
+    if (total > TOTAL_LIMIT)
+        return refuse(error, "busy", "the files being sent would take more than 1 GiB");
     struct open_file *open = read_whole(fd, &identity, error);
     if (open)
         list_append(files, &open->link);
@@ -69,10 +98,11 @@ static struct open_file *find_or_read(struct list *files, int fd, struct error *
 }
 
 const struct file *files_open(struct list *files, const char *path, unsigned address,
-                              struct error *error) {
+                              struct file_error *error) {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* Opening a pipe must not block. */
     if (fd < 0) {
-        error_set(error, "%s", strerror(errno));
+        refuse(error, errno == ENOENT || errno == ENOTDIR ? "unknown_file" : "bad_file",
+               strerror(errno));
         return NULL;
     }
     struct open_file *found = find_or_read(files, fd, error);

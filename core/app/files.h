@@ -6,10 +6,15 @@
 #include "base/list.h"
 #include "bus/to_main.h"
 
+struct file_error {
+    const char *code; /* With "file_busy", the caller should try again. */
+    struct error cause;
+};
+
 /* Returns NULL on failure. A file that was replaced is read again, while the transfers that are
  * under way keep the old content. */
 const struct file *files_open(struct list *files, const char *path, unsigned address,
-                              struct error *error);
+                              struct file_error *error);
 
 void files_close(struct list *files, const struct MAIN_CLOSE_FILE *close);
 

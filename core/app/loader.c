@@ -35,14 +35,14 @@ static void load_config(struct loader *loader) {
 
 static void open_file(struct loader *loader, struct caller caller, struct slice name) {
     char *path = memory_copy(name.bytes, name.size);
-    struct error error;
+    struct file_error error;
     struct buffer *payload = NULL;
     const struct file *file = files_open(&loader->files, path, caller.address, &error);
     if (file) {
         pack_uint64(&payload, (uintptr_t)file);
     } else {
-        error_set(&error, "cannot send %s: %s", path, error.text);
-        outcome_pack_error(&payload, "internal", error.text);
+        error_set(&error.cause, "%s: %s", path, error.cause.text);
+        outcome_pack_error(&payload, error.code, error.cause.text);
     }
     answer(loader, caller.address,
            MESSAGE(CALL_OUTCOME, caller.ticket, file ? OUTCOME_OK : OUTCOME_FAILED),

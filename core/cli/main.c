@@ -31,12 +31,15 @@ static int command_check(int argc, char **argv) {
         "Loads the config and its scripts, and reports the first mistake. It opens no port.");
     struct error error;
     struct config *config = loader_read_config(path, &error);
-    if (!config) {
+    bool is_sound = config;
+    for (size_t i = 0; is_sound && i < config->listener_count; i++)
+        is_sound = listener_check_files(config, &config->listeners[i], &error);
+    config_release(config);
+    if (!is_sound) {
         fprintf(stderr, "%s\n", error.text);
         return EXIT_FAILURE;
     }
     printf("%s: ok\n", path);
-    config_release(config);
     return EXIT_SUCCESS;
 }
 

@@ -300,6 +300,11 @@ struct config {
 #define EACH_SINK(config, it)                                                                      \
     EACH_ACTIVE (struct sink_config, it, (config)->sinks, (config)->sink_count)
 
+/* Whether the `files` folder that the listener names exists. Only `moongate check` asks, since a
+ * missing folder is no reason to keep a fleet out. */
+bool listener_check_files(const struct config *config, const struct listener_config *listener,
+                          struct error *error);
+
 static inline bool config_has_listener(const struct config *config, size_t index) {
     return config && index < config->listener_count &&
            config->listeners[index].block.state == BLOCK_ACTIVE;

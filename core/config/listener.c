@@ -1,4 +1,6 @@
 /* The `listener` blocks. */
+#include <sys/stat.h>
+
 #include "base/bucket.h"
 #include "base/memory.h"
 #include "config/block.h"
@@ -214,6 +216,16 @@ static bool check_listener(struct config *config, struct block block, struct err
                         it->high_watermark, error) &&
            order_limits(block, "input_watermark", &it->input_watermark, "max_input", it->max_input,
                         error);
+}
+
+bool listener_check_files(const struct config *config, const struct listener_config *listener,
+                          struct error *error) {
+    struct config_block values = listener->block;
+    struct block block = {&LISTENER_OPTIONS, &values, &config->source};
+    struct stat folder;
+    return !block_gives(block, "files") ||
+           (!stat(listener->files, &folder) && S_ISDIR(folder.st_mode)) ||
+           block_fail(block, "files", error, "there is no folder %s", listener->files);
 }
 
 const struct option_table LISTENER_OPTIONS = {"listener", ROWS, COUNT_OF(ROWS),

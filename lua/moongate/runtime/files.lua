@@ -6,13 +6,14 @@ local connections = require "moongate.runtime.connections"
 local encodings = require "moongate.bytes.encodings"
 local errors = require "moongate.runtime.errors"
 local ffi = require "ffi"
+local log = require "moongate.runtime.log"
 local parts = require "moongate.runtime.parts"
 local scheduler = require "moongate.runtime.scheduler"
 local values = require "moongate.api.values"
 
 local C, script = c_api.C, c_api.script
 
-local WINDOW = 32 * 1024
+local WINDOW, RETRY_SECONDS = 32 * 1024, 0.5
 
 local files = {}
 
@@ -99,17 +100,36 @@ end
 ---@field address number|ffi.cdata*
 ---@field holders integer
 
+--- Waits for as long as somebody is writing the file.
+---@param conn moongate.Connection
+---@param name string
+---@return number|ffi.cdata* address
+local function load(conn, name)
+  while true do
+    local ticket = calls.ticket()
+    C.script_open_file(script, connections.slot(conn), name, ticket)
+    local address, err = calls.await(ticket, math.huge, close)
+    if not err then
+      return address
+    elseif err.code ~= "file_busy" then
+      local cause = err.message:gsub("^.*: ", "") -- a device must not learn the folder's path
+      error(errors.failure(err.code, ("cannot read %s: %s"):format(name, cause), err.message))
+    end
+    log.write("warn", "a transfer waits for a file that is still being written",
+      connections.describe(conn, { file = name }), "file busy")
+    scheduler.wait(scheduler.after(RETRY_SECONDS))
+    if connections.slot(conn) == 0 then
+      error(errors.closed())
+    end
+  end
+end
+
 --- The caller holds the result.
 ---@param conn moongate.Connection
 ---@param name string
 ---@return moongate.FileCopy
 function files.open(conn, name)
-  local ticket = calls.ticket()
-  C.script_open_file(script, connections.slot(conn), name, ticket)
-  local address, err = calls.await(ticket, math.huge, close)
-  if err then
-    error(err)
-  end
+  local address = load(conn, name)
   local file = ffi.cast("const struct file *", ffi.cast("uintptr_t", address)) --[[@as any]]
   return { bytes = file.bytes, size = tonumber(file.size) --[[@as integer]], address = address,
     digest = encodings.hex.encode(ffi.string(file.sha256, ffi.sizeof(file.sha256))), holders = 1 }

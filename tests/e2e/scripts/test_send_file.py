@@ -1,5 +1,6 @@
 """conn:send_file."""
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -38,8 +39,8 @@ def test_a_file_arrives_from_any_offset(gateway, offset, chunk):
     ({"name": "../moongate.lua"}, "internal", "inside the `files` folder"),
     ({"name": "x/../../moongate.lua"}, "internal", "inside the `files` folder"),
     ({"name": "/etc/hostname"}, "internal", "inside the `files` folder"),
-    ({"name": "missing.bin"}, "internal", "missing.bin: No such file"),
-    ({"name": "."}, "internal", "not a regular file"),
+    ({"name": "missing.bin"}, "unknown_file", "missing.bin: No such file"),
+    ({"name": "."}, "bad_file", "not a regular file"),
     ({"name": "a.bin", "offset": 4}, "bad_offset", "from 0 to 3"),
     ({"name": "a.bin", "offset": "1"}, "bad_offset", "from 0 to 3"),
 ])
@@ -48,6 +49,22 @@ def test_a_bad_name_or_offset_sends_nothing(gateway, asked, code, cause):
     chunks, response = fetch(device, **asked)
     assert (chunks, response.code) == ([], code)
     assert cause in gateway.log.wait("transfer ended")["outcome"]
+
+
+def test_a_file_that_is_being_copied_is_sent_only_when_it_is_whole(gateway):
+    device = gateway.start(SCRIPT, files={"files/a.bin": b"old"}).connect()
+    with ThreadPoolExecutor() as pool, open(gateway.folder / "files/a.bin", "wb", 0) as copy:
+        copy.write(b"first half, ")
+        fetched = pool.submit(fetch, device, name="a.bin")
+        gateway.log.wait("a transfer waits for a file that is still being written")
+        copy.write(b"second half")
+    assert [it["data"] for it in fetched.result()[0]] == [b"first half, second half"]
+
+
+def test_check_finds_a_missing_folder(gateway):
+    result = gateway.check(listener='files = "imagse"')
+    assert result.returncode == 1 and 'moongate.lua:2: listener "main": there is no folder' in result.stderr
+    assert gateway.check(files={"imagse/a": ""}).returncode == 0
 
 
 def test_stalled_devices_share_one_copy_and_keep_their_version(gateway):

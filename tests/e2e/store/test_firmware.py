@@ -98,5 +98,5 @@ def test_a_device_that_asks_for_each_block_keeps_its_version(gateway):
     assert early.ask(WORK, {"offset": 5, "peeks": True}).code == "file_changed"
     assert early.call(WORK, {"size": 5})[0] + early.call(WORK, {"offset": 5, "peeks": True})[0] == NEW
     for asked, code in [({"offset": 10_001}, "bad_offset"), ({"offset": -1}, "bad_offset"), ({"size": 0.5}, "internal"),
-                        ({"name": "../main.lua"}, "internal"), ({"name": "missing"}, "internal")]:
+                        ({"name": "../main.lua"}, "internal"), ({"name": "missing"}, "unknown_file")]:
         assert early.ask(WORK, asked).code == code
