@@ -1,17 +1,20 @@
 #include "config/password_hash.h"
 
 #include <crypt.h>
+#include <ctype.h>
 #include <openssl/crypto.h>
 #include <pthread.h>
 #include <regex.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "base/memory.h"
 
 #define DIGIT "[./0-9A-Za-z]"
 #define SALT "[^$]"
 #define SHA_ROUNDS "(rounds=[1-9][0-9]{3,6}[$])?"
+#define DES_ENDINGS ".26AEIMQUYcgkosw"
 #define YESCRYPT                                                                                   \
     "j[./0-9A-F][./0-9A-T][$](" DIGIT "{4}){0,21}(" DIGIT "[./01]|" DIGIT                          \
     "{2}[./0-9A-D])?[$]" DIGIT "{43}"
@@ -31,7 +34,16 @@ static const struct format {
     {"$md5", "SunMD5", "(,rounds=[1-9][0-9]{0,5})?[$]" DIGIT "{0,8}[$]{1,2}" DIGIT "{22}"},
     {"$1$", "md5crypt", SALT "{0,8}[$]" DIGIT "{22}"},
     {"$3$", "NT", "[$][0-9a-f]{32}"},
+    {"_", "BSDi DES", DIGIT "{3}[.]" DIGIT "{14}[" DES_ENDINGS "]"},
+    {"", "DES", DIGIT "{12}[" DES_ENDINGS "]"},
 };
+
+/* LDAP writes this before a hash of crypt(3). It is all that tells a DES hash from plain text. */
+static const char MARK[] = "{CRYPT}";
+
+static const char *unmarked(const char *hash) {
+    return strncasecmp(hash, MARK, strlen(MARK)) ? hash : hash + strlen(MARK);
+}
 
 /* The modular crypt format, the schemes of LDAP, and the forms of common web frameworks. */
 static const char ANY_HASH[] =
@@ -66,10 +78,28 @@ bool password_hash_is_meant(const char *stored) {
     return strpbrk(stored, "${:") && matches(&any_hash, stored);
 }
 
-bool password_hash_check(const char *hash, struct error *error) {
+enum des_likeness password_hash_des_likeness(const char *secret) {
+    enum { SIZE = 13, LEAST_OF_EACH_CASE = 2 };
+    if (strlen(secret) != SIZE)
+        return DES_UNRELATED;
+    size_t upper = 0, lower = 0;
+    for (const char *it = secret; *it; it++) {
+        if (!isalnum((unsigned char)*it) && *it != '.' && *it != '/')
+            return DES_UNRELATED;
+        upper += isupper((unsigned char)*it) != 0;
+        lower += islower((unsigned char)*it) != 0;
+    }
+    if (upper < LEAST_OF_EACH_CASE || lower < LEAST_OF_EACH_CASE)
+        return DES_UNRELATED;
+    return strchr(DES_ENDINGS, secret[SIZE - 1]) ? DES_ALIKE : DES_NEAR_MISS;
+}
+
+bool password_hash_check(const char *stored, struct error *error) {
+    const char *hash = unmarked(stored);
     for (size_t i = 0; i < COUNT_OF(FORMATS); i++) {
         const struct format *format = &FORMATS[i];
-        if (strncmp(hash, format->prefix, strlen(format->prefix)) != 0)
+        if (strncmp(hash, format->prefix, strlen(format->prefix)) != 0 ||
+            (!*format->prefix && (hash == stored || *hash == '$')))
             continue;
         if (!matches(&patterns[i], hash + strlen(format->prefix)))
             return error_set(error, "starts like a %s hash, but is damaged or too costly to verify",
@@ -82,7 +112,8 @@ bool password_hash_check(const char *hash, struct error *error) {
                             "write a plain secret of this form as \"sha256:\" and its digest");
 }
 
-bool password_hash_verify(const char *hash, const char *password) {
+bool password_hash_verify(const char *stored, const char *password) {
+    const char *hash = unmarked(stored);
     struct crypt_data *work = memory_new(1, sizeof *work);
     const char *computed = crypt_rn(password, hash, work, sizeof *work);
     bool equal = computed && strlen(computed) == strlen(hash) &&

@@ -11,9 +11,14 @@ enum { PASSWORD_HASH_LIMIT = 256, PASSWORD_LIMIT = 512 };
  * text must never be taken for a plain password. */
 bool password_hash_is_meant(const char *stored);
 
+/* A DES hash has no prefix, and a quarter of all random secrets of its length look like one. The
+ * others are near misses, which show that a list has plain secrets of that length. */
+enum des_likeness { DES_UNRELATED, DES_ALIKE, DES_NEAR_MISS };
+enum des_likeness password_hash_des_likeness(const char *secret);
+
 /* Whether such text can be verified, and in a few seconds at most. This computes no hash. The error
  * reads on from "the secret", and does not show it. */
-bool password_hash_check(const char *hash, struct error *error);
+bool password_hash_check(const char *stored, struct error *error);
 
 /* Slow on purpose, so never call it on a reactor or a worker. */
-bool password_hash_verify(const char *hash, const char *password);
+bool password_hash_verify(const char *stored, const char *password);

@@ -12,8 +12,9 @@ SCRIPT = """
     end
 """
 
-# Both are of the password "U*U".
+# These are of the password "U*U".
 BCRYPT = "$2a$05$CCCCCCCCCCCCCCCCCCCCC.E5YPO9kmyuRGyh0XouQYb4YMJKvyOeW"
+DES, BSDI = "CCHc6HsfCQ5t6", "_J9..CCCC2hjwL0cmP4."
 SLOW_BCRYPT = "$2b$10$sVCwGxO/Km4WycpX5GBEJOwtg9OrGkdQRBNWDc4WPGVNpx6ZUcZlS"
 
 
@@ -31,6 +32,7 @@ def test_a_hash_admits_its_password_and_nothing_else(gateway):
     hashes = {form: subprocess.check_output(["openssl", "passwd", form, "U*U"], text=True).strip()
               for form in ("-1", "-5", "-6")}
     hashes |= {form: BCRYPT.replace("$2a", form) for form in ("$2a", "$2b", "$2y")}
+    hashes |= {"des": "{CRYPT}" + DES, "bsdi": "{crypt}" + BSDI, "ldap": "{CRYPT}" + BCRYPT}
     device = configure(gateway, hashes).start().connect()
     for id, hash in hashes.items():
         assert log_in(device, id, "U*U") == "in"
@@ -40,12 +42,19 @@ def test_a_hash_admits_its_password_and_nothing_else(gateway):
 
 
 @pytest.mark.parametrize("secret, cause", [
-    (BCRYPT[:-1], "damaged"), (BCRYPT.replace("$05", "$31"), "too costly"),
+    (DES, "DES hash"), ("{CRYPT}" + DES[:-1], "damaged"), (BCRYPT[:-1], "damaged"),
+    (BCRYPT.replace("$05", "$31"), "too costly"),
     ("$argon2id$v=19$m=65536,t=3,p=4$c29tZXNhbHQ$RdescudvJCsgt3ub+b+dWRWJTmaaJObG", "cannot be")])
 def test_a_hash_that_cannot_be_verified_is_refused_by_line(gateway, secret, cause):
     result = configure(gateway, {"a": "plain", "b": secret}).check()
     assert result.returncode == 1 and "devices.csv:3: the secret" in result.stderr
     assert cause in result.stderr and secret not in result.stderr
+
+
+def test_plain_secrets_of_a_des_hash_s_length_stay_plain(gateway):
+    secrets = {"alike": DES, "other": "kQ3xTb9LmZp7d", "word": "openthegatess"}
+    device = configure(gateway, secrets).start().connect()
+    assert [log_in(device, *it) for it in secrets.items()] == ["in"] * 3
 
 
 def test_one_address_cannot_fill_the_queue_or_stall_the_worker(gateway):
