@@ -44,14 +44,23 @@ static void log_stranger(const struct request *request) {
                     log_text("peer", address_format(&request->peer).text));
 }
 
+static bool is_reload_or_upgrade(const struct route *route) {
+    return route && (route->handle == begin_reload || route->handle == begin_upgrade);
+}
+
 /* Checks the token. If this returns false, the request has its answer. */
 static bool admit(struct request *request) {
-    const struct admin *admin = request->admin;
-    const struct grant *grant =
-        grants_admit(&admin->grants, request_header(request, "Authorization"));
+    struct admin *admin = request->admin;
+    struct presented_token token = grants_read_header(request_header(request, "Authorization"));
+    const struct grant *grant = grants_admit(&admin->grants, &token);
     if (admin->phase == ADMIN_STARTING) {
         request_unavailable(request, "starting", "the gateway is starting");
-    } else if (!grant) {
+    } else if (guesses_exhausted(&admin->guesses, &request->peer, &token, admin->loop.now)) {
+        request->last = true;
+        request_fail(request, MHD_HTTP_TOO_MANY_REQUESTS, "busy",
+                     "this address has tried too many wrong tokens; try again in a few seconds");
+    } else if (!grant || (grant->only_reloads && !is_reload_or_upgrade(request->route))) {
+        guesses_add(&admin->guesses, &request->peer, &token, admin->loop.now);
         log_stranger(request);
         request_refuse_token(request);
     } else if (!count_as_authenticated(request)) {
@@ -68,7 +77,7 @@ static bool admit(struct request *request) {
 static bool check_grant(struct request *request) {
     if (request_tenant(request).size && request->route->tenants == TENANTS_REFUSED)
         return request_forbidden(request, "this call concerns all tenants, and the token has one");
-    return request_require(request, request->route->role);
+    return request->route->role == ROLE_PUBLIC || request_require(request, request->route->role);
 }
 
 /* Behind a balancer, a caller names the node that it means. The refusal ends the connection, so
@@ -83,6 +92,19 @@ static bool is_for_this_node(struct request *request) {
                         "the call is meant for another node, and reached \"%s\"", own);
 }
 
+/* A proxy on this host names the caller in one of these headers. */
+static bool is_from_this_host(const struct request *request) {
+    return address_is_loopback(&request->peer) && !request_header(request, "Forwarded") &&
+           !request_header(request, "X-Forwarded-For") && !request_header(request, "X-Real-IP");
+}
+
+/* The metrics count all tenants' devices, so they are not public once a tenant calls the API. */
+static bool is_public(const struct request *request) {
+    if (request->route->handle == get_metrics && grants_have_tenant(&request->admin->grants))
+        return is_from_this_host(request) && !request_header(request, "Authorization");
+    return request->route->role == ROLE_PUBLIC;
+}
+
 static void check_headers(struct request *request, const char *path, const char *method) {
     size_t header_size =
         MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)
@@ -94,7 +116,7 @@ static void check_headers(struct request *request, const char *path, const char 
     }
     const struct route *route = request->route = routes_find(request, method, path);
     /* Without the token, nobody learns which paths of the API exist. */
-    bool needs_token = route ? route->role != ROLE_PUBLIC : !strncmp(path, "/v1/", strlen("/v1/"));
+    bool needs_token = route ? !is_public(request) : !strncmp(path, "/v1/", strlen("/v1/"));
     if (needs_token && !(admit(request) && is_for_this_node(request)))
         return;
     if (!route) {

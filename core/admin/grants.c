@@ -27,13 +27,16 @@ static bool add(struct grants *grants, const struct token_config *token, struct 
 bool grants_load(struct grants *grants, const struct config *config, struct error *error) {
     const struct config_list *named = &config->admin.tokens;
     grants_free(grants);
-    grants->all = memory_new(named->count + 1, sizeof *grants->all);
-    grants->budgets = memory_new(named->count + 1, sizeof *grants->budgets);
+    grants->all = memory_new(named->count + 2, sizeof *grants->all);
+    grants->budgets = memory_new(named->count + 2, sizeof *grants->budgets);
     struct token token;
     struct token_config own = {{DEFAULT_TOKEN_NAME}, token.text, .role = ROLE_ADMIN};
     bool sound = token_establish(&token, config, error) && add(grants, &own, error);
     for (size_t i = 0; sound && i < named->count; i++)
         sound = add(grants, (const struct token_config *)named->items + i, error);
+    /* Without this one, `moongate ctl` goes by the config. So a failure is no error. */
+    if (sound && token_read_for_reload(&token, config, true) && add(grants, &own, error))
+        grants->all[grants->count - 1].only_reloads = true;
     return sound;
 }
 
@@ -43,22 +46,33 @@ void grants_free(struct grants *grants) {
     *grants = (struct grants){0};
 }
 
-const struct grant *grants_admit(const struct grants *grants, const char *authorization) {
+struct presented_token grants_read_header(const char *authorization) {
+    struct presented_token token = {0};
     static const char SCHEME[] = "Bearer ";
     if (!authorization || strncasecmp(authorization, SCHEME, strlen(SCHEME)) != 0)
-        return NULL;
+        return token;
     const char *text = authorization + strlen(SCHEME);
     text += strspn(text, " \t");
     size_t size = strcspn(text, " \t");
-    uint8_t digest[SECRET_DIGEST_SIZE];
-    if (!size || text[size + strspn(text + size, " \t")] ||
-        !SHA256((const uint8_t *)text, size, digest))
-        return NULL;
+    if (!text[size + strspn(text + size, " \t")] &&
+        SHA256((const uint8_t *)text, size, token.digest))
+        token.size = size;
+    return token;
+}
+
+const struct grant *grants_admit(const struct grants *grants, const struct presented_token *token) {
     const struct grant *found = NULL;
     for (const struct grant *it = grants->all; it < grants->all + grants->count; it++)
-        if (!CRYPTO_memcmp(it->digest, digest, sizeof digest))
+        if (!CRYPTO_memcmp(it->digest, token->digest, sizeof it->digest) && token->size)
             found = it;
     return found;
+}
+
+bool grants_have_tenant(const struct grants *grants) {
+    for (size_t i = 0; i < grants->count; i++)
+        if (grants->all[i].scope.tenant[0])
+            return true;
+    return false;
 }
 
 const struct grant *grants_find(const struct grants *grants, const struct grant *old) {

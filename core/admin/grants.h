@@ -11,6 +11,7 @@ struct grant {
     char name[TOKEN_NAME_LIMIT + 1];
     enum role role;
     struct scope scope;
+    bool only_reloads; /* This is the token in reload.token. */
 };
 
 /* How many of a token's refused calls are still audited. See audit.c. */
@@ -28,9 +29,19 @@ struct grants {
 bool grants_load(struct grants *grants, const struct config *config, struct error *error);
 void grants_free(struct grants *grants);
 
-/* Looks up the value of an Authorization header, which may be NULL. The time taken tells nothing
- * about any token. Returns NULL if it names none. */
-const struct grant *grants_admit(const struct grants *grants, const char *authorization);
+/* What a caller has presented. `size` is 0 if that was no bearer token. */
+struct presented_token {
+    uint8_t digest[SECRET_DIGEST_SIZE];
+    size_t size;
+};
+
+/* Reads the value of an Authorization header, which may be NULL. */
+struct presented_token grants_read_header(const char *authorization);
+
+/* The time taken tells nothing about any token. Returns NULL if it is none of ours. */
+const struct grant *grants_admit(const struct grants *grants, const struct presented_token *token);
+
+bool grants_have_tenant(const struct grants *grants);
 
 /* Returns the grant that has the same token, name, role and tenant, or NULL. */
 const struct grant *grants_find(const struct grants *grants, const struct grant *old);

@@ -17,9 +17,9 @@ struct path {
     char text[PATH_MAX];
 };
 
-static struct path path_of(const struct config *config, const char *suffix) {
+static struct path path_of(const struct config *config, const char *name) {
     struct path path;
-    snprintf(path.text, sizeof path.text, "%s/admin.token%s", config->gateway.data_dir, suffix);
+    snprintf(path.text, sizeof path.text, "%s/%s", config->gateway.data_dir, name);
     return path;
 }
 
@@ -41,20 +41,23 @@ static bool take(struct token *token, struct slice text, struct error *error) {
     return true;
 }
 
-bool token_read(struct token *token, const struct config *config, struct error *error) {
-    if (config->admin.token)
-        return take(token, slice_text(config->admin.token), error);
-    struct path path = path_of(config, "");
+static bool read_file(struct token *token, const char *file, struct error *error) {
     char text[2 * ADMIN_TOKEN_LIMIT];
-    int fd = open(path.text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int fd = open(file, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     ssize_t size = fd < 0 ? -1 : read(fd, text, sizeof text);
     int cause = errno;
     if (fd >= 0)
         close(fd);
     if (size < 0)
-        return error_set(error, "cannot read %s: %s", path.text, strerror(cause));
+        return error_set(error, "cannot read %s: %s", file, strerror(cause));
     return take(token, trim(slice_of(text, (size_t)size)), error) ||
-           error_set(error, "%s: the token %s", path.text, error->text);
+           error_set(error, "%s: the token %s", file, error->text);
+}
+
+bool token_read(struct token *token, const struct config *config, struct error *error) {
+    if (config->admin.token)
+        return take(token, slice_text(config->admin.token), error);
+    return read_file(token, path_of(config, "admin.token").text, error);
 }
 
 static bool write_random(int fd) {
@@ -66,8 +69,13 @@ static bool write_random(int fd) {
 }
 
 /* The file gets its name only when it is whole, and `link` never replaces another's. */
-static bool generate(const struct config *config, struct error *error) {
-    struct path path = path_of(config, ""), draft = path_of(config, ".XXXXXX");
+static bool generate_if_missing(const struct config *config, const char *name,
+                                struct error *error) {
+    struct path path = path_of(config, name), draft = path_of(config, "token.XXXXXX");
+    if (!access(path.text, F_OK))
+        return true;
+    if (!folder_make(config->gateway.data_dir, error))
+        return false;
     int fd = mkostemp(draft.text, O_CLOEXEC); /* mode 0600 */
     bool made = fd >= 0 && write_random(fd) && (!link(draft.text, path.text) || errno == EEXIST);
     if (!made)
@@ -80,8 +88,12 @@ static bool generate(const struct config *config, struct error *error) {
 }
 
 bool token_establish(struct token *token, const struct config *config, struct error *error) {
-    bool missing = !config->admin.token && access(path_of(config, "").text, F_OK);
-    if (missing && !(folder_make(config->gateway.data_dir, error) && generate(config, error)))
-        return false;
-    return token_read(token, config, error);
+    return (config->admin.token || generate_if_missing(config, "admin.token", error)) &&
+           token_read(token, config, error);
+}
+
+bool token_read_for_reload(struct token *token, const struct config *config, bool make) {
+    struct error error;
+    return (!make || generate_if_missing(config, "reload.token", &error)) &&
+           read_file(token, path_of(config, "reload.token").text, &error);
 }

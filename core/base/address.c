@@ -165,3 +165,9 @@ bool address_covers(const struct address *wide, const struct address *narrow) {
                                                                      : sizeof wide->ip;
     return wide->port == narrow->port && !memcmp(wide->ip, narrow->ip, compared);
 }
+
+bool address_is_loopback(const struct address *address) {
+    struct in6_addr ip;
+    memcpy(&ip, address->ip, sizeof ip);
+    return IN6_IS_ADDR_LOOPBACK(&ip) || (IN6_IS_ADDR_V4MAPPED(&ip) && ip.s6_addr[12] == 127);
+}

@@ -49,6 +49,8 @@ struct address address_from_short_form(struct slice form);
 /* Drops the port, and keeps only the /64 of IPv6, since one subscriber gets all of that. */
 struct address address_subscriber(const struct address *address);
 
+bool address_is_loopback(const struct address *address);
+
 /* Whether a socket that is bound to `wide` would get what is sent to `narrow`. */
 bool address_covers(const struct address *wide, const struct address *narrow);
 

@@ -82,8 +82,12 @@ static bool consult_config(struct api *api, struct api_location location, struct
     struct config *config = config_peek(location.config, error);
     if (!config)
         return error_set(error, "%s (--url and MOONGATE_TOKEN need no config)", error->text);
+    bool has_token =
+        location.token || (location.only_reloads && !location.url && !location.token_name &&
+                           address_file_read(&(struct admin_endpoint){0}, config) &&
+                           token_read_for_reload(token, config, false));
     bool found = (location.url || url_from(api, url, config, error)) &&
-                 (location.token || token_from(token, config, location.token_name, error));
+                 (has_token || token_from(token, config, location.token_name, error));
     config_release(config);
     return found;
 }

@@ -11,6 +11,7 @@ struct api_location {
     const char *url, *token, *config;
     const char *token_name; /* This picks one of the config's `tokens`. */
     const char *ca;
+    bool only_reloads; /* The call is one that reload.token allows. */
 };
 
 struct api {

@@ -115,8 +115,7 @@ static const char *why_unknown(const struct ctl_request *request) {
     if (request->location.token)
         return "the gateway does not know the token in --token or MOONGATE_TOKEN. It may be "
                "mistyped or withdrawn";
-    return "the gateway has another token. If you have just changed it, put the old one in "
-           "MOONGATE_TOKEN, or reload with SIGHUP (`systemctl kill -s HUP moongate`)";
+    return "the gateway has another token. If you have just changed it, run `moongate ctl reload`";
 }
 
 static int refuse(const struct ctl_request *request, long status, struct answer answer) {
@@ -250,6 +249,7 @@ static int call_with_input(struct api *api, struct progress *progress) {
 int request_run(struct ctl_request *request) {
     struct api api;
     struct error error;
+    request->location.only_reloads = request->verb->only_reloads;
     if (!api_open(&api, request->location, &error))
         return complain(&error, EXIT_UNREACHABLE);
     if (request_given(request, "--key") &&

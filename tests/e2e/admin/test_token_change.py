@@ -4,7 +4,7 @@ from hashlib import sha256
 import pytest
 
 from harness.api import device_path
-from harness.binary import wait_until
+from harness.binary import moongate, wait_until
 from harness.device import Device
 from harness.gateway import ECHO, LOGIN
 
@@ -96,3 +96,33 @@ def test_a_digest_is_no_token(gateway):
     gateway.start(admin=f'token = "{digest}"')
     assert gateway.api(digest).get("/v1/token").status == 401
     assert gateway.api(OLD).get("/v1/token").value["role"] == "admin"
+
+
+@pytest.mark.parametrize("keys", ["", f'token = "{NEW}"', f'token = "sha256:{sha256(NEW.encode()).hexdigest()}"'])
+def test_ctl_reloads_after_the_token_was_changed(gateway, keys):
+    gateway.start(admin="").configure(admin=keys).write("data/admin.token", NEW)
+    assert moongate("ctl", "-c", gateway.config_path, "reload").stdout == "reloaded\n"
+    assert gateway.api(NEW).get("/v1/token").status == 200
+    for_reloads = (gateway.folder / "data/reload.token").read_text().strip()
+    assert gateway.api(for_reloads).get("/v1/devices").status == 401
+
+
+def test_guessing_is_slowed_without_locking_out_long_tokens(gateway):
+    gateway.start(admin='tokens = { a = { token = "short" } }')
+    caller = gateway.api("outdated")
+    assert {caller.get("/v1/token").status for _ in range(110)} == {401}
+    assert gateway.api("short").get("/v1/token").status == 200
+    statuses = []
+    while statuses[-1:] != [429] and len(statuses) < 200:
+        caller.token = f"guess-{len(statuses)}"
+        statuses.append(caller.get("/v1/token").status)
+    assert statuses[:99] == [401] * 99 and statuses[-1] == 429
+    assert gateway.api().get("/v1/token").status == 200
+
+
+def test_metrics_are_kept_from_tenants(gateway):
+    remote = {"headers": {"X-Forwarded-For": "203.0.113.7"}}
+    assert gateway.start(admin="").api("").get("/metrics", **remote).status == 200
+    gateway.reload(admin='tokens = { a = { token = "a", tenant = "t" }, b = { token = "b" } }')
+    assert [gateway.api(it).get("/metrics", **remote).status for it in ("", "a", "b")] == [401, 403, 200]
+    assert [gateway.api(it).get("/metrics").status for it in ("", "a", "b")] == [200, 403, 200]
