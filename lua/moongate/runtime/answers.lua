@@ -7,6 +7,7 @@ local events = require "moongate.api.events"
 local ffi = require "ffi"
 local frame_types = require "moongate.runtime.frame_types"
 local log = require "moongate.runtime.log"
+local masking = require "moongate.runtime.masking"
 local refusals = require "moongate.runtime.refusals"
 local scheduler = require "moongate.runtime.scheduler"
 local trace = require "moongate.runtime.trace"
@@ -14,7 +15,7 @@ local values = require "moongate.api.values"
 
 local C, script, job = c_api.C, c_api.script, c_api.job
 
-local ERROR_TEXT_LIMIT = 4096
+local ERROR_TEXT_LIMIT, LOGIN_LIMIT = 4096, 16384
 
 --- A sound script meets these failures too, so the frame that led to one is not stored.
 local ROUTINE = { timeout = true, closed = true, busy = true }
@@ -67,6 +68,32 @@ local function running_code()
   return ("on[%s]"):format(frame_types.name(frame_type)), running.script.on[frame_type]
 end
 
+---@return string
+local function frame_bytes()
+  local size = ffi.new("size_t[1]") --[[@as integer[] ]]
+  local bytes = C.script_frame_bytes(script, size)
+  return ffi.string(bytes, size[0])
+end
+
+--- An error's text may quote the secret that its frame has presented.
+---@param conn moongate.Connection?
+---@param text string
+---@return string
+local function without_secrets(conn, text)
+  local task = scheduler.task()
+  if not conn or job.kind ~= C.JOB_FRAME and job.kind ~= C.JOB_DECODE then
+    return text
+  end
+  local running = connections.protocol(conn)
+  local is_early = not job.logged_in and running.logins and not running.identity_only
+  if is_early or task.has_secret or job.kind == C.JOB_FRAME
+    and answers.is_secret_login(conn, type_of_job()) then
+    return masking.quotations(text:sub(1, ERROR_TEXT_LIMIT), frame_bytes():sub(1, LOGIN_LIMIT),
+      conn.id or task.claimed_id)
+  end
+  return text
+end
+
 --- Counts, traces and logs a job that ended in an error.
 ---@param level moongate.LogLevel
 ---@param message string
@@ -74,6 +101,7 @@ end
 ---@param sampling_key string
 local function record_error(level, message, fields, sampling_key)
   local conn = answers.connection()
+  fields.error = without_secrets(conn, fields.error)
   C.script_count_refusal(script, conn and connections.slot(conn) or 0, conn and conn.id,
     fields.code)
   refusals.on_failure(conn, fields.code)
@@ -114,12 +142,18 @@ function answers.note_secret(secret)
   end
 end
 
---- Whether frames of this type were seen to carry a secret, under the current job's script.
+--- Whether the current frame is a login with a secret, and not a report that is listed under
+--- `login`. A script may check the secret by itself, so `gw.authenticate` is not the only sign.
+---@param conn moongate.Connection
 ---@param frame_type moongate.Type?
----@return boolean?
-function answers.has_carried_secret(frame_type)
-  local secrets = secret_types[job.protocol_key]
-  return secrets and secrets[frame_type]
+---@return boolean
+function answers.is_secret_login(conn, frame_type)
+  local running, seen = connections.protocol(conn), secret_types[job.protocol_key]
+  if frame_type == nil or not (running.logins and running.logins[frame_type]) then
+    return false
+  end
+  return seen and seen[frame_type] or frame_type == running.secret_login
+    or not running.identity_only and masking.has_name(frame_bytes())
 end
 
 --- Whether the current job is a logged-in device's frame that holds no secret.
@@ -129,7 +163,7 @@ local function is_worth_keeping(conn)
   if job.kind ~= C.JOB_FRAME then
     return job.kind == C.JOB_DECODE and job.logged_in and not job.is_login
   end
-  if scheduler.task().has_secret or answers.has_carried_secret(type_of_job()) then
+  if scheduler.task().has_secret or answers.is_secret_login(conn, type_of_job()) then
     return false
   end
   -- The frame that logged its device in may hold a secret that the script checked by itself.
@@ -140,12 +174,10 @@ end
 ---@param conn moongate.Connection
 ---@param text string
 local function keep_frame(conn, text)
-  local size = ffi.new("size_t[1]") --[[@as integer[] ]]
-  local bytes = C.script_frame_bytes(script, size)
   local fault = events.draft(conn, "error", {
     listener = connections.protocol(conn).listener,
     error = text:sub(1, ERROR_TEXT_LIMIT),
-    bytes = values.bin(ffi.string(bytes, size[0])),
+    bytes = values.bin(frame_bytes()),
   }, true)
   if fault == nil then
     fault = C.script_emit(script, true)

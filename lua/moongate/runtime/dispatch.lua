@@ -137,7 +137,7 @@ local function serve(conn, frame_type, body, kept, traced)
     kept_frames.note_handler(conn, kept, frame_type)
   end
   if traced then
-    trace.handle(traced, frame_type, answers.has_carried_secret(frame_type))
+    trace.handle(traced, frame_type, answers.is_secret_login(conn, frame_type))
   end
   if job.is_decoded then
     job.type = type_numbers[frame_type] or 0

@@ -202,7 +202,7 @@ end
 function kept_frames.note_handler(conn, frame, frame_type)
   scheduler.finally(end_job, conn, frame)
   frame.stage, frame.is_early, frame.task = "handling", not conn.id, scheduler.task()
-  if answers.has_carried_secret(frame_type) then
+  if answers.is_secret_login(conn, frame_type) then
     frame.flags = frame.flags + WITHHELD
   end
 end

@@ -1,4 +1,4 @@
--- Keeps secrets out of traces.
+-- Keeps secrets out of traces and the texts of errors.
 local reader = require "moongate.bytes.reader"
 
 local MASK, DEPTH_LIMIT = "***", 32
@@ -52,6 +52,19 @@ function masking.is_in(text, secrets)
   end
   for secret in pairs(secrets.texts) do
     if text:find(secret, 1, true) then
+      return true
+    end
+  end
+  return false
+end
+
+--- Whether a frame has a secret's name anywhere in it, as a key in any encoding would be.
+---@param bytes string
+---@return boolean
+function masking.has_name(bytes)
+  local lower = bytes:lower()
+  for _, ending in ipairs(SECRET_ENDINGS) do
+    if lower:find(ending, 1, true) then
       return true
     end
   end
@@ -115,6 +128,19 @@ function masking.text(text, secrets)
     end
   end
   return text
+end
+
+--- Masks each word that an error's text has in common with a frame that may hold a secret.
+---@param text string
+---@param bytes string
+---@param id string?
+---@return string
+function masking.quotations(text, bytes, id)
+  return (text:gsub("[^%s\"'=:,;()%[%]{}]+", function(word)
+    word = word:match("^.*[^.!?]") or "" -- a sentence may end here
+    return #word >= LEAST_SECRET and word ~= id and not is_secret_name(word)
+      and bytes:find(word, 1, true) ~= nil and MASK
+  end))
 end
 
 --- A secret may be encoded in any way, so only the device's id is left of a frame that has one.

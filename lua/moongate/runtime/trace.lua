@@ -139,10 +139,10 @@ end
 --- The current job is the frame's handler.
 ---@param frame moongate.TracedFrame
 ---@param frame_type moongate.Type
----@param has_carried_secret boolean?
-function trace.handle(frame, frame_type, has_carried_secret)
+---@param is_secret_login boolean?
+function trace.handle(frame, frame_type, is_secret_login)
   local running = connections.protocol(frame.conn)
-  frame.is_login = has_carried_secret
+  frame.is_login = is_secret_login
   for _, login in ipairs(running.login_types) do
     frame.is_login = frame.is_login or login == frame_type and not running.identity_only
   end

@@ -35,3 +35,20 @@ def test_reports_that_are_listed_under_login_are_kept(gateway, identity_only, li
     device.write("".join(line + "\n" for line in [*lines, "fix end"]).encode())
     assert device.read(3) == b"ok\n"
     assert kept(gateway.restart()) == [line.encode() + b"\n" for line in expected]
+
+
+@pytest.mark.parametrize("login, line", [('"auth"', "auth hunter2"),
+                                         ('{ "auth", "fix" }', "auth password=hunter2")])
+def test_a_secret_that_the_script_checks_itself_is_neither_kept_nor_logged(gateway, login, line):
+    device = gateway.start(admin="", files=script(f"login = {login}, " r'frame = { stop = "\n" }', """
+        function p.decode(r) return r:rest():match("^(%a+) (.*)") end
+        function p.on_unknown(conn, type, text)
+          conn:login("d")
+          assert(text == "end", "cannot check " .. text .. ".")
+          return "ok"
+        end""")).connect()
+    device.write(f"{line}\n{line}\nfix 1234\nfix end\n".encode())
+    assert device.read(3) == b"ok\n"
+    errors = [it["error"] for it in gateway.log.wait("script error", count=3) and gateway.log.find("script error")]
+    assert "hunter2" not in gateway.log.text and "***" in errors[1] and errors[2].endswith("check 1234.")
+    assert kept(gateway.restart()) == [b"fix 1234\n"]
