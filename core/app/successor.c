@@ -85,6 +85,7 @@ static bool read_answer(struct successor *successor, struct slice records, const
         successor->pid = (pid_t)saved_number(answer, "pid");
         snprintf(successor->version, sizeof successor->version, "%.*s", (int)version.size,
                  version.bytes);
+        buffer_append(&successor->dropped, saved_bytes(answer, "dropped"));
     } else {
         struct slice cause = saved_bytes(saved_find(&tape, records, "failed"), "error");
         cause = cause.size ? cause : slice_text("its answer cannot be read");
@@ -156,6 +157,7 @@ bool successor_ask(struct successor *successor, struct app *app, const struct ha
 
 void successor_end(struct successor *successor, bool serves) {
     close(successor->link);
+    buffer_release(&successor->dropped);
     if (serves)
         return;
     /* It may hold the store's write lock until it is gone. */

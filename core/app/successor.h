@@ -12,6 +12,7 @@ struct successor {
     bool is_reaped;
     int link;
     char version[32];
+    struct buffer *dropped; /* See `saving_find_dropped`. */
 };
 
 /* Call `successor_end` only if this succeeds. */

@@ -18,18 +18,19 @@
 #include "config/device_list.h"
 #include "config/tickets.h"
 #include "io/inherited.h"
+#include "reactor/saving.h"
 #include "shared/numbers.h"
 #include "shared/values.h"
 #include "store/store.h"
 
 enum { SPARE_DESCRIPTORS = 1024 };
 
-static bool answer(int link, const char *kind, const char *cause) {
+static bool answer(int link, const char *kind, const char *field, struct slice value) {
     struct handover message = {0};
     struct saved record = saved_record(&message.records, kind);
     save_number(record, "pid", (uint64_t)getpid());
     save_text(record, "version", MOONGATE_VERSION);
-    save_bytes(record, "error", slice_text(cause));
+    save_bytes(record, field, value);
     saved_end_record(record);
     bool is_sent = handover_send(link, &message, CLOCK_NEVER);
     handover_clear(&message);
@@ -37,7 +38,7 @@ static bool answer(int link, const char *kind, const char *cause) {
 }
 
 void takeover_fail(int link, const char *cause) {
-    answer(link, "failed", cause);
+    answer(link, "failed", "error", slice_text(cause));
     _Exit(EXIT_FAILURE);
 }
 
@@ -188,14 +189,17 @@ void takeover_run(struct app *app) {
     int link = app->predecessor;
     struct later later = {0};
     struct error error;
-    if (!answer(link, "loaded", ""))
+    struct buffer *dropped = NULL;
+    saving_find_dropped(app->config, inherited_offer(), &dropped);
+    if (!answer(link, "loaded", "dropped", buffer_slice(dropped)))
         _Exit(EXIT_FAILURE);
+    buffer_release(&dropped);
     /* The store comes last, since the old process cannot go on after a migration. */
     if (!restore(app, &later, &error) || !store_load(app->threads.store, &error))
         takeover_fail(link, error.text);
     if (app->drain_asked)
         takeover_fail(link, "it was told to stop");
-    if (!answer(link, "serving", ""))
+    if (!answer(link, "serving", "error", NO_BYTES))
         _Exit(EXIT_FAILURE);
     close(link);
     app->predecessor = -1;

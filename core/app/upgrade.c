@@ -12,9 +12,11 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "bus/to_main.h"
+#include "bus/to_reactor.h"
 #include "config/device_list.h"
 #include "config/tickets.h"
 #include "io/relay.h"
+#include "reactor/saving.h"
 #include "shared/numbers.h"
 #include "shared/values.h"
 
@@ -39,6 +41,7 @@ static bool make_offer(struct app *app) {
     save_number(record, "connections", connections);
     save_number(record, "listed_devices", device_list_count(app->config->devices.list));
     saved_end_record(record);
+    saving_offer_scripts(app->config, &app->round.saved.records);
     return upgrade_step(app, THREADS_ACCEPTOR | THREADS_ADMIN | THREADS_STORE | THREADS_CLUSTER,
                         UPGRADE_OFFER);
 }
@@ -49,6 +52,13 @@ static bool is_reload_awaited(const struct app *app) {
         if (FIELDS(asked, MAIN_RELOAD)->caller.address != BUS_MAIN)
             return true;
     return false;
+}
+
+static void close_dropped(struct app *app, struct slice keys) {
+    struct bus *bus = &app->threads.bus;
+    for (unsigned i = 0; keys.size && i < bus->reactor_count; i++)
+        bus_send_now(bus, bus_reactor(i), NO_HANDLE,
+                     MESSAGE_WITHOUT_FIELDS(REACTOR_DROPPED_SCRIPTS), keys);
 }
 
 static bool settle(struct app *app) {
@@ -168,6 +178,7 @@ static enum result hand_over(struct app *app, struct successor *successor, struc
         return fail_step(app, error);
     if (!successor_ask(successor, app, saved, "loaded", "loading the config", error))
         return FAILED;
+    close_dropped(app, buffer_slice(successor->dropped));
     if (!settle(app))
         return fail_step(app, error);
     if (is_reload_awaited(app))

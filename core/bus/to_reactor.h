@@ -43,6 +43,7 @@ enum to_reactor {
     REACTOR_UDP_CLOSED, /* This only wakes the reactor, since a port may have lost its predecessor.
                          */
     REACTOR_SAVED, /* The bytes are the worker's half of the handle's connection, for an upgrade. */
+    REACTOR_DROPPED_SCRIPTS, /* The keys follow that an upgrade will drop (reactor/saving.h). */
     REACTOR_REVIEW_KEYS, /* The key of the id that follows may have changed, or any if none does. */
     REACTOR_OUT_OF_MEMORY, /* This only wakes the reactor, so that it enforces the budget. */
 };

@@ -200,6 +200,7 @@ static void handle_message(struct reactor *reactor, const struct message *messag
     case ORDER_UPGRADE:
     case ORDER_RESTORE:
     case REACTOR_SAVED:
+    case REACTOR_DROPPED_SCRIPTS:
         upgrade_receive(reactor, message);
         break;
     case ORDER_STOP:

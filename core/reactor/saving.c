@@ -26,15 +26,16 @@ static const char *const STAGE_NAMES[] = {[STAGE_OPENING] = "opening",
                                           [STAGE_LINGERING] = "lingering"};
 
 /* These must be the same in the new config, or the connection could not go on. */
-static void save_listener(const struct connection *conn, struct saved record) {
-    const struct listener_config *listener = listener_of(conn);
+static void save_listener(const struct listener_config *listener, enum stage stage,
+                          struct saved record) {
+    save_text(record, "stage", STAGE_NAMES[stage]);
     save_text(record, "listener", listener->block.name);
     save_flag(record, "removed", listener->block.state != BLOCK_ACTIVE || listener->is_removed);
     save_text(record, "transport", TRANSPORT_NAMES[listener->transport]);
     save_flag(record, "tls", listener->tls.context);
     save_text(record, "connect", listener->connect);
     save_address(record, "listen", &listener->listen);
-    if (conn->stage != STAGE_OPEN)
+    if (stage != STAGE_OPEN)
         return;
     save_text(record, "script", listener->script.name);
     save_flag(record, "shared_port", listener->scripts.count);
@@ -84,6 +85,41 @@ static int find_listener(const struct config *config, const struct tape_item *re
         if (is_renamed_listener(&config->listeners[i], record))
             return (int)i;
     return -1;
+}
+
+void saving_offer_scripts(const struct config *config, struct buffer **out) {
+    for (size_t index = 0; index < config->listener_count; index++) {
+        const struct listener_config *listener = &config->listeners[index];
+        for (size_t i = 0; listener->block.state != BLOCK_GONE && i < scripts_count(listener);
+             i++) {
+            struct saved record = saved_record(out, "script");
+            save_listener(scripts_at(listener, i), STAGE_OPEN, record);
+            save_number(record, "key", saving_key(index, scripts_at(listener, i)->script_number));
+            saved_end_record(record);
+        }
+    }
+}
+
+static bool has_place(const struct config *config, const struct tape_item *record) {
+    int index = find_listener(config, record);
+    if (index < 0)
+        return false;
+    const struct listener_config *listener = &config->listeners[index];
+    struct address listen = saved_address(record, "listen");
+    return find_script(listener, record) >= 0 &&
+           (!listener_has_datagrams(listener) ||
+            !memcmp(&listen, &listener->listen, sizeof listen));
+}
+
+void saving_find_dropped(const struct config *config, struct slice offer, struct buffer **keys) {
+    struct tape tape = {0};
+    for (struct slice bytes; saved_take(&offer, &bytes);) {
+        const struct tape_item *record = saved_read(&tape, bytes);
+        uint64_t key = saved_number(record, "key");
+        if (saved_is(record, "kind", "script") && !has_place(config, record))
+            buffer_append(keys, slice_of((uint8_t[]){(uint8_t)(key >> 8), (uint8_t)key}, 2));
+    }
+    tape_release(&tape);
 }
 
 static void save_layers(const struct connection *conn, struct saved record) {
@@ -162,12 +198,11 @@ static void restore_input(struct connection *conn, const struct tape_item *recor
 
 void saving_save(struct connection *conn, int fd, struct slice worker_half, struct handover *out) {
     struct saved record = saved_record(&out->records, "connection");
-    save_listener(conn, record);
+    save_listener(listener_of(conn), conn->stage, record);
     if (fd == FD_SHARED)
         save_number(record, "socket_index", datagrams_socket_index(conn));
     else
         save_descriptor(out, record, "socket", fd);
-    save_text(record, "stage", STAGE_NAMES[conn->stage]);
     save_address(record, "peer", &conn->peer);
     save_number(record, "opened_at",
                 conn->is_stranger ? conn->stranger->opened_at : conn->opened_at);
@@ -219,6 +254,8 @@ static void restore_parts(struct connection *conn, const struct tape_item *recor
 }
 
 static bool leave_out(const struct tape_item *record) {
+    if (saved_bytes(record, "reason").size) /* The old process has logged its close. */
+        return true;
     struct address peer = saved_address(record, "peer");
     LOG_SAMPLED("upgrade leaves out", LOG_INFO, "connection closed",
                 log_text("reason", REASON_NAMES[REASON_UPGRADE]),

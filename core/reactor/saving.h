@@ -5,6 +5,17 @@
 #include "io/handover.h"
 #include "reactor/connection.h"
 
+/* Names one script of one listener, between the two processes. */
+static inline uint16_t saving_key(size_t listener, uint8_t script) {
+    return (uint16_t)(listener << 8 | script);
+}
+
+/* The old process offers a record for each script of each listener. */
+void saving_offer_scripts(const struct config *config, struct buffer **out);
+
+/* The new one appends the keys of those that its config has no place for, in network order. */
+void saving_find_dropped(const struct config *config, struct slice offer, struct buffer **keys);
+
 /* Adds a record, and changes nothing. The new process gets `fd` as the connection's socket. */
 void saving_save(struct connection *conn, int fd, struct slice worker_half, struct handover *out);
 

@@ -38,7 +38,8 @@ struct reactor_upgrade {
     bool is_holding;   /* Messages about connections go to `held`. */
     bool is_restoring; /* This is the new process, which does not serve yet. */
     struct chain held, worker_halves;
-    struct buffer *pairs;      /* There is one for each TLS connection that was saved. */
+    struct buffer *pairs; /* There is one for each TLS connection that was saved. */
+    bool *dropped; /* This is by `saving_key`, or NULL if the new config keeps every script. */
     struct wheel *retirements; /* It is NULL unless a connection is relayed. */
 };
 

@@ -140,6 +140,24 @@ static void resume_restored(struct reactor *reactor) {
     }
 }
 
+/* Only this process has these connections' scripts, so it must run their last handlers. */
+static void close_dropped(struct reactor *reactor) {
+    const bool *dropped = reactor->upgrade.dropped;
+    struct scan all = {0};
+    for (struct connection *conn; dropped && (conn = connection_next(reactor, &all));)
+        if (conn->stage == STAGE_OPEN && dropped[saving_key(conn->listener, conn->script)])
+            close_explained(conn, (struct closing){CLOSE_SOON, REASON_UPGRADE,
+                                                   "the new config lacks its listener or script"});
+}
+
+static void note_dropped(struct reactor *reactor, struct slice keys) {
+    if (!reactor->upgrade.dropped)
+        reactor->upgrade.dropped = memory_new(UINT16_MAX + 1, sizeof(bool));
+    for (size_t i = 0; i + 1 < keys.size; i += 2)
+        reactor->upgrade.dropped[saving_key(keys.bytes[i], keys.bytes[i + 1])] = true;
+    close_dropped(reactor);
+}
+
 static void obey(struct reactor *reactor, struct ORDER_UPGRADE order) {
     struct reactor_upgrade *upgrade = &reactor->upgrade;
     upgrade->order = order;
@@ -155,6 +173,12 @@ static void obey(struct reactor *reactor, struct ORDER_UPGRADE order) {
             resume_restored(reactor);
         upgrade->is_restoring = false;
     }
+    if (order.step == UPGRADE_FREEZE)
+        close_dropped(reactor); /* Some may have come back since. */
+    if (order.step == UPGRADE_RESUME) {
+        free(upgrade->dropped);
+        upgrade->dropped = NULL;
+    }
 }
 
 static void restore(struct reactor *reactor, struct slice bytes) {
@@ -168,6 +192,8 @@ static void restore(struct reactor *reactor, struct slice bytes) {
 void upgrade_receive(struct reactor *reactor, const struct message *message) {
     if (message->kind == REACTOR_SAVED)
         message_copy(&reactor->upgrade.worker_halves, message);
+    else if (message->kind == REACTOR_DROPPED_SCRIPTS)
+        note_dropped(reactor, message_payload(message));
     else if (message->kind == ORDER_RESTORE)
         restore(reactor, BYTES(message, ORDER_RESTORE));
     else
@@ -204,5 +230,6 @@ void upgrade_free(struct reactor *reactor) {
     chain_clear(&reactor->upgrade.held);
     chain_clear(&reactor->upgrade.worker_halves);
     chain_clear(&reactor->acceptor.staged);
+    free(reactor->upgrade.dropped);
     free(reactor->upgrade.retirements);
 }

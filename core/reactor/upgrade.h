@@ -6,7 +6,7 @@
 /* Returns true if it has kept the message for later, since no socket may be touched now. */
 bool upgrade_holds(struct reactor *reactor, const struct message *message);
 
-/* Takes an ORDER_UPGRADE, an ORDER_RESTORE or a REACTOR_SAVED, which may be gone afterwards. */
+/* Takes any message of an upgrade, which may be gone afterwards. */
 void upgrade_receive(struct reactor *reactor, const struct message *message);
 
 /* Reports on the last step. Call this once the iteration has sent the workers all that it had. */

@@ -104,6 +104,21 @@ def test_another_config_applies_and_ends_only_the_devices_that_it_has_no_place_f
         Device(address)
 
 
+@pytest.mark.parametrize("changed", ["", 'listener "old" { listen = "127.0.0.1:0", script = "mqtt" }'])
+def test_a_device_that_the_new_config_has_no_place_for_gets_its_last_handlers(gateway, changed):
+    gateway.start(LOG_IN + """
+        p.on[WORK] = function(conn, n) if n == 1 then gw.sleep(50) end conn:emit("work", n) end
+        function p.on_close(conn, reason) conn:emit("closed", reason) end""", gateway="handler_timeout = 60",
+                  config='listener "old" { listen = "127.0.0.1:0", script = "main.lua" }', **LOGS_IN)
+    lost, kept = log_in(gateway, "lost", "old"), log_in(gateway, "kept")
+    lost.write(request(ECHO, 7, 0) + request(WORK, 8, 1) + request(WORK, 9, 2))
+    lost.receive()
+    gateway.upgrade(config=changed)
+    assert kept.call(ECHO, 1) == 1
+    events = [(it["topic"], it["data"]) for it in gateway.api().events(device="lost")]
+    assert events[1:3] == [("work", 2), ("closed", "upgrade")] and events[3][1]["reason"] == "upgrade"
+
+
 def test_a_renamed_listener_keeps_its_devices(gateway):
     gateway.start(LOG_IN, **LOGS_IN).reload(listen="%s:%d" % gateway.address())
     device = log_in(gateway, "a")
