@@ -11,6 +11,7 @@
 #include "admin/upgrade.h"
 #include "base/log.h"
 #include "config/block.h"
+#include "limits/store_quota.h"
 
 enum { MESSAGE_BUDGET = 1024, CLOSING_GRACE_MS = 1000 };
 
@@ -149,6 +150,8 @@ struct admin *admin_new(struct bus *bus, const struct config *config, struct err
     calls_init(&admin->calls, sizeof(struct request_call), admin->loop.now);
     admin->started_ms = admin->loop.now;
     admin->overview = overview_new(config);
+    if (config->admin.block.line)
+        audit_spool_open(&admin->audit_spool, config->gateway.data_dir);
     if (!config->admin.block.line ||
         (load_certificate(&admin->certificate, config, error) &&
          (server_open(admin, error) || locate_error(config, "listen", error))))
@@ -180,6 +183,7 @@ void admin_free(struct admin *admin) {
     traces_expire(admin, CLOCK_NEVER);
     overview_free(admin->overview);
     loop_close(&admin->loop);
+    audit_spool_close(&admin->audit_spool, !admin->is_saved && !admin->bus->store_quota->queued);
     chain_clear(&admin->audit_events);
     chain_clear(&admin->inbox.backlog);
     buffer_release(&admin->packed);

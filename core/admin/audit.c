@@ -94,11 +94,14 @@ static void release_answer(struct request *request, const struct message *outcom
 }
 
 bool audit_store(struct admin *admin, struct slice record) {
-    bool admitted = store_quota_admit(admin->bus->store_quota, QUOTA_EMITTED, NO_BYTES,
-                                      record.size) == QUOTA_OK;
-    if (admitted)
-        message_append(&admin->audit_events, NO_HANDLE, MESSAGE_WITHOUT_FIELDS(STORE_EMIT), record);
-    return admitted;
+    if (store_quota_admit(admin->bus->store_quota, QUOTA_EMITTED, NO_BYTES,
+                          record.size + sizeof(struct STORE_AUDIT)) != QUOTA_OK)
+        return false;
+    /* Once an upgrade has saved the state, the spool may be the new process's. */
+    uint64_t number =
+        admin->is_saved ? admin->audit_spool.last : audit_spool_add(&admin->audit_spool, record);
+    message_append(&admin->audit_events, NO_HANDLE, MESSAGE(STORE_AUDIT, number), record);
+    return true;
 }
 
 static bool store(struct request *request, unsigned status, struct slice record) {
@@ -159,8 +162,8 @@ void audit_end(struct request *request, unsigned status) {
 void audit_flush(struct admin *admin) {
     struct chain *events = &admin->audit_events;
     for (const struct message *it; (it = message_first(events)); message_drop_first(events)) {
-        outbox_send(&admin->outboxes[BUS_STORE], NO_HANDLE, MESSAGE_WITHOUT_FIELDS(STORE_EMIT),
-                    message_payload(it));
+        outbox_send(&admin->outboxes[BUS_STORE], NO_HANDLE,
+                    MESSAGE_FROM(STORE_AUDIT, FIELDS(it, STORE_AUDIT)), BYTES(it, STORE_AUDIT));
         admin->audit_due = admin->loop.now + SEND_INTERVAL_MS;
     }
 }

@@ -46,7 +46,7 @@ static void pack_refusal_members(struct buffer **out, const struct device_record
 static void pack_record(struct buffer **out, struct slice scope, const struct device_record *record,
                         bool incomplete) {
     static const char *const SOURCES[] = {"", "login", "list", "api"};
-    pack_map(out, 12U + incomplete);
+    pack_map(out, 12U + incomplete + (record->overlap_until != 0));
     pack_string(pack_key(out, "id"), record->id);
     pack_text(pack_key(out, "source"), SOURCES[record->source]);
     pack_bool(pack_key(out, "enabled"), record->enabled);
@@ -73,6 +73,11 @@ static void pack_record(struct buffer **out, struct slice scope, const struct de
         pack_refusal_members(out, record);
     } else {
         pack_nil(out);
+    }
+    if (record->overlap_until) {
+        pack_map(pack_key(out, "rotation"), 2);
+        pack_time(pack_key(out, "expires"), record->overlap_until);
+        pack_bool(pack_key(out, "switched"), record->has_switched);
     }
     pack_latest(pack_key(out, "latest"), scope, record->latest);
     if (incomplete)

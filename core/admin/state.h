@@ -4,6 +4,7 @@
 #include "admin/guesses.h"
 #include "bus/bus.h"
 #include "bus/calls.h"
+#include "io/audit_spool.h"
 #include "io/loop.h"
 #include "shared/traces.h"
 
@@ -43,6 +44,7 @@ struct admin {
 
     struct chain audit_events; /* These wait for `audit_due`. */
     uint64_t audit_due;
+    struct audit_spool audit_spool;
 
     struct request *tracers[TRACE_LIMIT];
     struct polled_trace *polled_traces[TRACE_LIMIT]; /* A number is of one kind at a time. */

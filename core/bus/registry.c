@@ -144,6 +144,8 @@ void device_record_merge(struct device_record *record, const struct device_recor
     record->refused_first = MIN(record->refused_first, other->refused_first);
     record->refused_count += other->refused_count;
     record->tenant_is_given |= other->tenant_is_given;
+    record->overlap_until = MAX(record->overlap_until, other->overlap_until);
+    record->has_switched |= other->has_switched;
     record->online |= other->online;
     record->last_heard = MAX(record->last_heard, other->last_heard);
 

@@ -26,6 +26,7 @@ struct device_record {
     uint64_t tenant_is_given; /* The API or the list names the tenant, and not only a login. */
     uint64_t login_time, last_heard, offline_time;
     uint64_t refused_first, refused_last_us, refused_count;
+    uint64_t overlap_until, has_switched; /* of a secret that is being rotated */
 };
 
 void device_record_append(struct buffer **out, const struct device_record *record);

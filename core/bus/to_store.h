@@ -23,6 +23,8 @@ enum store_message {
     STORE_EMIT,       /* Records follow as for STORE_PUBLISH, but nobody waits for them. */
     STORE_EMIT_ERROR, /* This does the same, and counts against `error_budget`. */
     STORE_PRESENCE,
+    STORE_SWITCHED,
+    STORE_AUDIT,
     STORE_SUBMIT_COMMAND,
     STORE_INSPECT_COMMAND,
     STORE_LIST_COMMANDS,
@@ -79,6 +81,16 @@ struct STORE_PRESENCE {
     uint8_t listener, tenant_size, tenant[TENANT_LIMIT];
     char reason[REASON_LIMIT + 1]; /* why it went offline */
     uint64_t heard;                /* See `online_table_heard`. It is set when it went offline. */
+};
+
+/* The device whose id follows has logged in with its new secret, during an overlap. */
+struct STORE_SWITCHED {
+    uint32_t proof;
+};
+
+/* An audit event's record follows, as for STORE_EMIT. */
+struct STORE_AUDIT {
+    uint64_t number; /* See io/audit_spool.h. */
 };
 
 /* A submission follows (stored_command.h). This call and the next get a COMMAND_ANSWER, or a

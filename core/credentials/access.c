@@ -41,8 +41,10 @@ struct device_access access_of(const struct devices_config *devices, struct slic
                                    .revoked_before = entry->revoked_before};
     if (entry->enabled)
         access.current = rule_of(devices, access.row, entry, entry->secret);
-    if (entry->enabled && now < entry->overlap_until)
+    if (entry->enabled && now < entry->overlap_until) {
         access.previous = rule_of(devices, access.row, entry, entry->old_secret);
+        access.overlap_until = entry->overlap_until;
+    }
     return access;
 }
 

@@ -33,4 +33,5 @@ struct device_access {
     const uint8_t *attributes;
     size_t attributes_size;
     uint64_t revoked_before;
+    uint64_t overlap_until; /* This is 0 unless an overlap is under way. */
 };

@@ -20,8 +20,8 @@ struct draft {
 
 bool change_ignores(struct slice name) {
     static const char *const NAMES[] = {
-        "source",       "online",         "listener",     "peer",          "node",  "last_heard",
-        "last_offline", "offline_reason", "last_refused", "refused_cause", "latest"};
+        "source",       "online",         "listener",     "peer",          "node",   "last_heard",
+        "last_offline", "offline_reason", "last_refused", "refused_cause", "latest", "rotation"};
     for (size_t i = 0; i < COUNT_OF(NAMES); i++)
         if (slice_is(name, NAMES[i]))
             return true;

@@ -2,12 +2,14 @@
 #include <stdio.h>
 
 #include "base/metrics.h"
+#include "bus/to_store.h"
 #include "config/device_list.h"
 #include "config/secret.h"
 #include "credentials/review.h"
 #include "health/symptoms.h"
 #include "limits/login_failures.h"
 #include "limits/refusals.h"
+#include "limits/store_quota.h"
 #include "presence/online_table.h"
 #include "script/devices_ffi.h"
 #include "script/state.h"
@@ -132,6 +134,12 @@ bool script_confirm_login(struct script *script, const char *id, size_t size, co
     struct reviewed_session it = {slice_of(id, size), slice_of(tenant, tenant_size),
                                   (uint64_t)session, proof};
     online_table_set_proof(host->bus->online_table, it.id, it.session, 0, proof);
+    const struct device_access *access =
+        host->bus->entries->exist ? script_device_access(script, id, size) : NULL;
+    if (access && access->overlap_until && proof == access->current.proof) {
+        store_quota_charge(host->bus->store_quota, sizeof(struct STORE_SWITCHED) + size);
+        script_post(script, BUS_STORE, MESSAGE(STORE_SWITCHED, proof), it.id);
+    }
     return review_session(
         &(struct review){host->bus, host->address, script->config, host->unix_now(host)}, &it);
 }

@@ -30,7 +30,8 @@ static void refuse(struct store *store, struct caller caller, size_t size) {
 }
 
 void commit_add(struct store *store, const struct message *message) {
-    if (message->kind == STORE_PRESENCE || message->kind == STORE_EMIT)
+    if (message->kind == STORE_PRESENCE || message->kind == STORE_EMIT ||
+        message->kind == STORE_AUDIT || message->kind == STORE_SWITCHED)
         store->unawaited_size += message_span(message->size);
     if (store->failing && message->kind == STORE_SUBMIT_COMMAND)
         refuse(store, FIELDS(message, STORE_SUBMIT_COMMAND)->caller, message->size);
@@ -61,6 +62,15 @@ static void apply(struct store *store, const struct message *message) {
         sessions_apply(store, FIELDS(message, STORE_PRESENCE), BYTES(message, STORE_PRESENCE));
         if (FIELDS(message, STORE_PRESENCE)->online)
             commands_deliver(store, BYTES(message, STORE_PRESENCE));
+        break;
+    case STORE_SWITCHED:
+        DB_QUERY(&store->db, "REPLACE INTO switched VALUES (?, ?)",
+                 db_text(BYTES(message, STORE_SWITCHED)),
+                 db_number(FIELDS(message, STORE_SWITCHED)->proof));
+        break;
+    case STORE_AUDIT:
+        journal_append(store, BYTES(message, STORE_AUDIT));
+        store->totals.audited = FIELDS(message, STORE_AUDIT)->number;
         break;
     case STORE_SAVE_VALUES:
     case STORE_LOAD_VALUES:
@@ -96,7 +106,7 @@ static size_t write_backlog(struct store *store) {
         return 0;
     space_make_room(store, size);
 
-    uint64_t last_session = store->totals.last_session;
+    uint64_t last_session = store->totals.last_session, audited = store->totals.audited;
     walk = (struct message_walk){store->backlog.head};
     for (size_t left = size; left;) {
         const struct message *message = message_walk_next(&walk);
@@ -105,6 +115,8 @@ static size_t write_backlog(struct store *store) {
     }
     if (store->totals.last_session != last_session)
         steady_clock_save(store);
+    if (store->totals.audited != audited)
+        DB_QUERY(&store->db, "UPDATE store SET audited = ?", db_number(store->totals.audited));
     store->totals.growth += PAGE_BYTES;
     return size;
 }

@@ -86,10 +86,11 @@ static bool check_log(const char *path, struct error *error) {
 static void read_totals(struct store *store, bool thorough) {
     sqlite3_stmt *row =
         db_run(&store->db, "SELECT id, trimmed_number, trimmed_bytes, last_session, last_format_1, "
-                           "format_1_split FROM store");
+                           "format_1_split, audited FROM store");
     store->id = db_number_at(row, 0);
     store->totals.start = (struct position){db_number_at(row, 1), db_number_at(row, 2)};
     store->totals.last_session = db_number_at(row, 3);
+    store->totals.audited = db_number_at(row, 6);
     store->format_1.last = db_number_at(row, 4);
     store->format_1.checked = db_number_at(row, 5) ? store->format_1.last : 0;
     if (!store->id)

@@ -2,6 +2,7 @@
 
 #include "config/device_list.h"
 #include "config/secret.h"
+#include "credentials/entries.h"
 #include "limits/refusals.h"
 #include "presence/online_table.h"
 #include "store/history.h"
@@ -82,6 +83,7 @@ void registry_forget(struct store *store, struct slice id) {
              db_text(id), db_number(LATEST_COST + id.size), db_number(RECORD_COST + 2 * id.size));
     DB_QUERY(db, "DELETE FROM latest WHERE device = ?", db_text(id));
     DB_QUERY(db, "DELETE FROM saved_values WHERE device = ?", db_text(id));
+    DB_QUERY(db, "DELETE FROM switched WHERE id = ?", db_text(id));
     DB_QUERY(db, "DELETE FROM registry WHERE id = ?", db_text(id));
 }
 
@@ -259,6 +261,18 @@ static void take_refusal(struct store *store, struct draft *draft) {
     record->refused_peer = found.refused_peer;
 }
 
+static void take_rotation(struct store *store, struct device_record *record) {
+    uint64_t now = (uint64_t)(ev_time() * 1000);
+    if (!DB_QUERY(&store->db, "SELECT 1 FROM credentials WHERE id = ? AND overlap_until > ?",
+                  db_text(record->id), db_number(now)))
+        return;
+    struct device_access access =
+        entries_access(store->bus, BUS_STORE, store->config, record->id, now);
+    record->overlap_until = access.overlap_until;
+    record->has_switched = DB_QUERY(&store->db, "SELECT 1 FROM switched WHERE id = ? AND proof = ?",
+                                    db_text(record->id), db_number(access.current.proof)) != NULL;
+}
+
 /* A session counts as online until its end is stored, so that `last_offline` then tells of it. */
 static bool is_ending(struct store *store, const struct draft *draft) {
     return draft->session && !store->failing &&
@@ -288,6 +302,8 @@ bool registry_read(struct store *store, struct slice id, const struct registry_q
     if (!query->with_latest)
         record->latest = NO_BYTES;
     take_refusal(store, &draft);
+    if (query->with_latest && record->source == SOURCE_API)
+        take_rotation(store, record);
 
     bool matches = registry_filter_matches(&query->filter, record);
     if (matches)

@@ -7,6 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "io/audit_spool.h"
 #include "io/folder.h"
 #include "store/format.h"
 
@@ -90,6 +91,7 @@ static bool put_in_place(const char *draft, const char *data_dir, struct error *
         return format_fail_on(draft, error);
     unlink(format_path(data_dir, "store.db-wal").text);
     unlink(format_path(data_dir, "store.db-shm").text);
+    unlink(format_path(data_dir, AUDIT_SPOOL_FILE).text);
     return file_sync(data_dir) || format_fail_on(data_dir, error);
 }
 

@@ -22,6 +22,7 @@ struct position {
 struct totals {
     struct position start, end; /* of the events that are kept */
     uint64_t last_session;
+    uint64_t audited;                /* the number of the last STORE_AUDIT */
     uint64_t saved_tag, clock_saved; /* the epoch and the steady time that are in the file */
     uint64_t
         retry_from;   /* Unless this is 0, queued commands from this number on are to be tried. */
@@ -93,7 +94,7 @@ struct space {
 /* See fleet_jobs.h. */
 struct fleet_jobs {
     uint64_t due; /* when the next step is, by `clock_ms` */
-    uint64_t last_paced;
+    uint64_t last_paced, last_selected;
     struct chain waiters; /* EFFECT_AWAIT_FLEET_JOB */
 
     /* One page of one job's filter is asked for at a time. */

@@ -1,4 +1,5 @@
 #include "store/store.h"
+#include "io/audit_spool.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -105,6 +106,8 @@ static void receive(struct store *store, const struct message *it) {
     case STORE_PUBLISH:
     case STORE_EMIT:
     case STORE_PRESENCE:
+    case STORE_SWITCHED:
+    case STORE_AUDIT:
     case STORE_SUBMIT_COMMAND:
     case STORE_INSPECT_COMMAND:
     case STORE_LIST_COMMANDS:
@@ -248,6 +251,12 @@ bool store_load(struct store *store, struct error *error) {
     return true;
 }
 
+static void recover_audit(void *context, uint64_t number, struct slice record) {
+    struct store *store = context;
+    store_quota_charge(store->bus->store_quota, sizeof(struct STORE_AUDIT) + record.size);
+    message_append(&store->backlog, NO_HANDLE, MESSAGE(STORE_AUDIT, number), record);
+}
+
 struct store *store_open(struct bus *bus, const struct config *config, struct error *error) {
     struct store *store = memory_new(1, sizeof *store);
     store->bus = bus;
@@ -258,8 +267,12 @@ struct store *store_open(struct bus *bus, const struct config *config, struct er
     running_commands_init(store);
     configure(store, config);
     loop_init(&store->loop, &bus->channels[BUS_STORE], iterate);
-    if (bus->is_successor ? upgrade_inherit_store(store, error) : store_load(store, error))
+    if (bus->is_successor ? upgrade_inherit_store(store, error) : store_load(store, error)) {
+        if (!bus->is_successor)
+            audit_spool_recover(config->gateway.data_dir, store->totals.audited, recover_audit,
+                                store);
         return store;
+    }
     store_free(store);
     return NULL;
 }

@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from harness.faults import faults, held_syncs
 from harness.gateway import WORK
 from harness.tenants import SCRIPT, caller, login, secret, tokens
 
@@ -26,6 +27,27 @@ def test_a_command_is_audited_with_its_arguments_but_no_secret(gateway, admin):
          "name": "echo", "args": {"on": 2**63 + 1, "apn": [{"Password": "[redacted]", "n": 1}]}},
         {"token": "default", "call": "POST /v1/reload", "status": 400}]
     assert len(audited(acme, 1)) == 1 and not caller(gateway, "beta_admin").events(topic="$audit")
+
+
+def test_a_crash_neither_loses_nor_repeats_the_event_of_an_answered_command(gateway):
+    api, sent = gateway.start(SCRIPT, admin=tokens(), env=faults()).api(), []
+    def command(count):
+        for _ in range(count):
+            sent.append(f"{len(sent):4000}")
+            api.command("a", "echo", sent[-1])
+    for stored in 0, 200, 100:  # Half of the spool holds about 120 of these.
+        command(stored)
+        if stored:
+            audited(api, len(sent))
+        with held_syncs(gateway) as wait_for_sync:
+            command(1)
+            wait_for_sync()
+            command(70)
+            gateway.kill()
+        api = gateway.start().api()
+        assert [it["args"] for it in audited(api, len(sent))] == sent
+    gateway.kill()
+    assert len(audited(gateway.start().restart().api(), len(sent))) == len(sent)
 
 
 def test_large_and_deep_arguments_leave_the_events_readable(admin):

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from harness.binary import PATIENCE, moongate
+from harness.binary import PATIENCE, moongate, wait_until
 from harness.device import request
 from harness.entries import SCRIPT, assert_revoked, log_in, path, put, stays, upload, verdict
 from harness.faults import failing_syncs, faults, held_syncs, slow_syncs
@@ -88,6 +88,21 @@ def test_an_overlap_ends_only_the_sessions_of_the_old_secret(gateway):
         assert_revoked(gateway, device)
     assert stays(moved)
     assert [verdict(gateway, "listed", it) for it in ("old", "new")] == ["wrong_secret", "ok"]
+
+
+def test_a_record_shows_whether_the_device_has_switched_to_its_new_secret(gateway):
+    api = start(gateway)
+    assert "rotation" not in put(api, "a", secret="old").value
+    put(api, "a", secret="new", overlap=600).value
+    log_in(gateway, "a", "old")
+    api = gateway.restart().api()
+    assert api.get(path("a")).value["rotation"]["switched"] is False
+    log_in(gateway, "a", "new")
+    wait_until(lambda: api.get(path("a")).value["rotation"]["switched"])
+    api = gateway.restart().api()
+    assert api.get("/v1/registry").value["devices"][0]["rotation"]["switched"] is True
+    assert put(api, "a", secret="newer", overlap=600).value["rotation"]["switched"] is False
+    assert "rotation" not in put(api, "a", overlap=0).value
 
 
 def test_an_entry_lies_over_the_list(gateway):

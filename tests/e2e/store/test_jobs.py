@@ -4,7 +4,7 @@ import random
 import time
 
 from harness.binary import moongate, wait_until
-from harness.faults import failing_syncs, faults
+from harness.faults import failing_syncs, faults, slow_syncs
 from harness.gate import assert_nothing_came
 from harness.jobs import (OTHER_FILES, OTHER_LISTENER, ROOMY, SCRIPT, counts, create, listed, log_in, wait_for_counts,
                           wait_for_only)
@@ -81,6 +81,26 @@ def test_a_filter_selects_from_the_registry(gateway):
         wait_until(lambda: api.get("/v1/jobs/" + job).value["state"] != "selecting")
         assert [it["device"] for it in listed(api, job=job, limit=1000)] == wanted
         assert api.get("/v1/jobs/" + job).value["total"] == len(wanted)
+
+
+def test_a_small_job_overtakes_a_large_selection_but_keeps_each_device_s_order(gateway):
+    everyone = [f"d{n:05}" for n in range(12_000)]
+    api = start(gateway, config='devices { file = "devices.csv" }', env=faults(),
+                files={"devices.csv": "id\n" + "\n".join(everyone)})
+    with slow_syncs(gateway, 250):
+        gateway.api().send("POST", "/v1/jobs", {"name": "mark", "filter": {}})
+        large = wait_until(lambda: listed(api, "jobs"))[0]["id"]
+        by_list = create(api, "ask", devices=["d00000", "d11999", "new"])
+        by_filter = create(api, "mark", filter={"search": "d1199"})
+        wait_for_counts(api, by_filter, queued=10)
+        jobs = listed(api, "jobs")
+    assert [it["state"] for it in jobs] == ["selecting", "running", "running"]
+    wait_until(lambda: api.get("/v1/jobs/" + large).value["state"] == "running")
+    wait_for_counts(api, large, queued=len(everyone))
+    for id, wanted in {"d00000": [large, by_list], "d11999": [large, by_list, by_filter],
+                       "d11990": [large, by_filter], "new": [by_list]}.items():
+        assert [(it["job"], it["name"]) for it in listed(api, device=id)] == [
+            (job, "ask" if job == by_list else "mark") for job in wanted]
 
 
 def test_a_tenant_sees_and_reaches_only_its_own(gateway):
