@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "config/device_file.h"
+#include "config/secret.h"
 #include "credentials/change.h"
 #include "provisioner/jobs.h"
 #include "wire/item.h"
@@ -80,6 +81,11 @@ static bool take_cell(struct importer *importer, const char *name, const char *c
         return error_set(error,
                          "the column \"%s\" would be an attribute that every reader sees, and the "
                          "device would have no secret; name the column \"secret\"",
+                         name);
+    if (strcmp(name, "psk") != 0 && secret_is_named(slice_text(name)))
+        return error_set(error,
+                         "the column \"%s\" would be an attribute that every reader sees; remove "
+                         "it, or rename it if it holds no secret",
                          name);
     if (!strcmp(name, "attributes") && *cell == '{')
         return add_object(importer, cell, error);
