@@ -35,6 +35,8 @@ def test_a_bad_file_names_its_line_and_changes_nothing(gateway):
                         ("id,secret\na,s\n3.59769E+14,s\n", "line 3: the id"),
                         ("id,secret\na,s\nb,$2b$04$s3cret\n", "line 3: the secret"),
                         ("id,Password\na,s3cret\n", 'line 2: the column "password"'),
+                        ("id,secret,API_Token\na,s,s3cret\n", 'line 2: the column "api_token"'),
+                        ("id,secret\na,s\nb,CCNf8Sbh3HDfQ\n", "line 3: the secret looks like a DES hash"),
                         ("id,enabled\na,\nb,maybe\n", "line 3: \"enabled\""),
                         ('id,attributes\na,"{x"\n', "line 2: \"attributes\""),
                         (b"id\na\n\xf6\n", "line 3: this is not UTF-8"), ("a,s3cret\n", "line 1: there is no header"),
