@@ -270,10 +270,10 @@ function protocols.prepare(script, listener)
   if adapter.check_script then
     reject(running, adapter.check_script(running, listener))
   end
-  local login = running.login_types[1]
+  local first = running.login_types[1]
   if #running.login_types == 1 and running.logins ~= EVERY_TYPE and not running.identity_only
-    and (script.on_unknown or next(script.on) ~= login or next(script.on, login) ~= nil) then
-    running.secret_login = login
+    and (script.on_unknown or next(script.on) ~= first or next(script.on, first) ~= nil) then
+    running.secret_login = first
   end
   if adapter.decodes_types then
     frame_types.assign_numbers(script.on)
