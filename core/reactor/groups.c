@@ -119,11 +119,14 @@ void groups_save(const struct connection *conn, struct saved map) {
 
 /* Each join goes to the front. The order decides which subscription a broadcast matches first. */
 void groups_restore(struct connection *conn, const struct tape_item *saved) {
-    struct slice names[GROUPS_PER_CONNECTION];
+    const struct tape_item *list = tape_member(saved, "groups");
+    if (!tape_is(list, TAPE_ARRAY) || !list->size)
+        return;
+    struct slice *names = memory_new(list->size, sizeof *names);
     size_t count = 0;
     EACH_SAVED (saved, "groups", name)
-        if (count < COUNT_OF(names))
-            names[count++] = saved_item_bytes(name);
+        names[count++] = saved_item_bytes(name);
     while (count--)
         groups_join(conn, names[count]);
+    free(names);
 }

@@ -317,11 +317,15 @@ def test_a_device_gets_only_what_is_its_own_and_it_subscribed_to(fleet):
     assert a.is_quiet() and b.is_quiet() and c.is_quiet()
 
 
-def test_subscriptions_are_bounded(fleet):
+def test_subscriptions_are_bounded_and_all_outlast_an_upgrade(fleet):
     client = online(fleet)
     assert client.subscribe("x" * 1025, *map(str, range(513)), "0") == [0x97, *[1] * 512, 0x97, 1]
     fleet.api.command("a", "broadcast", {"group": "north", "topic": "511", "text": "!"})
     assert client.receive() == client.message("511", b"!")
+    fleet.gateway.upgrade()
+    for topic in "0", "511":
+        fleet.gateway.api().command("a", "broadcast", {"group": "north", "topic": topic, "text": "!"})
+        assert client.receive() == client.message(topic, b"!")
 
 
 def test_the_clients_limits_are_kept(fleet):
