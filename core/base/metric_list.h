@@ -35,7 +35,7 @@
     X(PAUSES, BY_LABEL, "pauses_total", "Times that reading from a connection paused", "cause", PAUSE_NAMES) \
     X(DELAYS, BY_LABEL, "rate_delays_total", "Times that a rate made an accept or a frame wait", "limit", RATE_NAMES) \
     X(OVERLOADS, BY_LABEL, "overloads_total", "Frames given up for having waited longer than overload_after", "action", OVERLOAD_NAMES) \
-    X(REFUSALS, BY_LABEL, "refusals_total", "Frames and commands that ended in an error", "code", REFUSAL_NAMES) \
+    X(REFUSALS, BY_LABEL, "refusals_total", "Frames and commands that ended in an error, where a script's or device's own code counts as other", "code", REFUSAL_NAMES) \
     X(AUTHENTICATIONS, BY_LABEL, "authentications_total", "Calls of gw.authenticate", "result", AUTHENTICATION_NAMES) \
     X(COMMANDS, BY_LABEL, "commands_total", "Commands that reached a worker", "outcome", OUTCOME_NAMES) \
     \
