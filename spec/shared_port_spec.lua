@@ -205,3 +205,38 @@ describe("a wrapped script", function()
     assert.equal(gw.time.unix("UTC", 2024, 1, 1, 0, 0, 0), gateway:events("position")[1].time)
   end)
 end)
+
+describe("the settings of shipped scripts", function()
+  local function fault(scripts, settings)
+    local ok, err = pcall(test.load, scripts, { settings = settings })
+    return not ok and tostring(err):match("unknown setting.*")
+  end
+
+  it("are refused if no script has them", function()
+    assert.equal('unknown setting "zoen" for gt06 (did you mean "zone"?)',
+      fault("gt06", { zoen = "UTC" }))
+    assert.equal('unknown setting "zone" for h02; there are none', fault("h02", { zone = "UTC" }))
+    assert.matches("for h02, gt06 %(did", fault({ "h02", "gt06" }, { zoen = "UTC" }))
+    assert.matches("for h02;", fault { "gt06", { "h02", settings = { zone = "UTC" } } })
+  end)
+
+  it("may be meant for another script on the port, or for a wrapper", function()
+    assert.is_false(fault({ "h02", "gt06" }, { zone = "UTC" }))
+    assert.is_false(fault({ "h02", "spec/support/wrapper.lua" }, { mine = 1 }))
+  end)
+end)
+
+it("each setting that a shipped script reads is one that it may be given", function()
+  local shipped = require "moongate.runtime.shipped"
+  local function check(path, source)
+    for key in source.text:gmatch("settings%.([%w_]+)") do
+      assert.is_nil(shipped.check_settings({ path }, { [key] = true }))
+    end
+    for name in source.text:gmatch('require "(%w+%.[%w_]+)"') do
+      check(path, shipped.find(name) or { text = "" })
+    end
+  end
+  for _, name in ipairs(shipped.names()) do
+    check(shipped.find(name).path, shipped.find(name))
+  end
+end)

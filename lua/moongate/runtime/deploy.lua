@@ -28,6 +28,7 @@ local deploy = {}
 ---@field script_number integer
 ---@field script_settings string msgpack, or empty
 ---@field is_shared boolean
+---@field shared_paths string[] Of all the scripts on a shared port.
 ---@field name string
 ---@field path string The script's.
 ---@field named_at string The start of a message about the config's `script` key.
@@ -64,6 +65,10 @@ local function run_script(listener, sources, settings)
       error("gw.extend: " .. (source and "the settings are a table"
         or shipped.complain(values.text(name))), 2)
     end
+    local fault = shipped.check_settings({ source.path }, own_settings or {})
+    if fault then
+      error("gw.extend: " .. fault, 2)
+    end
     local inner = { [""] = source }
     local script = run_script(listener, inner, values.merge({}, settings, own_settings or {}))
     for _, each in pairs(inner) do
@@ -85,9 +90,15 @@ end
 ---@return moongate.Running
 local function load_script(listener, sources)
   local settings = values.as_written(codec.msgpack.decode(listener.settings))
-  if listener.script_settings ~= "" then
-    values.merge(settings, values.as_written(codec.msgpack.decode(listener.script_settings)))
+  local own = listener.script_settings ~= ""
+    and values.as_written(codec.msgpack.decode(listener.script_settings)) or {}
+  local alone = { listener.path }
+  local fault = shipped.check_settings(alone, own)
+    or shipped.check_settings(listener.is_shared and listener.shared_paths or alone, settings)
+  if fault then
+    error(listener.named_at .. fault, 0)
   end
+  values.merge(settings, own)
   local running = protocols.prepare(run_script(listener, sources, settings), listener)
   running.has_password = settings.password ~= nil
   return running
