@@ -276,7 +276,7 @@ static uint64_t iterate(struct loop *loop) {
     if (reactor->endpoints) /* Datagrams that wait for long overflow their socket. */
         batching_stay_alert(&reactor->batching, loop->woke_us);
     loop->poll_interval_us = batching_interval(&reactor->batching, loop->polled_us);
-    if (!loop->poll_interval_us && flows_are_backlogged(reactor))
+    if (!loop->poll_interval_us && !reactor->endpoints && flows_are_backlogged(reactor))
         loop->poll_interval_us = BATCHING_INTERVAL_US;
     if (!emptied || (reactor->drain.under_way && !reactor->connection_count))
         return LOOP_AGAIN;
