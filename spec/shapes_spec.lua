@@ -77,6 +77,32 @@ describe("shapes", function()
     end
   end)
 
+  it("give lists of numbers at any length, whichever length their builder saw", function()
+    local function report(length)
+      local samples_of, track = {}, {}
+      for i = 1, length do
+        samples_of[i], track[i] = i * 100, { i + 0.5, -i, length > 5 and i or nil }
+      end
+      return encode { { gw.array(samples_of), "between", gw.array(track) }, length }
+    end
+    for _, first in ipairs { 1, 2, 8, 16, 17 } do
+      local reports = {}
+      for length = 0, 20 do
+        reports[length] = report(length)
+      end
+      shapes.reset()
+      made = 0
+      for _ = 1, 40 do
+        decode(reports[first])
+      end
+      assert.equal(1, made)
+      for i = 1, 2000 do
+        local bytes = reports[i % 2 == 0 and first or i % 21]
+        assert.equal(bytes, encode(decode(bytes)))
+      end
+    end
+  end)
+
   it("give a number that the next use of the tape does not change, in compiled code", function()
     local small, large, ordered, sum = encode(1.5), encode(10), 0, 0
     for _ = 1, 40 do
