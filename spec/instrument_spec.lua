@@ -68,6 +68,38 @@ describe("an instrumented script keeps its results and line numbers with", funct
   end
 end)
 
+-- Each "@" becomes a further expression.
+local FORMS = { "@ .. @", "@..(@)", "@ .. @ .. @", "@ + @", "- @", "not @", "#@", "@ < @", "@ ~= @",
+  "@ and @", "@ or @", "(@)", "f(@, @)", "f { @; [@] = @ }", "t[@]", "t:m(@)", "@ --[[ .. ]]\n.. @",
+  "(function() local v = @; if @ then return @ end return v end)()" }
+local ATOMS = { "1 ", "2.5e-1 ", "0xe ", "'3'", "[[4]]", "n", "t.s", "f 's'", "... ", "nil", "{}" }
+
+local function random_expression(depth)
+  if depth == 0 or math.random(5) == 1 then
+    return ATOMS[math.random(#ATOMS)]
+  end
+  return (FORMS[math.random(#FORMS)]:gsub("@", function() return random_expression(depth - 1) end))
+end
+
+it("wrapping the operands of .. changes no random expression", function()
+  local function outcome(chunk)
+    local ok, result = pcall(chunk, 5)
+    return ok and (type(result) == "table" and "a table" or tostring(result))
+  end
+  check.seed()
+  local results = 0
+  for _ = 1, 1000 do
+    local source = "local n, t, f = 7, { s = '8', m = rawequal }, type return "
+      .. random_expression(math.random(4))
+    local plain = load(source) -- It fails where "..." has landed in a function.
+    if plain then
+      assert(outcome(plain) == outcome(compile(source)), source)
+      results = results + (outcome(plain) and 1 or 0)
+    end
+  end
+  assert.is_true(results > 300)
+end)
+
 -- "a1, a2, a3" for ("a", 3, ", ").
 local function numbered(prefix, count, separator)
   local items = {}
