@@ -49,7 +49,7 @@ static void review_keys(struct reactor *reactor, struct slice id) {
  * sending them separately would make a pipelining device split its requests too. */
 static void write_for_worker(struct connection *conn, const struct message *message) {
     const struct message *next = inbox_peek(&reactor_of(conn)->inbox);
-    if (next && next->kind == REACTOR_WRITE &&
+    if (next && (next->kind == REACTOR_WRITE || next->kind == REACTOR_WRITE_TEXT) &&
         handle_bits(next->handle) == handle_bits(message->handle))
         conn->last_write = (uint16_t)reactor_of(conn)->iteration;
     egress_write(conn, message_payload(message), message->kind == REACTOR_WRITE_TEXT);
