@@ -18,7 +18,7 @@ struct crc {
     enum crc_kind kind;
     struct crc_model model; /* a sum has only `width` and `xorout` */
     uint32_t start;
-    uint32_t table[256];
+    uint32_t tables[4][256]; /* what a byte adds when 0 to 3 more bytes follow it */
 };
 
 /* The names are in crc_catalogue.c. Their case and punctuation do not matter. */
