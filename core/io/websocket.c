@@ -30,7 +30,10 @@ static void send_and_release(struct websocket *it, struct buffer *bytes) {
 }
 
 static void send_frame(struct websocket *it, enum wslay_opcode opcode, struct slice bytes) {
-    if (it->phase == PHASE_OPEN) {
+    uint8_t small[1024]; /* This spares most frames two turns at the lock of the pool of buffers. */
+    if (it->phase == PHASE_OPEN && WEBSOCKET_HEADER_LIMIT + bytes.size <= sizeof small) {
+        layer_down(&it->layer, slice_of(small, websocket_put(small, opcode, bytes, false)));
+    } else if (it->phase == PHASE_OPEN) {
         struct buffer *frame = NULL;
         websocket_append(&frame, opcode, bytes, false);
         send_and_release(it, frame);

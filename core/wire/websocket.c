@@ -5,12 +5,7 @@
 
 #include "wire/pack.h"
 
-static wslay_frame_context_ptr context_new(struct wslay_frame_callbacks callbacks, void *user) {
-    wslay_frame_context_ptr context;
-    if (wslay_frame_context_init(&context, &callbacks, user) != 0)
-        abort(); /* out of memory */
-    return context;
-}
+enum { FIN = 0x80, MASKED = 0x80, OPCODE_BITS = 0x0f, MASK_SIZE = 4 };
 
 static ssize_t give_input(uint8_t *to, size_t room, int flags, void *user) {
     (void)flags;
@@ -49,10 +44,15 @@ static const char *header_fault(const struct websocket_reader *reader,
     }
 }
 
+/* Returns the bytes that a payload's size takes after a header's first two. */
+static size_t length_width(uint64_t size) {
+    return size < 126 ? 0 : size <= UINT16_MAX ? 2 : 8;
+}
+
 /* wslay takes only the shortest form of a length, so the payload's size gives the header's. */
 static uint64_t wire_size(const struct wslay_frame_iocb *frame) {
     uint64_t payload = frame->payload_length;
-    return payload + (payload < 126 ? 2 : payload <= UINT16_MAX ? 4 : 10) + (frame->mask ? 4 : 0);
+    return 2 + length_width(payload) + (frame->mask ? MASK_SIZE : 0) + payload;
 }
 
 static bool may_be_sent(uint16_t code) {
@@ -116,9 +116,9 @@ static enum websocket_result take_piece(struct websocket_reader *reader,
 enum websocket_result websocket_next(struct websocket_reader *reader, size_t limit,
                                      struct websocket_item *item) {
     buffer_release(&reader->given);
-    if (!reader->parser)
-        reader->parser =
-            context_new((struct wslay_frame_callbacks){.recv_callback = give_input}, reader);
+    static const struct wslay_frame_callbacks CALLBACKS = {.recv_callback = give_input};
+    if (!reader->parser && wslay_frame_context_init(&reader->parser, &CALLBACKS, reader) != 0)
+        abort(); /* out of memory */
     enum websocket_result result = WEBSOCKET_WAIT;
     while (result == WEBSOCKET_WAIT) {
         struct wslay_frame_iocb frame;
@@ -146,7 +146,6 @@ void websocket_keep_header(struct websocket_reader *reader, struct slice input) 
 }
 
 void websocket_reader_save(const struct websocket_reader *reader, struct buffer **out) {
-    enum { FIN = 0x80, OPCODE_BITS = 0x0f, MASK_SIZE = 4 };
     uint8_t opcode = reader->header[0] & OPCODE_BITS;
     bool is_control = wslay_is_ctrl_frame(opcode);
     struct slice message = buffer_slice(reader->message);
@@ -175,29 +174,25 @@ void websocket_reader_close(struct websocket_reader *reader) {
     *reader = (struct websocket_reader){0};
 }
 
-static ssize_t take_output(const uint8_t *bytes, size_t size, int flags, void *out) {
-    (void)flags;
-    buffer_append(out, slice_of(bytes, size));
-    return (ssize_t)size;
-}
-
-static int give_mask(uint8_t *mask, size_t size, void *out) {
-    (void)out;
-    arc4random_buf(mask, size);
-    return 0;
+size_t websocket_put(uint8_t *to, enum wslay_opcode opcode, struct slice bytes, bool masked) {
+    size_t width = length_width(bytes.size), head = 2 + width + (masked ? MASK_SIZE : 0);
+    to[0] = (uint8_t)(FIN | opcode);
+    to[1] = (uint8_t)((masked ? MASKED : 0) | (width == 8 ? 127 : width ? 126 : bytes.size));
+    for (size_t i = 0; i < width; i++)
+        to[1 + width - i] = (uint8_t)(bytes.size >> 8 * i);
+    if (masked) {
+        uint8_t *mask = to + head - MASK_SIZE;
+        arc4random_buf(mask, MASK_SIZE);
+        for (size_t i = 0; i < bytes.size; i++)
+            to[head + i] = bytes.bytes[i] ^ mask[i % MASK_SIZE];
+    } else if (bytes.size) {
+        memcpy(to + head, bytes.bytes, bytes.size);
+    }
+    return head + bytes.size;
 }
 
 void websocket_append(struct buffer **out, enum wslay_opcode opcode, struct slice bytes,
                       bool masked) {
-    struct wslay_frame_iocb frame = {.fin = 1,
-                                     .mask = masked,
-                                     .opcode = (uint8_t)opcode,
-                                     .payload_length = bytes.size,
-                                     .data = bytes.bytes,
-                                     .data_length = bytes.size};
-    wslay_frame_context_ptr writer = context_new(
-        (struct wslay_frame_callbacks){.send_callback = take_output, .genmask_callback = give_mask},
-        (void *)out);
-    wslay_frame_send(writer, &frame);
-    wslay_frame_context_free(writer);
+    uint8_t *to = buffer_reserve(out, WEBSOCKET_HEADER_LIMIT + bytes.size);
+    (*out)->end += websocket_put(to, opcode, bytes, masked);
 }

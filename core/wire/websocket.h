@@ -1,10 +1,13 @@
-/* WebSocket framing (RFC 6455), with no extensions. It uses wslay's frame API, because the event
- * API keeps its buffers for life and allocates whatever length a frame claims. */
+/* WebSocket framing (RFC 6455), with no extensions. It reads with wslay's frame API, because the
+ * event API keeps its buffers for life and allocates whatever length a frame claims. It writes by
+ * itself, because wslay would allocate 4 KiB to write a header. */
 #pragma once
 
 #include <wslay/wslay.h>
 
 #include "base/buffer.h"
+
+enum { WEBSOCKET_HEADER_LIMIT = 14 };
 
 /* A zeroed reader is valid. It holds no memory between messages. */
 struct websocket_reader {
@@ -14,10 +17,11 @@ struct websocket_reader {
     struct buffer *given;             /* what the last item points into */
     uint32_t pending;                 /* bytes that the parser has of frames that are not whole */
     uint32_t payload_read;            /* of the current frame */
-    uint8_t header[14]; /* the first of the pending bytes, which the parser would not give back */
-    uint8_t opcode;     /* of the unfinished message, or 0 */
-    bool is_client;     /* a client takes only unmasked frames */
-    bool lenient_utf8;  /* a text message need not be UTF-8 */
+    /* The first of the pending bytes, which the parser would not give back. */
+    uint8_t header[WEBSOCKET_HEADER_LIMIT];
+    uint8_t opcode;    /* of the unfinished message, or 0 */
+    bool is_client;    /* a client takes only unmasked frames */
+    bool lenient_utf8; /* a text message need not be UTF-8 */
 };
 
 enum websocket_result { WEBSOCKET_WHOLE, WEBSOCKET_WAIT, WEBSOCKET_FAULT };
@@ -45,6 +49,9 @@ void websocket_reader_close(struct websocket_reader *reader);
 /* Appends one whole frame. A client masks its frames. A control frame has at most 125 bytes. */
 void websocket_append(struct buffer **out, enum wslay_opcode opcode, struct slice bytes,
                       bool masked);
+
+/* Writes the same frame to `to`, which has room for a header too. Returns the frame's size. */
+size_t websocket_put(uint8_t *to, enum wslay_opcode opcode, struct slice bytes, bool masked);
 
 static inline bool websocket_is_unfinished(const struct websocket_reader *reader) {
     return reader->pending || reader->opcode;
