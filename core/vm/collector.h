@@ -9,6 +9,8 @@ struct collector {
     size_t slack;                /* the garbage that was allowed before this cycle */
     uint64_t ended_us, spent_us; /* when the last cycle ended, and the steps' time since */
     size_t large_peak;           /* the most `used_by_large` since */
+    size_t freed;                /* in this cycle */
+    bool has_waited;             /* this cycle has let garbage gather before its end */
 };
 
 /* Returns the next slack, from the last cycle's cost and the time since the one before. `large` is

@@ -9,7 +9,7 @@ from kit.run import Table
 from kit.servers import DECODE, MIRROR, TITLES, column, contest
 
 NAMES = ["moongate", "netty-inline", "tarantool"]
-POOL_BYTES = 2**21  # of different bodies, so that no server finds a string that it still has
+POOL_BYTES = 2**23  # of different bodies, so that no server finds a string that it still has
 KIB = 1024
 
 draw = random.Random()
