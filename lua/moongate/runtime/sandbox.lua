@@ -16,6 +16,10 @@ local C, vm = c_api.C, c_api.vm
 jit.opt.start("maxirconst=2000", "maxrecord=16000", "maxsnap=2000", "maxmcode=8192",
   "callunroll=16")
 
+-- The loop over jobs must be compiled before any side exit is, which takes 56 jobs. Otherwise a
+-- side trace runs on from job to job until it is too long, and its exit is interpreted for good.
+jit.opt.start("hotexit=100")
+
 --- The limits are checked after this many loop turns and calls.
 local FUEL = 200
 
