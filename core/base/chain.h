@@ -34,6 +34,16 @@ static inline void chain_clear(struct chain *chain) {
     chain_consume(chain, chain->size);
 }
 
+/* Clears the chain for `size` bytes that must follow at once. If they fit, it keeps its buffer. */
+static inline void chain_restart(struct chain *chain, size_t size) {
+    if (chain->head && chain->head == chain->tail && size <= chain->head->capacity) {
+        buffer_clear(chain->head);
+        chain->size = 0;
+    } else {
+        chain_clear(chain);
+    }
+}
+
 /* Adds `size` contiguous bytes for the caller to fill. */
 static inline uint8_t *chain_extend(struct chain *chain, size_t size) {
     if (!chain->tail || buffer_room(chain->tail) < size)

@@ -127,7 +127,7 @@ void script_measured(struct script *script, uint32_t size) {
 
 static const struct message *compose(struct script *script, struct handle handle,
                                      struct outgoing outgoing, struct slice bytes) {
-    chain_clear(&script->composed);
+    chain_restart(&script->composed, message_span(outgoing.fields.size + bytes.size));
     return message_append(&script->composed, handle, outgoing, bytes);
 }
 
