@@ -3,7 +3,6 @@
 --   | 78 78 | length 1 | type 1 | body | serial 2 | CRC 2 | 0d 0a |    or 79 79 and length 2
 local gw = require "moongate"
 local layouts = require "gt06.layouts"
-local new_table = require "table.new"
 
 local LOGIN, CLOCK, COMMAND, REPLY, LONG_REPLY = 0x01, 0x8a, 0x80, 0x15, 0x21
 
@@ -49,16 +48,25 @@ local tracker = gw.protocol {
 ---@field is_lock boolean?
 ---@field text string? Of a reply.
 
---- It calls itself, because the JIT would not compile a handler around a loop.
+local UNSET = nil ---@type any
+
+local function nothing() end
+
+--- It reads four parts at a time, because compiled code cannot leave a `pcall` after a loop.
 ---@param layout gt06.Layout
----@param index integer
+---@param first integer
 ---@param r moongate.Reader
 ---@param into table
 ---@param zone moongate.Zone
-local function read_parts(layout, index, r, into, zone)
-  if layout[index] then
-    layout[index](r, into, zone)
-    return read_parts(layout, index + 1, r, into, zone)
+local function read_parts(layout, first, r, into, zone)
+  local a, b = layout[first], layout[first + 1] or nothing
+  local c, d = layout[first + 2] or nothing, layout[first + 3] or nothing
+  a(r, into, zone)
+  b(r, into, zone)
+  c(r, into, zone)
+  d(r, into, zone)
+  if layout[first + 4] then
+    read_parts(layout, first + 4, r, into, zone)
   end
 end
 
@@ -79,7 +87,10 @@ end
 ---@return string topic
 ---@return table data
 local function read_event(message, zone)
-  local r, layout, data = message.body, layout_of(message), new_table(0, 16)
+  local r, layout = message.body, layout_of(message)
+  -- Naming the usual keys here is cheaper than adding them one by one. A plain nil would not count.
+  local data = { time = UNSET, satellites = UNSET, lat = UNSET, lon = UNSET, speed = UNSET,
+    valid = UNSET, course = UNSET, cell = UNSET, ignition = UNSET }
   read_parts(layout, 1, r, data, message.type < 0x20 and zone or "UTC")
   if r:left() > 0 then
     data.type, data.extra = message.type, r:hex(r:left())
@@ -171,7 +182,7 @@ function tracker.on_unknown(conn, _, message)
   local ok, topic, data = pcall(read_event, message, zone_of(conn))
   if not ok then
     gw.lib.publish_raw(conn, message.body, topic, message.type)
-  elseif not (data.alarm and gw.lib.is_repeat(conn, message.serial .. message.body:frame())) then
+  elseif not (data.alarm and gw.lib.is_repeat(conn, message.body:frame())) then
     conn:publish(topic, data)
   end
   if message.is_lock then

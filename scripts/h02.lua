@@ -30,7 +30,8 @@ end
 ---@return boolean
 local function may_start_at(bytes, at)
   if bytes:byte(at) == DOLLAR then
-    return not gw.hex.encode(bytes:sub(at + 1, at + 7)):find("%a")
+    local hex = gw.hex.encode(bytes:sub(at + 1, at + 7))
+    return hex == "" or lib.digits(hex, 1, #hex) ~= nil
   end
   local start = bytes:sub(at, at + 3)
   return (start .. ("*HQ,"):sub(#start + 1)):find("^%*%a%a,") ~= nil
@@ -114,43 +115,48 @@ function tracker.decode(r, conn, rule)
     local text = r:rest()
     local hex, is_long = gw.hex.encode(text), rule == "long"
     return "binary", { id = hex:sub(1, is_long and 15 or 10), type = "binary", text = text,
-      fix = hex:sub(is_long and 17 or 11) }
+      hex = hex, id_size = is_long and 16 or 10 }
   elseif rule == "tail" then
     return "tail", { type = "binary", text = r:rest() }
   end
   local text = r:skip(rule == "maker" and 3 or 0):rest()
   local f = gw.fields(text, ",")
   local kind = f:text(2)
-  local message = { id = f:text(1), type = kind, text = text, fields = f }
+  local message = { id = f:text(1), type = kind, text = text, fields = f, device = nil }
   return kind, message, kind == "V4" and lib.reply_key(conn, message.id, f:text(3))
 end
 
----@param report table
 ---@param status integer?
----@return table report
-local function add_status(report, status)
-  if status then
-    report.status, report.ignition = status, bit.band(status, IGNITION) ~= 0
-    report.alarm = lib.flagged_alarm(ALARMS, bit.band(bit.bnot(status), 0xc0007))
-  end
-  return report
+---@return boolean?
+local function ignition_of(status)
+  return status and bit.band(status, IGNITION) ~= 0
+end
+
+---@param status integer?
+---@return string?
+local function alarm_of(status)
+  return status and lib.flagged_alarm(ALARMS, bit.band(bit.bnot(status), 0xc0007))
 end
 
 ---@param message moongate.TrackerMessage
 ---@return table?
 local function read_binary(message)
-  local hex = message.fix
-  local flags = lib.digits(hex, 32, 32, 16) or 0
-  local lat, lon, knots = lib.digits(hex, 13, 20), lib.digits(hex, 23, 31), lib.digits(hex, 33, 35)
-  return lat and lon and knots and add_status({
-    time = lib.timestamp("dmy", lib.digits(hex, 7, 12), lib.digits(hex, 1, 6)),
+  local hex, at, digits = message.hex, message.id_size, lib.digits
+  local flags, knots = digits(hex, at + 32, at + 32, 16) or 0, digits(hex, at + 33, at + 35)
+  local lat, lon = digits(hex, at + 13, at + 20), digits(hex, at + 23, at + 31)
+  local status = digits(hex, at + 39, at + 46, 16)
+  return lat and lon and knots and {
+    time = lib.timestamp("dmy", digits(hex, at + 7, at + 12), digits(hex, at + 1, at + 6)),
     lat = lib.latitude(lib.degrees(lat / 1e4), bit.band(flags, 4) ~= 0 and "N" or "S"),
     lon = lib.longitude(lib.degrees(lon / 1e4), bit.band(flags, 8) ~= 0 and "E" or "W"),
     valid = bit.band(flags, 2) ~= 0,
     speed = knots * KNOT,
-    course = lib.digits(hex, 36, 38),
-    extra = hex:sub(47),
-  }, lib.digits(hex, 39, 46, 16))
+    course = digits(hex, at + 36, at + 38),
+    extra = hex:sub(at + 47),
+    status = status,
+    ignition = ignition_of(status),
+    alarm = alarm_of(status),
+  }
 end
 
 --- Most models write 2235.1777, and some 22351777 or -22-35.1777.
@@ -186,12 +192,13 @@ local function read_text(message)
   if not at then
     -- Reports of cell towers have no place, but their status can hold an alarm.
     local status = CELL_REPORTS[message.type] and (f:hex(-1, 8) or f:hex(-2, 8))
-    return status and add_status({ type = message.type, valid = false }, status)
+    return status and { type = message.type, valid = false, status = status,
+      ignition = ignition_of(status), alarm = alarm_of(status) }
   end
   local date = f:size(at + 8) < 6 and f:size(at + 9) == 6 and at + 9 or at + 8 -- after a battery
-  local status = message.type == "V19" and date + 4 or date + 1 -- after the SIM card's numbers
-  local knots = f:number(at + 6)
-  return add_status({
+  local status_at = message.type == "V19" and date + 4 or date + 1 -- after the SIM card's numbers
+  local knots, status = f:number(at + 6), f:hex(status_at, 8)
+  return {
     type = message.type,
     time = lib.timestamp("dmy", f:digits(date, 6), f:digits(at, 6)),
     lat = lib.latitude(read_degrees(f, at + 2), f:text(at + 3)),
@@ -199,8 +206,11 @@ local function read_text(message)
     valid = f:text(at + 1) == "A" or f:digits(at + 1) ~= nil,
     speed = knots and knots * KNOT,
     course = f:number(at + 7),
-    extra = f:join(status + 1),
-  }, f:hex(status, 8))
+    extra = f:join(status_at + 1),
+    status = status,
+    ignition = ignition_of(status),
+    alarm = alarm_of(status),
+  }
 end
 
 function tracker.on.binary(_, message)

@@ -9,6 +9,22 @@ local gw = require "moongate"
 local RESERVED = { online = true, offline = true, error = true, command = true, raw = true,
   reply = true }
 
+--- Types that are known to be good topics. A lookup is cheaper than a pattern.
+local topics, topic_count, TOPIC_LIMIT = {}, 0, 256
+
+---@param name any
+---@return boolean
+local function is_topic(name)
+  if topics[name] then
+    return true
+  elseif type(name) ~= "string" or #name > 64 or not name:find("^[%w_-]+$") or RESERVED[name] then
+    return false
+  elseif topic_count < TOPIC_LIMIT then
+    topics[name], topic_count = true, topic_count + 1
+  end
+  return true
+end
+
 local device = gw.protocol {
   login = "login",
   frame = { { stop = "\n", max = 65536 } },
@@ -29,13 +45,16 @@ function device.decode(r)
     return "blank"
   end
   local message = ok and type(object) == "table" and object or {}
-  message.line = line
-  if message.type == "login" or message.type == "ping" then
-    return message.type, message
-  elseif message.type == "reply" and type(message.seq) == "number" then
-    return "reply", message, message.seq
+  local kind, seq, data = message.type, message.seq, message.data
+  if kind == "login" or kind == "ping" then
+    return kind, message
+  elseif kind == "reply" and type(seq) == "number" then
+    message.line = line
+    return "reply", message, seq
+  elseif data == nil then -- the values stand beside the type
+    data, message.type, message.seq = message, nil, nil
   end
-  return "event", message
+  return "event", { type = kind, seq = seq, data = data, line = line }
 end
 
 function device.on.login(conn, message)
@@ -53,16 +72,10 @@ function device.on.blank() end
 device.on.ping = acknowledge
 
 function device.on.event(conn, message)
-  local topic = message.type
-  if type(topic) ~= "string" or #topic > 64 or not topic:find("^[%w_-]+$") or RESERVED[topic] then
-    gw.lib.publish_raw(conn, message.line, "not a JSON object whose type can be a topic")
+  if is_topic(message.type) then
+    conn:publish(message.type, message.data)
   else
-    local data = message.data
-    if data == nil then -- the values stand beside the type
-      data = gw.json.decode(message.line)
-      data.type, data.seq = nil, nil
-    end
-    conn:publish(topic, data)
+    gw.lib.publish_raw(conn, message.line, "not a JSON object whose type can be a topic")
   end
   acknowledge(conn, message)
 end

@@ -49,11 +49,11 @@ end
 ---@param last integer
 ---@return integer?
 local function find_location(f, first, last)
-  for at = first, last do
-    if f:size(at) == 14 and f:fixed(at - 1, 6) and f:fixed(at - 2, 6) then
-      return at
-    end
+  local at = f:find(14, first, last)
+  if not at or f:fixed(at - 1, 6) and f:fixed(at - 2, 6) then
+    return at
   end
+  return find_location(f, at + 1, last)
 end
 
 ---@param message moongate.TrackerMessage
@@ -81,6 +81,7 @@ local function read_location(message, at, detail)
     ignition = IGNITION[kind],
     cell = mcc and mnc and lac and cell and { mcc = mcc, mnc = mnc, lac = lac, id = cell },
     detail = detail,
+    extra = nil,
   }
 end
 
@@ -88,18 +89,18 @@ end
 ---@return table?
 local function read_report(message)
   local f, kind = message.fields, message.type
-  local at = message.has_version and find_location(f, 10, f.count)
+  local at = message.has_version and find_location(f, 10, -1)
   if not at then
     local is_event = ALARMS[kind] or IGNITION[kind] ~= nil
     return is_event and { type = kind, alarm = ALARMS[kind], ignition = IGNITION[kind],
       buffered = message.buffered, extra = f:join(4) } or nil
   end
   local report = read_location(message, at, f:join(4, at - 7))
-  local reports, following = nil, find_location(f, at + 11, f.count - 3)
+  local reports, following = nil, find_location(f, at + 11, -4)
   while following do
     reports = reports or { report }
     at, report = following, read_location(message, following)
-    reports[#reports + 1], following = report, find_location(f, at + 11, f.count - 3)
+    reports[#reports + 1], following = report, find_location(f, at + 11, -4)
   end
   report.extra = f:join(report.cell and at + 5 or at + 1, -2)
   return reports or report

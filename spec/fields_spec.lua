@@ -3,6 +3,15 @@ local gw = require "moongate"
 local test = require "moongate.test"
 local lib = gw.lib
 
+describe("f:find", function()
+  it("gives the first field of a size, within the text", function()
+    local f = gw.fields("ab,,cd,e,fg", ",")
+    assert.same({ 1, 3, 5, 2, 4 },
+      { f:find(2), f:find(2, 2), f:find(2, -2), f:find(0, -99, 99), f:find(1, 4, 4) })
+    assert.same({}, { f:find(3), f:find(2, 4, -2), f:find(2, 6), f:find(-1), f:find(2, 3, 1) })
+  end)
+end)
+
 describe("gw.fields", function()
   it("divides as a pattern does", function()
     check.seed()

@@ -24,6 +24,15 @@ double vm_number(const uint8_t *text, size_t size, int first, int last, int base
     return base ? text_digits(part, (unsigned)base) : text_decimal(part);
 }
 
+int vm_find_field(const void *starts, size_t size, int wanted, int first, int last) {
+    const uint32_t *offsets = starts;
+    int count = (int)(size / sizeof *offsets) - 1;
+    for (int i = first > 1 ? first : 1; i <= last && i <= count; i++)
+        if (offsets[i] - offsets[i - 1] - 1 == (uint32_t)wanted)
+            return i;
+    return 0;
+}
+
 bool vm_is_name(const uint8_t *text, size_t size) {
     for (size_t i = 0; i < size; i++)
         if (text[i] < ' ' || text[i] == 0x7f)

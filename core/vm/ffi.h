@@ -51,6 +51,10 @@ void vm_hex(void *text, const uint8_t *bytes, size_t size);
 int vm_split(const uint8_t *text, size_t size, uint8_t separator, uint32_t *starts, size_t room);
 double vm_number(const uint8_t *text, size_t size, int first, int last, int base);
 
+/* Returns the first of the fields `first` to `last` that has `wanted` bytes, or 0. `starts` is the
+ * `size` bytes of offsets that `vm_split` gave. */
+int vm_find_field(const void *starts, size_t size, int wanted, int first, int last);
+
 /* Ids and topics must be UTF-8 with no control characters. */
 bool vm_is_name(const uint8_t *text, size_t size);
 

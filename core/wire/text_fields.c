@@ -1,16 +1,29 @@
 #include "wire/text_fields.h"
 
+#include <endian.h>
 #include <math.h>
 
 #include "base/memory.h"
 
+/* Returns a word in which each byte that equals `wanted` has only its highest bit, and others 0. */
+static uint64_t find_in_word(const uint8_t *bytes, uint8_t wanted) {
+    const uint64_t ONES = UINT64_MAX / 0xff, LOW_BITS = 0x7f * ONES;
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    word = le64toh(word) ^ wanted * ONES;
+    return ~(((word & LOW_BITS) + LOW_BITS) | word | LOW_BITS);
+}
+
 size_t text_split(struct slice text, uint8_t separator, uint32_t *starts, size_t room) {
-    size_t count = 1;
+    enum { WORD = sizeof(uint64_t) };
+    size_t count = 1, at = 0;
     starts[0] = 0;
-    /* Storing at every byte is faster than a branch that depends on the text. */
-    for (size_t i = 0; i < text.size && count + 1 < room; i++) {
-        starts[count] = (uint32_t)i + 1;
-        count += text.bytes[i] == separator;
+    for (; at + WORD <= text.size && count + WORD < room; at += WORD)
+        for (uint64_t found = find_in_word(text.bytes + at, separator); found; found &= found - 1)
+            starts[count++] = (uint32_t)at + (uint32_t)__builtin_ctzll(found) / 8 + 1;
+    for (; at < text.size && count + 1 < room; at++) {
+        starts[count] = (uint32_t)at + 1;
+        count += text.bytes[at] == separator;
     }
     starts[count] = (uint32_t)text.size + 1;
     return count + 1;

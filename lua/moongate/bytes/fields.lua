@@ -81,6 +81,19 @@ function Fields:size(index)
   return last - first + 1
 end
 
+--- The index of the first field that has `size` bytes, or nil. It is faster than a loop.
+---@param size integer
+---@param first integer? The field to start at, 1 by default.
+---@param last integer? The field to end at, the last by default.
+---@return integer?
+function Fields:find(size, first, last)
+  local starts, past = self.starts, self.count + 1
+  first, last = first or 1, last or -1
+  local index = C.vm_find_field(starts, #starts, size, first < 0 and past + first or first,
+    last < 0 and past + last or last)
+  return index > 0 and index or nil
+end
+
 --- A decimal number, which may have leading spaces, a sign and a point. Anything else is nil.
 ---@param index integer
 ---@return number?
