@@ -42,6 +42,12 @@ groups:
         annotations:
           summary: Readers and sinks wait before damaged events. See `moongate ctl gaps`.
 
+      - alert: MoongateStoreLostEvents
+        expr: moongate_store_lost_events > 0 unless moongate_store_lost_events offset 1h > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The store started without its newest events. Its files were damaged or replaced.
+
       - alert: MoongateStoreRefusing
         expr: increase(moongate_store_refusals_total[2m]) > 0
         for: 3m

@@ -81,6 +81,7 @@
     X(STORE_ROOM, TOTAL, "store_room_bytes", "Room for new events, including that of events which may be deleted for them") \
     X(STORE_FAILING, TOTAL, "store_failing", "1 while the store cannot write") \
     X(STORE_DAMAGED, TOTAL, "store_damaged_events", "Damaged events whose gap nobody has skipped") \
+    X(STORE_LOST, TOTAL, "store_lost_events", "Acknowledged events that the store's files lacked when this run began") \
     X(STORE_COMMIT_TIME, HISTOGRAM, "store_commit_seconds", "The time of a transaction that stored something, with its sync") \
     X(SINK_LAG, BY_SINK, "sink_lag_events", "Events that a sink has not confirmed") \
     X(SINK_DELIVERED, BY_SINK, "sink_delivered_total", "Events that the receiver of a sink has acknowledged") \

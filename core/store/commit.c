@@ -8,6 +8,7 @@
 #include "store/epochs.h"
 #include "store/fleet_jobs.h"
 #include "store/journal.h"
+#include "store/old_copy.h"
 #include "store/read_ranges.h"
 #include "store/running_commands.h"
 #include "store/saved_values.h"
@@ -179,6 +180,7 @@ static void begin(struct store *store) {
     if (store->failing)
         db_run(&store->db, "UPDATE store SET last_session = last_session + 1");
     if (!store->recovered) {
+        old_copy_recover(store);
         commands_recover(store);
         sessions_recover(store);
         saved_values_recover(store);
@@ -218,6 +220,7 @@ bool commit_run(struct store *store) {
     if (store->failing)
         LOG(LOG_INFO, "the store can write again", {0});
     store->failing = store->read_ranges.unsaved = false;
+    old_copy_note_commit(store);
     store->recovered = true;
     sink_cursors_saved(store);
     space_review(store, maintenance);

@@ -13,6 +13,7 @@
 #include "store/commit.h"
 #include "store/gaps.h"
 #include "store/journal.h"
+#include "store/old_copy.h"
 #include "store/read_ranges.h"
 #include "store/record_writer.h"
 #include "store/schema.h"
@@ -70,11 +71,12 @@ static bool uses_log(const char *path) {
 }
 
 /* SQLite would delete a log that has lost its file, and would play it into a restored copy. */
-static bool check_log(const char *path, struct error *error) {
+static bool check_log(const char *path, bool *has_log, struct error *error) {
     char log_path[PATH_MAX + sizeof "-wal"];
     snprintf(log_path, sizeof log_path, "%s-wal", path);
     struct stat log_file;
-    if (stat(log_path, &log_file) || !log_file.st_size || uses_log(path))
+    *has_log = !stat(log_path, &log_file) && log_file.st_size;
+    if (!*has_log || uses_log(path))
         return true;
     return error_set(error,
                      "%s does not belong to store.db, which is missing, damaged or a restored "
@@ -132,7 +134,7 @@ bool format_identify(struct db *db, const char *path, struct error *error) {
 
 /* Migrates the file, reads it and runs the first commit, all in one transaction. So a crash, a full
  * disk or damage that shows on the way leaves the file as it was. */
-static bool load(struct store *store, const char *path, struct error *error) {
+static bool load(struct store *store, const char *path, bool has_log, struct error *error) {
     struct db *db = &store->db;
     struct stat file = {0};
     stat(path, &file);
@@ -159,6 +161,8 @@ static bool load(struct store *store, const char *path, struct error *error) {
     record_writer_load(store);
     if (store->bus->is_successor)
         sessions_find_lost(store);
+    else
+        old_copy_check(store, has_log);
     /* The old process can go on as long as nothing is committed, so only a migration is. */
     if (store->bus->is_successor && version == SCHEMA_VERSION && !db->failure)
         return true;
@@ -184,7 +188,8 @@ bool format_open(struct store *store, struct error *error) {
         return false;
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/store.db", folder);
-    if (!check_log(path, error))
+    bool has_log;
+    if (!check_log(path, &has_log, error))
         return false;
     /* Events are private, and SQLite gives its other files the mode of this one. */
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
@@ -197,7 +202,7 @@ bool format_open(struct store *store, struct error *error) {
     /* Somebody's `sqlite3` shell may hold a lock for a moment. */
     sqlite3_busy_timeout(db->handle, LOCK_TIMEOUT_MS);
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true, NULL);
-    if (!load(store, path, error))
+    if (!load(store, path, has_log, error))
         return false;
     if (store->bus->is_successor) {
         sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false, NULL);
@@ -207,6 +212,7 @@ bool format_open(struct store *store, struct error *error) {
     db_script(db, "PRAGMA journal_mode = WAL");
     if (!db_end(db))
         return explain_failure(db, path, error);
+    old_copy_set_running(store, true);
     /* If the last run's final sync failed, the kernel may show log pages that it will never write.
      * They are copied into the file now, so that no later commit depends on them. */
     sqlite3_wal_checkpoint(db->handle, NULL);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "store/filtered_lag.h"
 #include "store/gaps.h"
 #include "store/history.h"
 #include "store/journal.h"
@@ -101,6 +102,7 @@ void readers_add(struct store *store, const struct STORE_READ_EVENTS *call) {
     forget_rewound_cursor(store, query);
     if (query->confirms && !is_foreign(store, query->after)) {
         sink_cursors_confirm(store, (size_t)query->sink, query->after.number);
+        filtered_lag_update(store, (size_t)query->sink); /* before these events are trimmed */
         store->maintenance_due = true;
     }
     if (is_plain_read(query) && !is_foreign(store, query->after))
@@ -351,6 +353,7 @@ static void note_pull(struct store *store, const struct event_query *query,
     if (!page->count && (settings->topics.count || settings->listeners.count) &&
         !has_filter(query) && query->after.number == store->sinks[sink].confirmed)
         sink_cursors_confirm(store, sink, page->next.number);
+    filtered_lag_update(store, sink);
 }
 
 /* Returns false if the reader goes on waiting, for a commit or for an event that it wants. */

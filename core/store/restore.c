@@ -10,6 +10,7 @@
 #include "io/audit_spool.h"
 #include "io/folder.h"
 #include "store/format.h"
+#include "store/old_copy.h"
 
 /* An operator restores as root, but the gateway runs as the user who owns data_dir. */
 static bool give_to_owner(const char *data_dir, const char *path, struct error *error) {
@@ -42,24 +43,10 @@ static bool copy_database(const char *backup, const char *draft, struct error *e
     return is_store && copied;
 }
 
-/* A command that was queued at the time of the backup may have run since. The next start ends every
- * command that is marked as sent as `unknown`, and stores an event for it. */
 static bool mark_commands(const char *draft, unsigned *count, struct error *error) {
     struct db db = {0};
     db_open(&db, draft);
-    *count =
-        (unsigned)db_number_at(db_run(&db, "SELECT count(*) FROM commands WHERE ended IS NULL"), 0);
-    /* Format 1 has no jobs. A job ends its queued commands itself, in steps, so start-up stays
-     * short. */
-    bool has_jobs = db_run(&db, "SELECT 1 FROM sqlite_schema WHERE name = 'jobs'");
-    if (has_jobs)
-        DB_QUERY(&db, "UPDATE jobs SET stopped = ? WHERE ended IS NULL AND NOT stopped",
-                 db_number(COMMAND_UNKNOWN));
-    DB_QUERY(&db,
-             has_jobs ? "UPDATE commands SET state = ?, outcome = ? WHERE ended IS NULL AND (state "
-                        "OR NOT job)"
-                      : "UPDATE commands SET state = ?, outcome = ? WHERE ended IS NULL",
-             db_number(COMMAND_SENT), db_number(OUTCOME_FAILED));
+    *count = old_copy_mark_commands(&db);
     bool marked = db_end(&db) || error_set(error, "%s: %s", draft, db.error.text);
     db_close(&db);
     return marked;
@@ -107,7 +94,9 @@ bool store_restore(const char *backup, const char *data_dir, struct restore_resu
                     mark_commands(draft.text, &result->open_commands, error) &&
                     give_to_owner(data_dir, draft.text, error) &&
                     keep_previous(data_dir, result->replaced, error) &&
-                    put_in_place(draft.text, data_dir, error);
+                    put_in_place(draft.text, data_dir, error) &&
+                    /* The next start must not report the newer events as lost. */
+                    (!ftruncate(lock, 0) || format_fail_on(data_dir, error));
     if (!restored)
         unlink(draft.text);
     close(lock);

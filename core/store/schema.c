@@ -35,6 +35,7 @@ static const char TO_FORMAT_2[] =
     "ALTER TABLE store ADD downtime INTEGER NOT NULL DEFAULT 0;"
     "ALTER TABLE store ADD boot TEXT;"
     "ALTER TABLE store ADD audited INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE store ADD running INTEGER NOT NULL DEFAULT 0;"
     "ALTER TABLE store ADD mark INTEGER NOT NULL DEFAULT 0;"
     "UPDATE store SET steady = ifnull((SELECT time FROM batches ORDER BY last DESC LIMIT 1), 0);"
     "CREATE TABLE epochs (after INTEGER PRIMARY KEY, tag INTEGER NOT NULL,"

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/log.h"
+#include "store/filtered_lag.h"
 #include "store/search.h"
 #include "store/set_aside.h"
 #include "store/sink_cursors.h"
@@ -18,8 +19,9 @@ static void pack_sink(struct store *store, struct buffer **out, size_t sink) {
     const struct sink_config *settings = &store->config->sinks[sink];
     const struct sink_cursor *cursor = &store->sinks[sink];
     struct batch oldest = {0};
+    filtered_lag_update(store, sink);
     if (sink_cursors_lag(store, sink))
-        journal_locate(store, cursor->confirmed + 1, &oldest);
+        journal_locate(store, MAX(cursor->confirmed, cursor->filtered.after) + 1, &oldest);
     db_end(&store->db); /* The time of a damaged event is not known. */
     pack_map(out, 6);
     pack_text(pack_key(out, "name"), settings->block.name);

@@ -95,7 +95,8 @@ void sink_cursors_reload(struct store *store, const struct config *old) {
             cursor->last_error = NULL;
             cursor->done = 0; /* Only a thread knows which events past the cursor are done. */
         }
-        set_aside_tell_sink(store, i, false); /* Its limit follows `max_size`. */
+        cursor->filtered = (struct filtered_lag){0}; /* The filter may have changed. */
+        set_aside_tell_sink(store, i, false);        /* Its limit follows `max_size`. */
     }
 }
 
@@ -180,6 +181,7 @@ bool sink_cursors_rewind(struct store *store, size_t sink, uint64_t number) {
     struct sink_cursor rewound = store->sinks[sink];
     rewound.confirmed = rewound.pulled = MIN(rewound.confirmed, number);
     rewound.done = 0;
+    rewound.filtered = (struct filtered_lag){0};
     rewound.rewinds++;
     rewound.rewound_until = store->totals.end.number;
     rewound.progress = NULL;

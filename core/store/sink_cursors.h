@@ -36,7 +36,9 @@ void sink_cursors_note_page(struct store *store, size_t sink, uint64_t after, ui
 
 static inline uint64_t sink_cursors_lag(const struct store *store, size_t sink) {
     const struct sink_cursor *cursor = &store->sinks[sink];
-    return store->totals.end.number - MAX(cursor->confirmed, cursor->done);
+    uint64_t end = store->totals.end.number;
+    return MIN(end - MAX(cursor->confirmed, cursor->done),
+               cursor->filtered.count + end - cursor->filtered.last);
 }
 
 static inline struct db_value sink_cursors_name(const struct store *store, size_t sink) {

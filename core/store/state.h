@@ -49,6 +49,12 @@ struct aside_totals {
     uint64_t count, bytes;
 };
 
+/* See filtered_lag.h. The filter takes `count` of the events `after` one number, up to `last`. */
+struct filtered_lag {
+    uint64_t after, last, count;
+    bool is_at_first; /* It takes the very first of those. */
+};
+
 struct sink_cursor {
     uint64_t confirmed, saved;
     uint64_t done;           /* `confirmed`, plus the later events that the sink has delivered */
@@ -60,6 +66,7 @@ struct sink_cursor {
     uint64_t pulled;        /* the end of the pages that a pull sink has had since then */
     struct aside_totals aside, aside_written; /* on disk, and with the current transaction */
     uint64_t next_offer;                      /* see `set_aside_tick` */
+    struct filtered_lag filtered;
     char *last_error;
 };
 
@@ -122,6 +129,14 @@ struct saved_state {
     struct tape tape;
 };
 
+/* See old_copy.h. */
+struct old_copy {
+    bool is_found;
+    uint64_t lost; /* the count of the events that it lacks, if that is known */
+    unsigned open_commands;
+    uint64_t noted; /* the number that the lock file has */
+};
+
 struct store {
     struct loop loop;
     struct bus *bus;
@@ -139,6 +154,7 @@ struct store {
         uint64_t checked, time; /* the last that was checked for a clock step, and its time */
     } format_1;
     struct trim_fault trim_fault;
+    struct old_copy old_copy;
 
     struct chain backlog;  /* messages for the next transaction */
     size_t unawaited_size; /* Nobody waits for so many of its bytes. */
@@ -156,6 +172,7 @@ struct store {
     struct device_shares *shares; /* NULL until the store first fills up */
     struct read_ranges read_ranges;
     struct sink_cursor sinks[CONFIG_BLOCK_LIMIT];
+    bool is_counting_lag;
     struct chain asides; /* events that sinks have set aside, until they are on disk */
     struct list readers, registry_readers;
     struct history *history;

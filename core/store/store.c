@@ -11,11 +11,13 @@
 #include "store/backup.h"
 #include "store/commit.h"
 #include "store/credentials.h"
+#include "store/filtered_lag.h"
 #include "store/fleet_job_selection.h"
 #include "store/format.h"
 #include "store/gaps.h"
 #include "store/kept_frames.h"
 #include "store/numbers.h"
+#include "store/old_copy.h"
 #include "store/read_ranges.h"
 #include "store/readers.h"
 #include "store/record_writer.h"
@@ -64,8 +66,8 @@ static void add_error_event(struct store *store, const struct message *message) 
 
 static void finish(struct store *store) {
     store->draining = true;
-    if (!store->is_handed_over)
-        upgrade_write_pending(store);
+    if (!store->is_handed_over && upgrade_write_pending(store))
+        old_copy_set_running(store, false);
     if (store->backlog.size)
         LOG(LOG_ERROR, "the store stops with events that it could not write",
             log_number("bytes", store->backlog.size));
@@ -191,6 +193,7 @@ static void set_gauges(const struct store *store) {
     metric_set(METRIC_STORE_USED, store->space.used);
     metric_set(METRIC_STORE_ROOM, store->bus->store_quota->room);
     metric_set(METRIC_STORE_FAILING, store->failing);
+    metric_set(METRIC_STORE_LOST, store->old_copy.lost);
     for (unsigned i = 0; i < store->config->sink_count; i++)
         metric_set(METRIC_SINK_LAG + i, sink_cursors_lag(store, i));
 }
@@ -225,6 +228,7 @@ static uint64_t iterate(struct loop *loop) {
     bool records_wait = record_writer_step(store, ticks);
     if (ticks || has_writing(store))
         commit_run(store);
+    bool counts_lag = filtered_lag_work(store, ticks);
     set_gauges(store);
     bus_flush(store->bus, store->outboxes);
     uint64_t next = readers_serve(store);
@@ -236,7 +240,7 @@ static uint64_t iterate(struct loop *loop) {
         store->drain_reported = true;
         bus_report(store->bus, NULL);
     }
-    if (search_check_format_1(store) || records_wait || record_writer_is_due(store))
+    if (search_check_format_1(store) || records_wait || counts_lag || record_writer_is_due(store))
         return LOOP_AGAIN;
     if (commit_due_time(store) != CLOCK_NEVER)
         channel_promise_take(loop->inbox);

@@ -79,6 +79,7 @@ tests:
     input_series:
       - &up {series: 'up{job="moongate"}', values: 1x60}
       - {series: moongate_store_damaged_events, values: 17x60}
+      - {series: moongate_store_lost_events, values: 3x10}
       - {series: moongate_store_failing, values: 1x10}
       - {series: moongate_store_refusals_total, values: 0+9x10}
     promql_expr_test:
@@ -87,6 +88,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="MoongateStoreDamaged"}', value: 1}
           - {labels: '{alertname="MoongateStoreFailing"}', value: 1}
+          - {labels: '{alertname="MoongateStoreLostEvents"}', value: 1}
           - {labels: '{alertname="MoongateStoreRefusing"}', value: 1}
 
   - name: a sink is down, so one store fills and another is full

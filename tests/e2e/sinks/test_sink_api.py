@@ -1,11 +1,12 @@
 """/v1/sinks, its verbs in `moongate ctl`, and the filters and the rewind of a pull sink."""
 import json
+import random
 
 from harness.binary import moongate, wait_until
 from harness.gateway import OTHER, WORK
 from harness.receivers import Webhook
 from harness.store import data_of
-from sinks.sink_setup import SCRIPT, blocks, expect, log_in, start, status, wait_until_caught_up
+from sinks.sink_setup import SCRIPT, blocks, expect, log_in, metric, start, status, wait_until_caught_up
 
 ADMIN = 'admin { listen = "127.0.0.1:0" }\n'
 
@@ -42,6 +43,38 @@ def test_a_pull_sink_gets_only_what_its_filter_takes(gateway):
     device.call(WORK, [2])
     device.call(OTHER, "noise")
     assert data_of(api.events(sink="out")) == [2]
+
+
+def test_a_pull_sinks_lag_counts_only_what_its_filter_takes(gateway):
+    def sink(topic):
+        return ADMIN + f'sink "out" {{ pull = true, topics = "{topic}" }}'
+
+    api, chance = gateway.start(SCRIPT, config=sink("a")).api(), random.Random(5)
+    device, topic, cursor = log_in(gateway, "a"), "a", {}
+    for _ in range(150):
+        step = chance.random()
+        if step < 0.7:
+            device.call(OTHER, chance.choice("abc"))
+        elif step < 0.92:
+            page = api.get("/v1/events", sink="out", limit=chance.randint(1, 3), **cursor).value
+            cursor = {"after": page["next"]}
+            assert page["lag"] == status(gateway)["lag"]
+        elif step < 0.96:
+            api.post("/v1/sinks/out/rewind", {"since": 0})
+        else:
+            gateway.reload(config=sink(topic := chance.choice("abc")))
+        listed, waiting = status(gateway), api.get("/v1/events", sink="out", limit=1000).value["events"]
+        assert all(it["topic"] == topic for it in waiting)
+        assert (listed["lag"], listed["oldest"]) == (len(waiting), waiting[0]["time"] if waiting else None)
+
+
+def test_the_lag_of_a_long_backlog_is_counted_with_no_call(gateway):
+    device = log_in(gateway.start(SCRIPT, config=ADMIN), "a")
+    for n in range(12):
+        device.call(WORK, [str(n) * 400_000, "x" * 100_000])
+        device.call(OTHER, "rare")
+    gateway.reload(config=ADMIN + 'sink "out" { pull = true, topics = "rare" }')
+    wait_until(lambda: metric(gateway, "lag_events") == 12)
 
 
 def test_a_rewind_outlasts_the_cursor_that_a_pulling_backend_has(gateway):

@@ -85,7 +85,7 @@ def test_command_ids_and_sessions_do_not_repeat(gateway):
     assert len(set(commands)) == 3 and sessions == sorted(set(sessions))
     api = gateway.api()
     queue(api, "new")
-    assert api.get(kept).value["state"] == "queued"
+    assert api.get(kept).value["state"] == "unknown"
     for lost in commands:
         assert api.get(lost).failure == api.delete(lost).failure == (404, "not_found")
 

@@ -1,0 +1,76 @@
+#include "store/old_copy.h"
+
+#include <endian.h>
+#include <unistd.h>
+
+#include "base/log.h"
+
+/* The content of the lock file. Both are little-endian. */
+struct last_synced {
+    uint64_t store, number;
+};
+
+void old_copy_check(struct store *store, bool has_log) {
+    struct last_synced last = {0};
+    if (pread(store->lock, &last, sizeof last, 0) == sizeof last &&
+        le64toh(last.store) == store->id) {
+        uint64_t end = store->totals.end.number;
+        store->old_copy.lost = MAX(le64toh(last.number), end) - end;
+        store->old_copy.is_found = store->old_copy.lost > 0;
+        return;
+    }
+    /* A gateway that crashed leaves a log, so this file was copied from one that went on. */
+    store->old_copy.is_found =
+        !has_log && db_number_at(db_run(&store->db, "SELECT running FROM store"), 0);
+}
+
+/* Start-up ends every command that is marked as sent as `unknown`, and stores an event for it. */
+unsigned old_copy_mark_commands(struct db *db) {
+    uint64_t count =
+        db_number_at(db_run(db, "SELECT count(*) FROM commands WHERE ended IS NULL"), 0);
+    /* Format 1 has no jobs. A job ends its queued commands itself, in steps, so start-up stays
+     * short. */
+    bool has_jobs = db_run(db, "SELECT 1 FROM sqlite_schema WHERE name = 'jobs'");
+    if (has_jobs)
+        DB_QUERY(db, "UPDATE jobs SET stopped = ? WHERE ended IS NULL AND NOT stopped",
+                 db_number(COMMAND_UNKNOWN));
+    DB_QUERY(db,
+             has_jobs ? "UPDATE commands SET state = ?, outcome = ? WHERE ended IS NULL AND (state "
+                        "OR NOT job)"
+                      : "UPDATE commands SET state = ?, outcome = ? WHERE ended IS NULL",
+             db_number(COMMAND_SENT), db_number(OUTCOME_FAILED));
+    return (unsigned)count;
+}
+
+void old_copy_recover(struct store *store) {
+    if (store->old_copy.is_found)
+        store->old_copy.open_commands = old_copy_mark_commands(&store->db);
+}
+
+static void report(const struct old_copy *copy) {
+    if (copy->lost)
+        LOG(LOG_ERROR,
+            "the store has lost its newest events: store.db-wal was damaged or removed, or "
+            "store.db is an older copy",
+            log_number("events", copy->lost));
+    if (copy->open_commands)
+        LOG(LOG_WARN, "queued commands end as unknown, since the store is from an earlier time",
+            log_number("commands", copy->open_commands));
+}
+
+void old_copy_note_commit(struct store *store) {
+    uint64_t end = store->totals.end.number;
+    if (!store->recovered)
+        report(&store->old_copy);
+    else if (store->old_copy.noted == end)
+        return;
+    struct last_synced last = {htole64(store->id), htole64(end)};
+    if (pwrite(store->lock, &last, sizeof last, 0) == sizeof last)
+        store->old_copy.noted = end;
+}
+
+void old_copy_set_running(struct store *store, bool is_running) {
+    DB_QUERY(&store->db, "UPDATE store SET running = ?1 WHERE running != ?1",
+             db_number(is_running));
+    db_end(&store->db);
+}

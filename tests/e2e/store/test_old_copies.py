@@ -1,0 +1,65 @@
+"""A store whose file lacks what the gateway had acknowledged."""
+import shutil
+
+import pytest
+
+from harness.gateway import WORK
+from harness.store import REPORTER, data_of, log_in, queue, roll_back, snapshot, store_file, wait_for_command
+
+LOST = "the store has lost its newest events"
+
+
+def start(gateway):
+    return gateway.start(REPORTER, admin="").api()
+
+
+def flip_byte(log, kept):
+    content = bytearray(log.read_bytes())
+    content[kept + 100] ^= 1
+    log.write_bytes(content)
+
+
+@pytest.mark.parametrize("spoil", [flip_byte, lambda log, kept: log.write_bytes(log.read_bytes()[:kept])])
+def test_damage_in_the_write_ahead_log_is_reported_and_runs_no_command_twice(gateway, spoil):
+    log = store_file(gateway).with_name("store.db-wal")
+    command, device = queue(start(gateway), "once"), gateway.connect()
+    device.call(WORK, "kept")
+    kept = log.stat().st_size
+    device.call(WORK, "lost")
+    device.call(WORK, "lost")
+    before = gateway.api().events()
+    gateway.kill()
+    spoil(log, kept)
+
+    api = gateway.start().api()
+    assert gateway.log.wait(LOST)["events"] == 2 == api.metrics()["store_lost_events"]
+    assert api.get(command).value["state"] == "unknown"
+    gateway.connect().call(WORK, "new")
+    assert data_of(api.events(after=before[-1]["id"], topic="report")) == ["new"]
+    assert gateway.restart().api().metrics()["store_lost_events"] == 0
+
+
+@pytest.mark.parametrize("keeps_folder", [False, True])
+def test_a_backup_that_is_put_in_place_by_hand_runs_no_command_twice(gateway, keeps_folder):
+    command = queue(start(gateway), "once")
+    snapshot(gateway)
+    log_in(gateway)
+    wait_for_command(gateway.api(), command, "failed")  # It has had its turn.
+    if keeps_folder:
+        gateway.kill()
+        store_file(gateway).with_name("store.db-wal").unlink()
+        shutil.copy(gateway.folder / "snapshot/store.db", store_file(gateway))
+    else:
+        roll_back(gateway)
+    assert gateway.start().api().get(command).value["state"] == "unknown"
+    assert gateway.log.wait("queued commands end as unknown")["commands"] == 1
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+@pytest.mark.parametrize("left_out", ["lock", "nothing"])
+def test_a_store_that_is_only_moved_keeps_its_commands(gateway, end, left_out):
+    command, data = queue(start(gateway), "once"), gateway.folder / "data"
+    getattr(gateway, end)()
+    shutil.copytree(data.rename(gateway.folder / "old"), data, ignore=shutil.ignore_patterns(left_out))
+    assert gateway.start().api().get(command).value["state"] == "queued"
+    assert not gateway.log.find(LOST)
