@@ -1,4 +1,19 @@
-/* The tables of the store's file. docs/store.md describes them. */
+/* The tables of the store's file. docs/store.md describes those of the events.
+ *
+ * Times are milliseconds. An event's is Unix time. The others go by the steady clock
+ * (steady_clock.h), and a command's `expires` by that clock plus the `downtime` of reboots.
+ *
+ *     batches        `bytes` is the size of all records ever stored, up to and with this batch's
+ *     epochs         their events' time is their steady time plus `offset`
+ *     gaps           the damaged events `after` a number, up to `last`
+ *     sessions       those that are open
+ *     sinks          the last number that each has confirmed
+ *     sink_progress  a sink's rewinds, the cursors of its devices, and its driver's notes
+ *     set_aside      a copy of the event; `unwanted` has its topic if it had no subscriber
+ *     commands       `deferred` if it was answered with 202, `ready` if only its job's rate holds
+ * it jobs           `stopped` is the state in which its queued commands end, or 0 job_devices the
+ * ids that a job has yet to select, each ending in NUL job_filters    the same as a filter, and the
+ * id `after` which it goes on */
 #pragma once
 
 #include "io/db.h"

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from harness.binary import moongate
 from harness.gateway import WORK
 from harness.store import REPORTER, data_of, log_in, queue, roll_back, snapshot, store_file, wait_for_command
 
@@ -53,6 +54,16 @@ def test_a_backup_that_is_put_in_place_by_hand_runs_no_command_twice(gateway, ke
         roll_back(gateway)
     assert gateway.start().api().get(command).value["state"] == "unknown"
     assert gateway.log.wait("queued commands end as unknown")["commands"] == 1
+
+
+def test_restore_takes_a_volume_that_was_rolled_back_in_place(gateway):
+    command = queue(start(gateway), "once")
+    gateway.connect().call(WORK, "only in the log")
+    gateway.kill()
+    assert moongate("restore", store_file(gateway), gateway.config_path).returncode == 0
+    api = gateway.start().api()
+    assert api.get(command).value["state"] == "unknown" and not gateway.log.find(LOST)
+    assert data_of(api.events(topic="report")) == ["only in the log"]
 
 
 @pytest.mark.parametrize("end", ["stop", "kill"])
