@@ -10,10 +10,10 @@
  *     sinks          the last number that each has confirmed
  *     sink_progress  a sink's rewinds, the cursors of its devices, and its driver's notes
  *     set_aside      a copy of the event; `unwanted` has its topic if it had no subscriber
- *     commands       `deferred` if it was answered with 202, `ready` if only its job's rate holds
- * it jobs           `stopped` is the state in which its queued commands end, or 0 job_devices the
- * ids that a job has yet to select, each ending in NUL job_filters    the same as a filter, and the
- * id `after` which it goes on */
+ *     commands       `deferred` if it was answered with 202, `ready` if only a job's rate holds it
+ *     jobs           `stopped` is the state in which its queued commands end, or 0
+ *     job_devices    the ids that a job has yet to select, each ending in NUL
+ *     job_filters    the same as a filter, and the id `after` which it goes on */
 #pragma once
 
 #include "io/db.h"
