@@ -1,11 +1,15 @@
 #include "sink/read_ahead.h"
 
 #include <endian.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/hash.h"
 #include "base/memory.h"
 
 enum { LEAST_SHARES = 64, SHARE_READ_PAUSE_MS = 2, SAVED_QUEUE_LIMIT = 4096 };
+
+enum { FILTER_BITS = 8 << 20, TAIL_QUEUES = 4096, TAKEN_LIMIT = 128 << 10 };
 
 static bool is_behind(const struct device_queue *queue) {
     return list_linked(&queue->behind_link);
@@ -51,13 +55,28 @@ static void skip(struct read_ahead *reads, struct device_queue *queue, uint64_t 
     reads->skipped += count;
 }
 
-void read_ahead_take_head(struct read_ahead *reads, struct slice events, uint64_t end) {
+static size_t taken_count(const struct tail *tail) {
+    return buffer_size(tail->taken) / sizeof(uint64_t);
+}
+
+/* Forgets the tail's events up to this one, and returns whether this one was among them. */
+static bool pass_taken(struct tail *tail, uint64_t number) {
+    uint64_t first = 0;
+    while (taken_count(tail) && first < number) {
+        memcpy(&first, buffer_slice(tail->taken).bytes, sizeof first);
+        tail->taken->start += first <= number ? sizeof first : 0;
+    }
+    return first == number;
+}
+
+/* Returns the number up to which it has taken the page. */
+static uint64_t fill_window(struct read_ahead *reads, struct slice events, uint64_t end) {
     for (struct event event; page_take(&events, &event);) {
+        if (pass_taken(&reads->tail, event.id.number))
+            continue;
         struct device_queue *queue = window_find(reads->window, event.device);
-        if (!queue && !fits_new_queue(reads)) {
-            reads->head = event.id.number - 1;
-            return;
-        }
+        if (!queue && !fits_new_queue(reads))
+            return event.id.number - 1;
         if (!queue)
             queue = window_add_queue(reads->window, event.device);
         if (!is_behind(queue) && has_room(reads, queue))
@@ -65,7 +84,70 @@ void read_ahead_take_head(struct read_ahead *reads, struct slice events, uint64_
         else
             skip(reads, queue, event.id.number, event.id.number, 1);
     }
+    return end;
+}
+
+void read_ahead_release(struct read_ahead *reads) {
+    free(reads->tail.waiting);
+    buffer_release(&reads->tail.taken);
+    reads->tail = (struct tail){0};
+}
+
+void read_ahead_take_head(struct read_ahead *reads, struct slice events, uint64_t end,
+                          uint64_t newest) {
+    struct tail *tail = &reads->tail;
+    end = fill_window(reads, events, end);
     reads->head = MAX(reads->head, end);
+    pass_taken(tail, reads->head);
+    if (read_ahead_head_has_room(reads)) {
+        if (reads->head >= MAX(newest, tail->position))
+            read_ahead_release(reads);
+    } else if (!tail->waiting) {
+        *tail = (struct tail){memory_new(FILTER_BITS / 8, 1), .backlog_end = newest};
+    }
+    tail->position = MAX(tail->position, reads->head);
+}
+
+/* Adds the device to the filter if `adds`, and returns whether it may have been there. A false yes
+ * only makes an event wait for the head, so the hash needs no secret key. */
+static bool is_waiting(struct tail *tail, struct slice device, bool adds) {
+    bool found = true;
+    uint64_t hash = hash_bytes(&(struct hash_key){0}, device);
+    for (int i = 0; i < 2; i++, hash /= FILTER_BITS) {
+        uint8_t *byte = &tail->waiting[hash % FILTER_BITS / 8], bit = (uint8_t)(1 << hash % 8);
+        found &= (*byte & bit) != 0;
+        *byte |= adds ? bit : 0;
+    }
+    return found;
+}
+
+static bool take_new(struct read_ahead *reads, const struct event *event) {
+    struct tail *tail = &reads->tail;
+    struct window *window = reads->window;
+    if (event->id.number <= tail->backlog_end || is_waiting(tail, event->device, false) ||
+        taken_count(tail) == TAKEN_LIMIT || window->size >= reads->window_size / 4 * 11)
+        return false;
+    struct device_queue *queue = window_find(window, event->device);
+    if (queue ? is_behind(queue) : window->queue_count >= WINDOW_QUEUE_LIMIT + TAIL_QUEUES)
+        return false;
+    if (!queue) {
+        queue = window_add_queue(window, event->device);
+        queue->goes_first = true;
+    }
+    load(reads, queue, event);
+    buffer_append(&tail->taken, slice_of(&event->id.number, sizeof event->id.number));
+    return true;
+}
+
+bool read_ahead_take_tail(struct read_ahead *reads, struct slice events, uint64_t end) {
+    struct tail *tail = &reads->tail;
+    size_t before = taken_count(tail);
+    for (struct event event; tail->waiting && page_take(&events, &event);)
+        if (event.id.number > tail->position && !take_new(reads, &event))
+            is_waiting(tail, event.device, true);
+    if (tail->waiting)
+        tail->position = MAX(tail->position, end);
+    return taken_count(tail) > before;
 }
 
 /* A read from the oldest cursor serves the most devices. Reads for a device that has run low take
@@ -162,8 +244,10 @@ uint64_t read_ahead_confirmed(struct read_ahead *reads) {
     return confirmed;
 }
 
-uint64_t read_ahead_owed(const struct read_ahead *reads) {
-    return reads->window->count - reads->window->retry_count + reads->skipped;
+uint64_t read_ahead_done_after(const struct read_ahead *reads, uint64_t confirmed) {
+    uint64_t read = reads->head - confirmed + taken_count(&reads->tail);
+    uint64_t owed = reads->window->count - reads->window->retry_count + reads->skipped;
+    return read - MIN(owed, read);
 }
 
 /* On disk, each number has 8 bytes and is little-endian:
@@ -186,7 +270,7 @@ void read_ahead_save(struct read_ahead *reads, struct buffer **out) {
         return;
     put_number(out, reads->head);
     for (struct device_queue *it = NULL; (it = window_next_queue(reads->window, it));) {
-        if (!first_owed(it))
+        if (!first_owed(it) || first_owed(it) > reads->head)
             continue;
         put_number(out, first_owed(it));
         put_number(out, it->count + it->skipped);

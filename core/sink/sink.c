@@ -38,7 +38,7 @@ struct sink {
     bool is_started; /* The store has said where to start. */
     bool has_notes;  /* The store has given those of this kind of driver. */
     uint64_t last_ticket;
-    struct page_read head, catch_up, retries;
+    struct page_read head, tail, catch_up, retries;
     struct page_read rewind; /* the call that a driver has asked for */
     bool is_at_end, has_retries;
 
@@ -79,6 +79,10 @@ static void ask_for_events(struct sink *sink) {
             (struct event_query){.after.number = reads->head,
                                  .limit = HEAD_PAGE,
                                  .wait_ms = sink->drain_until ? 0 : READ_WAIT_MS});
+    if (is_idle(sink, &sink->tail) && reads->tail.waiting && !sink->drain_until)
+        ask(sink, &sink->tail,
+            (struct event_query){
+                .after.number = reads->tail.position, .limit = HEAD_PAGE, .wait_ms = READ_WAIT_MS});
     uint64_t first;
     if (is_idle(sink, &sink->catch_up) && (first = read_ahead_plan_catch_up(reads, sink->loop.now)))
         ask(sink, &sink->catch_up,
@@ -110,6 +114,7 @@ static void take_rewind_outcome(struct sink *sink, enum outcome outcome) {
 static void take_page(struct sink *sink, const struct PAGE_ANSWER *answer, struct slice events) {
     const struct event_page *page = &answer->page;
     struct page_read *read = answer->ticket == sink->head.ticket       ? &sink->head
+                             : answer->ticket == sink->tail.ticket     ? &sink->tail
                              : answer->ticket == sink->catch_up.ticket ? &sink->catch_up
                                                                        : &sink->retries;
     if (answer->ticket != read->ticket)
@@ -124,12 +129,15 @@ static void take_page(struct sink *sink, const struct PAGE_ANSWER *answer, struc
         return;
     }
     if (read == &sink->head) {
-        read_ahead_take_head(&sink->reads, events, page->next.number);
+        read_ahead_take_head(&sink->reads, events, page->next.number, page->newest.number);
         sink->is_at_end = sink->reads.head == page->newest.number;
         /* One read just before the next batch costs less than one for each commit. */
         if (sink->is_at_end)
             read->paused_until =
                 MAX(dispatch_rest_time(&sink->dispatch), READ_LEAD_MS) - READ_LEAD_MS;
+    } else if (read == &sink->tail) {
+        if (!read_ahead_take_tail(&sink->reads, events, page->next.number))
+            return;
     } else if (read == &sink->catch_up) {
         read_ahead_take_catch_up(&sink->reads, events, read->after + 1, page->next.number);
     } else {
@@ -170,8 +178,7 @@ static void confirm(struct sink *sink, bool saves) {
     save_notes(sink);
     struct read_ahead *reads = &sink->reads;
     uint64_t confirmed = read_ahead_confirmed(reads);
-    uint64_t owed = MIN(read_ahead_owed(reads), reads->head - confirmed);
-    uint64_t done_ahead = reads->head - confirmed - owed;
+    uint64_t done_ahead = read_ahead_done_after(reads, confirmed);
     struct buffer *progress = NULL;
     if (saves && done_ahead) {
         read_ahead_save(reads, &progress);
@@ -218,7 +225,8 @@ static void report_health(struct sink *sink) {
 
 static void forget_events(struct sink *sink) {
     dispatch_clear(&sink->dispatch);
-    sink->head = sink->catch_up = sink->retries = (struct page_read){0};
+    read_ahead_release(&sink->reads);
+    sink->head = sink->tail = sink->catch_up = sink->retries = (struct page_read){0};
     sink->is_started = sink->is_at_end = sink->has_progress = sink->has_unsaved = false;
 }
 
@@ -337,6 +345,7 @@ static uint64_t next_turn(struct sink *sink) {
     if (next <= sink->loop.now)
         return LOOP_AGAIN;
     next = sooner(sink, next, sink->head.paused_until);
+    next = sooner(sink, next, sink->tail.paused_until);
     next = sooner(sink, next, sink->catch_up.paused_until);
     next = sooner(sink, next, sink->retries.paused_until);
     next = sooner(sink, next, sink->rewind.paused_until);

@@ -104,8 +104,11 @@ void window_offer(struct window *window, struct device_queue *queue) {
     if (queue->is_held)
         return;
     list_remove(&queue->link);
-    if (can_send(window, queue))
-        list_append(is_short(queue) ? &window->ready_short : &window->ready_long, &queue->link);
+    if (!can_send(window, queue))
+        return;
+    /* Appending to a list's first item puts the queue before that item. */
+    struct list *if_short = queue->goes_first ? window->ready_short.next : &window->ready_short;
+    list_append(is_short(queue) ? if_short : &window->ready_long, &queue->link);
 }
 
 /* Keeps the place of a queue that is ready already. */

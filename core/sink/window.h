@@ -12,6 +12,7 @@ struct device_queue {
 
     struct list link; /* in one of the lists of ready or held queues, or in none */
     bool is_held;     /* It sends nothing until `window_release`. */
+    bool goes_first;  /* While it is short, it passes the other short queues. */
     uint64_t wake_at;
 
     /* A device is behind while the store has events of it that were skipped (read_ahead.h). */

@@ -1,6 +1,7 @@
 """What is particular to each receiver, and the sinks' config."""
 import contextlib
 import hmac
+import itertools
 import json
 import re
 import resource
@@ -16,7 +17,7 @@ from harness.nkeys import make_operator
 from harness.receivers import PASSWORD, USER, Mosquitto, Nats, Security, Webhook
 from harness.web import make_certificate
 from sinks.sink_setup import (FAILED, SCRIPT, blocks, brokers, every_kind, expect, log_in, metric,
-                              reports, set_aside, start)
+                              reports, set_aside, start, status, wait_until_caught_up)
 
 
 @brokers
@@ -254,3 +255,26 @@ def test_a_bad_block_is_refused_with_its_cause(gateway, keys, cause):
     result = gateway.check(config=f'sink "out" {{ {keys} }}')
     assert result.returncode == 1 and gateway.place("sink", "moongate.lua") in result.stderr
     assert cause in result.stderr and "hush" not in result.stderr
+
+
+def test_a_new_event_passes_a_backlog_of_more_devices_than_a_sink_holds(gateway, run):
+    hook, ids = run(Webhook), (f"quiet-{n}" for n in itertools.count())
+    crowd = """p.on[OTHER] = function(conn, first)
+      for id = first, first + 999 do
+        local device = conn:attach(id)
+        device:emit("report", id)
+        device:detach()
+      end
+    end"""
+    device = gateway.start(SCRIPT + crowd, config='admin { listen = "127.0.0.1:0" }').connect()
+    for first in range(0, 36_000, 1000):
+        device.call(OTHER, first)
+    hook.judge = lambda events: 200 if any(it["device"].startswith("quiet") for it in events) else 503
+    gateway.reload(config=blocks(hook.sink, 'topics = "report"', "batch = 10"))
+    # An event that is stored before the sink has filled its memory counts as part of the backlog.
+    wait_until(lambda: log_in(gateway, next(ids)).call(WORK, [1]) or hook.events(), pause=0.05)
+    assert status(gateway)["lag"] > 30_000
+    hook.start()
+    gateway.reload(config=blocks(hook.sink, 'topics = "report"'))
+    wait_until_caught_up(gateway)
+    assert len({it["id"] for it in hook.events()}) == 36_000 + int(next(ids)[6:])

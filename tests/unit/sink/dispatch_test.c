@@ -6,7 +6,7 @@
 #include "sink/read_ahead.h"
 #include "test.h"
 
-enum { EVENTS = 1500, DEVICES = 12, BATCH_LIMIT = 64, STEP_LIMIT = 400000 };
+enum { EVENTS = 1500, DEVICES = 12, MANY_DEVICES = 250, BATCH_LIMIT = 64, STEP_LIMIT = 400000 };
 
 static struct play {
     struct dispatch dispatch;
@@ -14,6 +14,7 @@ static struct play {
     struct sink_config settings;
     struct driver_kind kind;
     uint64_t now;
+    size_t window_size;
 
     size_t stored;
     uint8_t device[EVENTS + 1];
@@ -44,11 +45,12 @@ static void close_driver(struct driver *driver) {
 
 static void start_sink(void) {
     dispatch_clear(&play->dispatch);
+    read_ahead_release(&play->reads);
     dispatch_configure(&play->dispatch, NULL, &play->settings, &play->kind);
     play->dispatch.refusals.aside_limit = UINT64_MAX;
     read_ahead_init(&play->reads, &play->dispatch.window, play->confirmed,
                     buffer_slice(play->progress));
-    play->reads.window_size = 20000; /* This holds only some dozens of events. */
+    play->reads.window_size = play->window_size;
 }
 
 static void begin(enum ordering ordering) {
@@ -63,12 +65,14 @@ static void begin(enum ordering ordering) {
                                       .open = open_driver,
                                       .send = send_batch,
                                       .close = close_driver};
+    play->window_size = 20000; /* This holds only some dozens of events. */
     dispatch_init(&play->dispatch, NULL);
     start_sink();
 }
 
 static void end(void) {
     dispatch_clear(&play->dispatch);
+    read_ahead_release(&play->reads);
     buffer_release(&play->progress);
     free(play);
 }
@@ -86,9 +90,15 @@ static uint64_t read_page(struct buffer **page, uint64_t after) {
 static void read_events(void) {
     struct buffer *page = NULL;
     uint64_t first = read_ahead_plan_catch_up(&play->reads, play->now);
+    uint64_t tail = play->reads.tail.position; /* The head may pass it while its page is read. */
     if (read_ahead_head_has_room(&play->reads)) {
         uint64_t last = read_page(&page, play->reads.head);
-        read_ahead_take_head(&play->reads, buffer_slice(page), last);
+        read_ahead_take_head(&play->reads, buffer_slice(page), last, play->stored);
+    }
+    buffer_clear(page);
+    if (play->reads.tail.waiting) {
+        uint64_t last = read_page(&page, tail);
+        read_ahead_take_tail(&play->reads, buffer_slice(page), last);
     }
     buffer_clear(page);
     if (first) {
@@ -183,19 +193,22 @@ static void crash_now_and_then(void) {
 }
 
 TEST(dispatch_loses_and_reorders_nothing_and_sets_only_bad_events_aside) {
-    for (unsigned round = 0; round < 12; round++) {
+    for (unsigned round = 0; round < 24; round++) {
         begin(round % 3);
         play->is_flaky = true;
-        while (play->stored < EVENTS - DEVICES) {
-            for (size_t left = test_random_below(8); left && play->stored < EVENTS - DEVICES;
-                 left--)
-                store_event(test_random_below(2) * test_random_below(DEVICES),
+        size_t devices = round < 12 ? DEVICES : MANY_DEVICES;
+        if (devices == MANY_DEVICES) /* The head then stops, and the tail takes events. */
+            play->window_size = play->reads.window_size = 8000;
+        while (play->stored < EVENTS - devices) {
+            size_t burst = test_random_below(devices == DEVICES ? 8 : 60);
+            for (; burst && play->stored < EVENTS - devices; burst--)
+                store_event(test_random_below(2) * test_random_below(devices),
                             !test_random_below(100));
             step();
             crash_now_and_then();
         }
         /* A bad event that is the newest would wait for one more as proof. */
-        for (size_t device = 0; device < DEVICES; device++)
+        for (size_t device = 0; device < devices; device++)
             store_event(device, false);
         play->is_flaky = false;
         for (size_t steps = 0; play->confirmed < EVENTS; steps++) {
@@ -230,6 +243,26 @@ TEST(dispatch_lets_a_quiet_device_pass_a_backlog) {
                         4 * play->settings.batch + 2 * DEVICES);
         /* In so small a window, its second event was skipped and has to be read again. */
         assert_in_range(count_arrivals_until(EVENTS), 2, EVENTS / 2);
+        end();
+    }
+}
+
+TEST(dispatch_lets_a_new_event_pass_a_backlog_of_more_devices_than_the_window_holds) {
+    for (unsigned round = 0; round < 12; round++) {
+        begin(round % 3);
+        while (play->stored < EVENTS - 2)
+            store_event(play->stored % MANY_DEVICES, false);
+        while (read_ahead_head_has_room(&play->reads)) /* The receiver is down meanwhile. */
+            read_events();
+        store_event(MANY_DEVICES, false);
+        store_event(MANY_DEVICES, false);
+        while (play->reads.tail.position < EVENTS)
+            read_events();
+        assert_true(play->reads.head < MANY_DEVICES);
+        assert_in_range(count_arrivals_until(EVENTS), 2, 3 * play->settings.batch);
+        while (play->confirmed < EVENTS)
+            step();
+        assert_null(play->reads.tail.waiting);
         end();
     }
 }
