@@ -149,7 +149,7 @@ end
 function records.file(world, ticket, path)
   local bytes, cause = sandbox.read(path)
   if not bytes then
-    return world:answer(ticket, nil, { code = "unknown_file", message = cause })
+    return world:answer(ticket, nil, { code = "unknown_file", message = tostring(cause) })
   end
   local file = ffi.new("struct file", bytes, #bytes) --[[@as any]]
   local digest = crypto.digest("sha256", bytes)
