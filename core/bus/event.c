@@ -1,6 +1,5 @@
 #include "bus/event.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "wire/json.h"
@@ -48,8 +47,10 @@ static void append_text(struct buffer **out, const char *lead, struct slice text
 }
 
 void event_to_json(struct buffer **out, const struct event *event) {
-    buffer_printf(out, "{\"id\":\"%s\",\"time\":%" PRIu64 ".%03" PRIu64,
-                  cursor_format(event->id).text, event->time / 1000, event->time % 1000);
+    buffer_append(out, slice_text("{\"id\":\""));
+    buffer_append(out, slice_text(cursor_format(event->id).text));
+    buffer_append(out, slice_text("\",\"time\":"));
+    json_from_decimal(out, false, event->time, 3);
     append_text(out, ",\"device\":", event->device);
     append_text(out, ",\"listener\":", event->listener);
     append_text(out, ",\"tenant\":", event->tenant);

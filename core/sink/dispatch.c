@@ -277,10 +277,16 @@ static bool may_chain(const struct dispatch *dispatch, const struct delivery *la
            slice_equal(last->event.topic, queue->next_unsent->event.topic);
 }
 
+/* Small shares keep a batch near the order of the store, in which a database indexes it fastest. */
+static size_t queue_share(const struct dispatch *dispatch, size_t limit) {
+    const struct window *window = &dispatch->window;
+    return window->kind->ordering == ORDERING_STREAM ? limit / MAX(window->queue_count, 1) : limit;
+}
+
 /* Short queues get the first half of the batch, and whatever the long ones leave. */
 static void fill_draft(struct dispatch *dispatch, size_t limit) {
     struct window *window = &dispatch->window;
-    size_t count = 0, size = 0;
+    size_t count = 0, size = 0, share = queue_share(dispatch, limit);
     bool is_short_turn = limit > 1 || dispatch->refusals.newest_sent % 2;
     struct device_queue *queue;
     while ((queue = window_first_ready(window, is_short_turn && count * 2 < limit))) {
@@ -293,7 +299,8 @@ static void fill_draft(struct dispatch *dispatch, size_t limit) {
             limit = MIN(limit, own_limit(dispatch, it));
             add_to_draft(dispatch, it);
             count++, size += bytes;
-            if (is_per_event(dispatch) && !may_chain(dispatch, it))
+            if (is_per_event(dispatch) ? !may_chain(dispatch, it)
+                                       : count - before > share && !delivery_is_suspect(it))
                 break;
         }
         if (count == before)

@@ -27,6 +27,9 @@ bool json_from_msgpack(struct buffer **out, struct slice msgpack, struct error *
 
 void json_from_text(struct buffer **out, struct slice text);
 
+/* Writes a number whose last `decimals` digits follow the point. */
+void json_from_decimal(struct buffer **out, bool negative, uint64_t digits, int decimals);
+
 /* No key in the value may be a container. Returns the item after the value. */
 const struct tape_item *json_from_item(struct buffer **out, const struct tape_item *item);
 

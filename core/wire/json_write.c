@@ -64,7 +64,7 @@ static void format_double(char *text, size_t size, double number) {
 }
 
 /* Writes `digits` with a point before the last `decimals` of them. */
-static void write_decimal(struct buffer **out, bool negative, uint64_t digits, int decimals) {
+void json_from_decimal(struct buffer **out, bool negative, uint64_t digits, int decimals) {
     char text[32], *end = text + sizeof text, *at = end;
     for (int place = 0; digits || place <= decimals; place++, digits /= 10) {
         if (place && place == decimals)
@@ -84,7 +84,7 @@ static bool write_short_double(struct buffer **out, double number) {
         scale *= 10;
         int64_t digits = (int64_t)(size * scale + 0.5); // NOLINT(bugprone-incorrect-roundings)
         if ((double)digits / scale == size) {
-            write_decimal(out, number < 0, (uint64_t)digits, decimals);
+            json_from_decimal(out, number < 0, (uint64_t)digits, decimals);
             return true;
         }
     }
@@ -96,7 +96,7 @@ static void write_double(struct buffer **out, double number) {
     if (!isfinite(number)) {
         write_literal(out, "null");
     } else if (size <= (double)TAPE_EXACT_LIMIT && size == (double)(int64_t)size) {
-        write_decimal(out, signbit(number), (uint64_t)size, size == 0 && signbit(number));
+        json_from_decimal(out, signbit(number), (uint64_t)size, size == 0 && signbit(number));
     } else if (!write_short_double(out, number)) {
         char text[48];
         format_double(text, sizeof text, number);
@@ -139,10 +139,10 @@ const struct tape_item *json_from_item(struct buffer **out, const struct tape_it
         write_double(out, item->number);
         break;
     case TAPE_INT:
-        write_decimal(out, true, -item->u64, 0);
+        json_from_decimal(out, true, -item->u64, 0);
         break;
     case TAPE_UINT:
-        write_decimal(out, false, item->u64, 0);
+        json_from_decimal(out, false, item->u64, 0);
         break;
     case TAPE_NIL:
         write_literal(out, "null");

@@ -52,22 +52,23 @@ def full_store(devices, count):
 
 @contextlib.contextmanager
 def receiver_of(kind, folder):
-    """Yields it and any further keys for its sink. It drops what it gets, if it can."""
+    """It drops what it gets, if it can."""
     with on_load_core(), kind(Path(folder)) as receiver:
         if kind is Webhook:
             receiver.answer = lambda _: receiver.requests.clear() or (200, [], b"")
         if kind is Mosquitto:
             receiver.leave()
-        yield receiver, ", require_subscriber = false" * (kind is Mosquitto)
+        yield receiver
 
 
 @contextlib.contextmanager
-def emptying(store, kind, delay, watched=()):
+def emptying(store, kind, delay, watched=(), receiver=None):
     """Yields a gateway that has just begun to deliver a copy of the store, its API, and its link or
-    else its receiver."""
+    else its receiver, which is a new one unless it is given."""
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
-        receiver, keys = stack.enter_context(receiver_of(kind, folder))
+        receiver = receiver or stack.enter_context(receiver_of(kind, folder))
+        keys = ", require_subscriber = false" * (kind is Mosquitto)
         with on_load_core():
             link = None if delay is None else stack.enter_context(Link(receiver.port, delay, watched))
         data = shutil.copytree(store, f"{folder}/data")
@@ -100,7 +101,9 @@ def measure_rate(kind, devices, delay):
 def rates(kind):
     for devices in 1000, 1:
         far, near = interleave(functools.partial(measure_rate, kind, devices), [FAR, None])
-        require(devices == 1 or far[0] >= near[0] / 2, f"{kind.__name__} keeps half of its rate at 20 ms")
+        # To keep their order, MQTT sends one event of each device in a round trip.
+        possible = min(near[0], devices / FAR) if kind is Mosquitto else near[0]
+        require(devices == 1 or far[0] >= possible / 2, f"{kind.__name__} keeps half of its possible rate at 20 ms")
         yield devices, *compared([far[0], near[0]]), figure(near[1])
 
 
@@ -122,17 +125,23 @@ def produce_again(kafka, events, folder):
 
 
 def beside_tool(kind, prepare):
+    def deliver(devices, count, receiver, folder):
+        """Returns the sink's rate, and the tool's command for the same events."""
+        with emptying(full_store(devices, count), kind, None, receiver=receiver) as (_, api, _):
+            began = time.monotonic()
+            wait_until(lambda: delivered(api) >= count, pause=0.01)
+            rate = count / (time.monotonic() - began)
+            sample = api.get("/v1/events", last=1).value["events"][0]
+        events = ({**sample, "topic": "report", "data": REPORT, "device": f"sensor-{n % devices}"} for n in range(count))
+        return rate, prepare(receiver, events, folder)
+
     def measure(devices):
         """Both are timed from their start to their last confirmation."""
         count = scaled(600_000 if devices > 1 else BACKLOG * 4)
-        with emptying(full_store(devices, count), kind, None) as (_, api, receiver), \
-                tempfile.TemporaryDirectory() as folder:
-            began = time.monotonic()
-            wait_until(lambda: delivered(api) >= count, pause=0.01)
-            ours = count / (time.monotonic() - began)
-            sample = api.get("/v1/events", last=1).value["events"][0]
-            command = prepare(receiver, ({**sample, "topic": "report", "data": REPORT, "device": f"sensor-{n % devices}"}
-                                         for n in range(count)), folder)
+        with tempfile.TemporaryDirectory() as folder, receiver_of(kind, folder) as receiver:
+            # The first load of a new server is slow for anybody, since it must make its log's files.
+            deliver(devices, count, receiver, folder)
+            ours, command = deliver(devices, count, receiver, folder)
             began = time.monotonic()
             subprocess.run([*ON_SERVER_CORE, *command], check=True)
             return ours, count / (time.monotonic() - began)
