@@ -1,5 +1,8 @@
 #include "io/channel.h"
 
+/* With this many bytes pending, any batch wakes the receiver. */
+enum { UNHURRIED_LIMIT = 16 << 10 };
+
 void channel_init(struct channel *channel) {
     *channel = (struct channel){0};
     pthread_mutex_init(&channel->lock, NULL);
@@ -28,7 +31,8 @@ static void hand_over(struct channel *channel, struct chain *batch, bool may_wai
     if (!batch->size)
         return;
     pthread_mutex_lock(&channel->lock);
-    bool wakes = !channel->is_woken && !(may_wait && channel->expects_take);
+    may_wait &= channel->expects_take && channel->pending.size < UNHURRIED_LIMIT;
+    bool wakes = !channel->is_woken && !may_wait;
     channel->is_woken |= wakes;
     chain_splice(&channel->pending, batch);
     pthread_mutex_unlock(&channel->lock);

@@ -29,7 +29,7 @@ void channel_send(struct channel *channel, struct chain *batch);
 /* The same for a batch that may wait for a take that the receiver has promised. */
 void channel_send_unhurried(struct channel *channel, struct chain *batch);
 
-/* The receiver says that it will take again in a few milliseconds, even if nobody wakes it. */
+/* The receiver says that it will take again soon, even if nobody wakes it. */
 void channel_promise_take(struct channel *channel);
 
 /* Blocks while more than `limit` bytes are pending. Never call it on a reactor. */

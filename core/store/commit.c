@@ -22,6 +22,9 @@ enum { COMMIT_BYTE_LIMIT = 2 << 20, GATHER_BYTE_LIMIT = 64 << 10, PAGE_BYTES = 4
 /* Events that nobody awaits leave time for the workers' share of a commit to arrive. */
 enum { UNAWAITED_DELAY_MS = 2 };
 
+/* So many logins and logouts, with nothing else, are a storm. Its commits are further apart. */
+enum { STORM_SIZE = 8 * sizeof(struct STORE_PRESENCE), STORM_COMMIT_MS = 50 };
+
 static void refuse(struct store *store, struct caller caller, size_t size) {
     struct buffer *cause = NULL;
     outcome_pack_error(&cause, "busy", store_quota_explain(QUOTA_FAILING));
@@ -34,6 +37,8 @@ void commit_add(struct store *store, const struct message *message) {
     if (message->kind == STORE_PRESENCE || message->kind == STORE_EMIT ||
         message->kind == STORE_AUDIT || message->kind == STORE_SWITCHED)
         store->unawaited_size += message_span(message->size);
+    if (message->kind == STORE_PRESENCE)
+        store->presence_size += message_span(message->size);
     if (store->failing && message->kind == STORE_SUBMIT_COMMAND)
         refuse(store, FIELDS(message, STORE_SUBMIT_COMMAND)->caller, message->size);
     else if (store->failing && message->kind == STORE_INSPECT_COMMAND)
@@ -192,7 +197,11 @@ uint64_t commit_due_time(const struct store *store) {
     if (!size || store->failing)
         return CLOCK_NEVER;
     bool may_wait = size == store->unawaited_size && size < GATHER_BYTE_LIMIT && !store->draining;
-    return may_wait ? next_shared_commit(store->committed_at) + UNAWAITED_DELAY_MS : 0;
+    if (!may_wait)
+        return 0;
+    if (size == store->presence_size && size >= STORM_SIZE)
+        return store->committed_at + STORM_COMMIT_MS;
+    return next_shared_commit(store->committed_at) + UNAWAITED_DELAY_MS;
 }
 
 bool commit_run(struct store *store) {
@@ -225,7 +234,7 @@ bool commit_run(struct store *store) {
     sink_cursors_saved(store);
     space_review(store, maintenance);
     acknowledge(store, written);
-    store->unawaited_size = 0;
+    store->unawaited_size = store->presence_size = 0;
     if (written)
         store->committed_at = store->loop.now;
     return true;

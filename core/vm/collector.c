@@ -14,7 +14,7 @@ enum {
 /* The slack is the garbage allowed between cycles. A cycle marks all live data, so even a small
  * heap gets up to AMPLE_SLACK. More would push the string table out of the CPU's cache. Garbage
  * that is mostly large blocks has few objects, so it may grow to LARGE_SLACK. */
-enum { LEAST_SLACK = 128 << 10, AMPLE_SLACK = 2 << 20, LARGE_SLACK = 4 << 20 };
+enum { LEAST_SLACK = 256 << 10, AMPLE_SLACK = 2 << 20, LARGE_SLACK = 4 << 20 };
 
 /* The slack grows until collecting takes one part in this many of the time. */
 enum { TIME_SHARE = 32 };

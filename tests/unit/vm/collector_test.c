@@ -22,7 +22,7 @@ TEST(collector_slack_follows_the_rate_of_garbage) {
 
 TEST(collector_slack_of_a_small_heap_has_bounds_of_its_own) {
     assert_int_equal(settle(0, MIB, 200, 1000000), 2 * MIB);
-    assert_int_equal(settle(MIB, MIB, 200, 1), 128 * KIB);
+    assert_int_equal(settle(MIB, MIB, 200, 1), 256 * KIB);
     assert_int_equal(collector_slack(MIB, 0, MIB, 1, 0), 2 * MIB);
 }
 
