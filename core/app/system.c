@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <limits.h>
 #include <malloc.h>
+#include <sqlite3.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -48,6 +49,8 @@ void system_prepare(const struct config *config) {
      * C library would hand them to the kernel in between, and fault them back in. */
     mallopt(M_TRIM_THRESHOLD, 8 << 20);
     mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    /* SQLite's count of its memory takes one lock for all threads, and nobody reads it. */
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     check_descriptors(config);
     unsigned long somaxconn = read_somaxconn();
     for (size_t i = 0; i < config->listener_count; i++) {

@@ -1,5 +1,6 @@
 #include "reactor/acceptor.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 
@@ -19,6 +20,8 @@
 #include "shared/labels.h"
 
 enum { ACCEPTS_PER_ITERATION = 128, PAUSE_MS = 100, SHORT_PAUSE_MS = 1 };
+
+static_assert((int)ACCEPT_BATCH_LIMIT <= ACCEPTS_PER_ITERATION, "or batching would limit the rate");
 
 /* A smaller backlog might overflow while connections collect in it. */
 enum { BATCHING_BACKLOG = 1024 };

@@ -23,7 +23,7 @@ TEST(accept_batching_follows_the_rate_of_a_storm) {
     struct accept_batching batching = {0};
     uint64_t now = SECOND;
     assert_in_range(batch_size(&batching, &now, 500), 3, 10);
-    assert_in_range(batch_size(&batching, &now, 20), ACCEPT_BATCH / 4, 3 * ACCEPT_BATCH);
+    assert_in_range(batch_size(&batching, &now, 20), ACCEPT_BATCH / 4, ACCEPT_BATCH_LIMIT);
     assert_int_equal(batch_size(&batching, &now, 20000), 1);
     assert_int_equal(batching.interval, 0);
 }
