@@ -24,6 +24,7 @@ def flip_byte(log, kept):
 def test_damage_in_the_write_ahead_log_is_reported_and_runs_no_command_twice(gateway, spoil):
     log = store_file(gateway).with_name("store.db-wal")
     command, device = queue(start(gateway), "once"), gateway.connect()
+    gateway.api().wait_for_events(1, topic="$audit")
     device.call(WORK, "kept")
     kept = log.stat().st_size
     device.call(WORK, "lost")
