@@ -83,7 +83,8 @@ static inline struct message *message_append(struct chain *chain, struct handle 
                                              struct outgoing outgoing, struct slice bytes) {
     struct message *message = message_room(chain, outgoing.fields.size + bytes.size);
     message->kind = outgoing.kind;
-    message->handle = handle;
+    /* An assignment would write the bit fields one by one, each waiting for the last. */
+    memcpy(&message->handle, &(uint64_t){handle_bits(handle)}, sizeof handle);
     if (outgoing.fields.size)
         memcpy(message->payload, outgoing.fields.bytes, outgoing.fields.size);
     if (bytes.size)

@@ -44,7 +44,7 @@ static enum cut_result cut_frame(struct framer *framer, const struct cut_context
     framer->attempt.size = 0;
     cut->fields = (struct WORKER_FRAME){
         .sequence = frame.sequence, .type = frame.type, .native_flags = frame.flags};
-    cut->body = frame.body;
+    cut->body = slice_of(frame.body.bytes, frame.body.size); /* One wide load would stall. */
     cut->reply.size = 0;
     cut->is_keepalive = frame.type == NATIVE_PING;
     if (!context->logged_in && !(frame.flags & NATIVE_RESPONSE))

@@ -8,9 +8,19 @@
 #include "vm/bindings.h"
 #include "vm/embedded.h"
 
+static struct trace_filter *filter_of(void *heap) {
+    return &CONTAINER_OF(heap, struct vm, guard.heap)->trace_filter;
+}
+
+/* This is apart so that `allocate` needs no stack frame. */
+static __attribute__((noinline)) void *allocate_while_compiling(void *heap, size_t size) {
+    trace_filter_check(filter_of(heap), size);
+    return heap_allocate(heap, NULL, 0, size);
+}
+
 static void *allocate(void *heap, void *block, size_t old_size, size_t size) {
-    trace_filter_on_allocation(&CONTAINER_OF(heap, struct vm, guard.heap)->trace_filter, block,
-                               size);
+    if (trace_filter_wants(filter_of(heap), block, size))
+        return allocate_while_compiling(heap, size);
     return heap_allocate(heap, block, old_size, size);
 }
 

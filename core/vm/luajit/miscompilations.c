@@ -61,8 +61,8 @@ static void apply(struct trace_filter *filter, lua_State *lua, unsigned faults) 
 static void *allocate_for_probe(void *owner, void *block, size_t old_size, size_t size) {
     (void)old_size;
     struct trace_filter *filter = owner;
-    if (filter->compiler)
-        trace_filter_on_allocation(filter, block, size);
+    if (filter->compiler && trace_filter_wants(filter, block, size))
+        trace_filter_check(filter, size);
     if (size)
         return memory_resize(block, size);
     free(block);

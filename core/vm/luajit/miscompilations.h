@@ -17,12 +17,12 @@ struct trace_filter {
  * compiler's layout is unknown or a cure fails, the state only interprets. */
 void miscompilations_cure(struct trace_filter *filter, lua_State *lua);
 
+/* The state's allocator calls this first for each allocation that `trace_filter_wants`, because
+ * LuaJIT allocates a trace's final copy just before it generates the code. The events of
+ * `jit.attach` would come too late. */
 void trace_filter_check(struct trace_filter *filter, size_t size);
 
-/* The state's allocator calls this first, because LuaJIT allocates a trace's final copy just before
- * it generates the code. The events of `jit.attach` would come too late. */
-static inline void trace_filter_on_allocation(struct trace_filter *filter, const void *block,
-                                              size_t size) {
-    if (size > sizeof(struct compiler_trace) && !block && filter->compiler->trace.number)
-        trace_filter_check(filter, size);
+static inline bool trace_filter_wants(const struct trace_filter *filter, const void *block,
+                                      size_t size) {
+    return size > sizeof(struct compiler_trace) && !block && filter->compiler->trace.number;
 }
