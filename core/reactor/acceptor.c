@@ -23,8 +23,8 @@ enum { ACCEPTS_PER_ITERATION = 128, PAUSE_MS = 100, SHORT_PAUSE_MS = 1 };
 
 static_assert((int)ACCEPT_BATCH_LIMIT <= ACCEPTS_PER_ITERATION, "or batching would limit the rate");
 
-/* A smaller backlog might overflow while connections collect in it. */
-enum { BATCHING_BACKLOG = 1024 };
+/* A batch might overflow a smaller backlog, or a smaller limit on connections before login. */
+enum { BATCHING_ROOM = 1024 };
 
 struct acceptor {
     struct loop loop;
@@ -265,9 +265,10 @@ static void upgrade(struct acceptor *acceptor, const struct ORDER_UPGRADE *order
     upgrade_send_report(acceptor->bus, order, &report);
 }
 
-static bool has_small_backlog(const struct config *config) {
+static bool lacks_room_for_batches(const struct config *config) {
     EACH_LISTENER (config, it)
-        if (it->backlog < BATCHING_BACKLOG)
+        if (it->backlog < BATCHING_ROOM ||
+            (it->max_connections_before_login && it->max_connections_before_login < BATCHING_ROOM))
             return true;
     return false;
 }
@@ -278,7 +279,7 @@ static void plan_next_poll(struct acceptor *acceptor) {
     accept_batching_count(&acceptor->batching, acceptor->accepted, acceptor->loop.woke_us);
     acceptor->accepted = 0;
     acceptor->loop.poll_interval_us =
-        has_small_backlog(acceptor->config) ? 0 : acceptor->batching.interval;
+        lacks_room_for_batches(acceptor->config) ? 0 : acceptor->batching.interval;
 }
 
 static uint64_t iterate(struct loop *loop) {

@@ -23,12 +23,16 @@ enum {
     BATCHING_STREAK = 3,
     /* From this many inputs in a window, their events are worth a shared commit. */
     BATCHING_COMMIT_CROWD = 4,
+    /* The stored share of the input is judged in periods of this length. */
+    BATCHING_PERIOD_US = 100000,
+    /* The time between the commits that a reactor follows. With few inputs in a period, a commit
+     * costs as much as all of its reports, so they wait longer. The median stays under 10 ms. */
     BATCHING_COMMIT_US = SHARED_COMMIT_MS * 1000,
-    /* The stored share of the input is judged over this many commits. */
-    BATCHING_PERIOD_COMMITS = 10,
-    BATCHING_PERIOD_US = BATCHING_PERIOD_COMMITS * BATCHING_COMMIT_US,
-    /* More inputs than this for a commit would wait too long for each other. */
-    BATCHING_COMMIT_LIMIT = 200,
+    BATCHING_SPARSE_COMMIT_US = 15000,
+    BATCHING_PERIOD_LEAST = BATCHING_COMMIT_CROWD * BATCHING_PERIOD_US / BATCHING_WINDOW_US,
+    BATCHING_PERIOD_SPARSE = 600,
+    /* More inputs than this in a period would wait too long for each other. */
+    BATCHING_PERIOD_MOST = 2000,
 };
 
 struct batching {
@@ -36,6 +40,7 @@ struct batching {
     uint64_t period_end, mostly_stored_until, alert_until;
     uint32_t inputs;                   /* in the window */
     uint32_t period_inputs, published; /* in the period */
+    bool is_sparse;
 };
 
 /* A socket will soon need the reactor again, so it does not follow the commits for a while. */
@@ -51,10 +56,10 @@ static inline void batching_hurry(struct batching *batching, uint64_t now) {
 static inline void batching_end_period(struct batching *batching, uint64_t now) {
     uint32_t inputs = batching->period_inputs;
     bool mostly_stored = batching->published >= inputs - inputs / 4 &&
-                         inputs >= BATCHING_PERIOD_COMMITS * BATCHING_COMMIT_CROWD &&
-                         inputs <= BATCHING_PERIOD_COMMITS * BATCHING_COMMIT_LIMIT;
-    batching->mostly_stored_until =
-        mostly_stored ? batching->period_end + BATCHING_PERIOD_US + BATCHING_COMMIT_US : 0;
+                         inputs >= BATCHING_PERIOD_LEAST && inputs <= BATCHING_PERIOD_MOST;
+    uint64_t until = batching->period_end + BATCHING_PERIOD_US + BATCHING_SPARSE_COMMIT_US;
+    batching->mostly_stored_until = mostly_stored ? until : 0;
+    batching->is_sparse = inputs < BATCHING_PERIOD_SPARSE;
     batching->period_end = now + BATCHING_PERIOD_US;
     batching->period_inputs = batching->published = 0;
 }
@@ -88,8 +93,10 @@ static inline bool batching_follows_commits(const struct batching *batching, uin
 
 /* Returns the least time from a poll at `now` to the next. */
 static inline uint32_t batching_interval(const struct batching *batching, uint64_t now) {
-    if (batching_follows_commits(batching, now))
-        return (uint32_t)(BATCHING_COMMIT_US - now % BATCHING_COMMIT_US);
+    if (batching_follows_commits(batching, now)) {
+        uint32_t interval = batching->is_sparse ? BATCHING_SPARSE_COMMIT_US : BATCHING_COMMIT_US;
+        return (uint32_t)(interval - now % interval);
+    }
     bool batches = now < batching->crowded_until && now >= batching->hurried_until;
     return batches ? BATCHING_INTERVAL_US : 0;
 }

@@ -108,11 +108,16 @@ static bool follows_commits(struct scene scene) {
     return batching_follows_commits(&scene.batching, scene.now);
 }
 
-TEST(batching_polls_once_for_each_commit_while_most_reports_are_stored) {
-    struct scene scene = storing(BATCHING_INTERVAL_US, 80);
+static void assert_polls_at_multiples(struct scene scene, uint32_t of) {
     uint32_t interval = batching_interval(&scene.batching, scene.now);
-    assert_in_range(interval, 1, BATCHING_COMMIT_US);
-    assert_int_equal((scene.now + interval) % BATCHING_COMMIT_US, 0);
+    assert_in_range(interval, 1, of);
+    assert_int_equal((scene.now + interval) % of, 0);
+}
+
+TEST(batching_polls_once_for_each_commit_while_most_reports_are_stored) {
+    assert_polls_at_multiples(storing(UINT64_C(2) * FLEET_GAP, 80), BATCHING_COMMIT_US);
+    struct scene scene = storing(BATCHING_INTERVAL_US, 80);
+    assert_polls_at_multiples(scene, BATCHING_SPARSE_COMMIT_US);
     assert_false(batching_is_scattered(&scene.batching, 0, scene.now)); /* It has waited. */
     report(&scene, BATCHING_INTERVAL_US, UINT64_C(3) * BATCHING_PERIOD_US);
     assert_false(follows_commits(scene));
