@@ -40,7 +40,6 @@ local IDLE, WAITING, SWITCH, ABANDONED = 1, 2, 3, 4
 ---@field alarm integer|false
 ---@field woken boolean?
 ---@field outcome any
----@field ring fun(task: moongate.Task)?
 
 ---@class moongate.Fiber
 ---@field thread thread
@@ -54,7 +53,7 @@ local IDLE, WAITING, SWITCH, ABANDONED = 1, 2, 3, 4
 
 ---@class moongate.Sleeper Anything that an alarm can be set for.
 ---@field alarm integer|false|nil
----@field ring fun(sleeper: any)
+---@field ring fun(sleeper: any)? A task has none: its alarm resumes it.
 
 local scheduler = {
   --- Milliseconds.
@@ -90,9 +89,10 @@ end
 --- The running job's task, made on first need.
 ---@return moongate.Task
 function scheduler.task()
-  -- It starts with the keys that a wait sets, since adding a key costs as much as the table.
+  -- It starts with the keys that a wait sets, and has room for the two of a login. Growing would
+  -- cost as much as the table.
   current = current or { cleanup = false, deadline = false, fiber = false, alarm = false,
-    woken = false, outcome = false, ring = switch_to }
+    woken = false, outcome = false }
   return current
 end
 
@@ -199,7 +199,8 @@ function scheduler.on_alarm()
   local sleeper = sleepers[job.number]
   sleepers[job.number] = nil
   sleeper.alarm = false
-  sleeper:ring()
+  local ring = sleeper.ring or switch_to
+  ring(sleeper)
 end
 
 --- A script that caught the error that stopped it has failed all the same.
@@ -309,7 +310,7 @@ end
 function scheduler.waiting_tasks()
   local tasks = {}
   for _, sleeper in pairs(sleepers) do
-    tasks[#tasks + 1] = sleeper.ring == switch_to and sleeper or nil
+    tasks[#tasks + 1] = not sleeper.ring and sleeper or nil
   end
   return tasks
 end
