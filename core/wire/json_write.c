@@ -41,8 +41,25 @@ static void write_base64(struct buffer **out, struct slice bytes) {
     write_literal(out, "\"");
 }
 
+/* This is the fast path for short ASCII that needs no escape, such as a key. */
+static inline bool write_plain_text(struct buffer **out, struct slice text) {
+    enum { SIZE_LIMIT = 64 };
+    if (text.size > SIZE_LIMIT)
+        return false;
+    uint8_t *to = buffer_reserve(out, text.size + 2);
+    for (size_t i = 0; i < text.size; i++) {
+        uint8_t byte = to[1 + i] = text.bytes[i];
+        if ((int8_t)byte < ' ' || byte == '"' || byte == '\\')
+            return false;
+    }
+    to[0] = to[1 + text.size] = '"';
+    (*out)->end += text.size + 2;
+    return true;
+}
+
 void json_from_text(struct buffer **out, struct slice text) {
-    (pack_is_utf8(text) ? write_text : write_base64)(out, text);
+    if (!write_plain_text(out, text))
+        (pack_is_utf8(text) ? write_text : write_base64)(out, text);
 }
 
 static bool reads_back(char *text, size_t size, double number, int digits, int rounding) {
