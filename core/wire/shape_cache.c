@@ -7,8 +7,13 @@ enum { GUESS_COST = 8, GUESS_ALLOWANCE = 64 };
 /* Guessing pauses after a few misses, and resumes when recent shapes come again. */
 enum { MISSES_TO_PAUSE = 4, MISS_LIMIT = 12, RECENT_PLACES = 4 };
 
+/* After this many unknown shapes in a row, only one value in SAMPLE is looked up. That is a prime,
+ * so that devices which take turns all get theirs. */
+enum { UNKNOWN_TO_SAMPLE = 2 * SHAPE_CACHE_LIMIT * SHAPE_CACHE_HITS, SAMPLE = 13 };
+
 static uint32_t move_to_front(struct shape_cache *cache, uint32_t place) {
     uint8_t number = cache->recent[place];
+    cache->unknown = 0;
     if (place < RECENT_PLACES)
         cache->misses /= 2;
     if (place)
@@ -67,6 +72,7 @@ static __attribute__((noinline)) uint32_t identify(struct shape_cache *cache,
     if (!is_frequent(cache, hash))
         return 0;
     if (count == SHAPE_CACHE_LIMIT) {
+        cache->unknown = 0;
         cache->refusals += !shape_cache_is_outdated(cache);
         return 0;
     }
@@ -85,7 +91,8 @@ const char *shape_cache_read(struct shape_cache *cache, struct tape *tape, struc
         return NULL;
     cache->misses += cache->misses < MISS_LIMIT;
     const char *fault = tape_read(tape, input);
-    *number = fault ? 0 : identify(cache, tape);
+    if (!fault && (++cache->unknown < UNKNOWN_TO_SAMPLE || cache->unknown % SAMPLE == 0))
+        *number = identify(cache, tape);
     return fault;
 }
 

@@ -14,6 +14,7 @@ enum {
 struct shape_cache {
     uint32_t count, refusals;
     uint32_t misses;                   /* also grows while guessing is paused */
+    uint32_t unknown;                  /* values in a row whose shape was not frequent */
     uint8_t recent[SHAPE_CACHE_LIMIT]; /* numbers, the latest first */
     uint32_t hashes[SHAPE_CACHE_LIMIT];
     struct candidate {

@@ -45,6 +45,17 @@ TEST(shape_cache_finds_a_frequent_shape_among_strangers) {
     free(shape_cache);
 }
 
+TEST(shape_cache_learns_again_after_a_long_run_of_strangers) {
+    struct shape_cache *shape_cache = memory_new(1, sizeof *shape_cache);
+    for (unsigned key = 10; key < 9000; key++)
+        assert_int_equal(see(shape_cache, key), 0);
+    for (unsigned i = 0; i < 4000; i++)
+        see(shape_cache, i % 4);
+    for (unsigned key = 0; key < 4; key++)
+        assert_int_not_equal(see(shape_cache, key), 0);
+    free(shape_cache);
+}
+
 TEST(shape_cache_doubts_while_shapes_change_and_trusts_again) {
     struct shape_cache *shape_cache = memory_new(1, sizeof *shape_cache);
     for (unsigned key = 0; key < 200; key++)
