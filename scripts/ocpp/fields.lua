@@ -80,10 +80,19 @@ function fields.time(text)
   return time and time - offset
 end
 
+local clock, clock_text
+
 ---@param seconds number? Unix seconds; now by default.
 ---@return string
 function fields.timestamp(seconds)
-  return os.date("!%Y-%m-%dT%H:%M:%SZ", seconds) --[[@as string]]
+  if seconds then
+    return os.date("!%Y-%m-%dT%H:%M:%SZ", seconds) --[[@as string]]
+  end
+  local now = gw.lib.clock() -- `os.date` is too slow for every heartbeat
+  if now ~= clock then
+    clock, clock_text = now, now:gsub("(....)(..)(..)(..)(..)(..)", "%1-%2-%3T%4:%5:%6Z")
+  end
+  return clock_text
 end
 
 --- The value as text that does not depend on the order of an object's members.

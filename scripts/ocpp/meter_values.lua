@@ -37,14 +37,20 @@ local meter_values = {}
 ---@field location string?
 ---@field signed string? The meter's signed record, as it came.
 
+--- The usual units of the first measurands that came, since a lookup is cheaper than the search.
+local units_found, found_count, FOUND_LIMIT = {}, 0, 100
+
 ---@param measurand string
 ---@return string?
 local function usual_unit(measurand)
-  if measurand == REGISTER then
-    return "Wh"
+  if units_found[measurand] then
+    return units_found[measurand]
   end
   for _, row in ipairs(USUAL_UNITS) do
     if measurand:sub(1, #row[1]) == row[1] then
+      if found_count < FOUND_LIMIT and #measurand <= 64 then
+        units_found[measurand], found_count = row[2], found_count + 1
+      end
       return row[2]
     end
   end
