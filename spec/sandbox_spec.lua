@@ -140,6 +140,30 @@ describe("require", function()
     assert.is_true(run("return require 'm'", { m = "" }))
   end)
 
+  it("sorts as LuaJIT does", function()
+    local sort = run "return table.sort"
+    local function is_more(a, b) return a > b end
+    math.randomseed(1)
+    for size = 0, 300 do
+      local ours, theirs, less = {}, {}, size % 2 == 0 and is_more or nil
+      for i = 1, size < 300 and size or 20000 do
+        ours[i] = size % 3 == 0 and tostring(math.random(size)) or math.random(size * size)
+        theirs[i] = ours[i]
+      end
+      sort(ours, less)
+      table.sort(theirs, less)
+      assert.equal(table.concat(theirs, " "), table.concat(ours, " "))
+    end
+  end)
+
+  it("loses no item when a sort fails", function()
+    local sort, list = run "return table.sort", { 3, 2, "x", 1 }
+    check.raises("attempt to compare", sort, list)
+    assert.same({ 2, 3, "x", 1 }, list)
+    check.raises("table expected", sort)
+    check.raises("function expected", sort, {}, 1)
+  end)
+
   it("names a module that requires itself", function()
     local files = { a = "require 'b'", b = "require 'a'" }
     check.raises('b.lua:1: module "a" requires itself', run, "require 'a'", files)

@@ -158,6 +158,30 @@ return function(from, first, last, at, to)
 end]]
 local move = assert(sandbox.compile(MOVE, "=moongate/table.move", {}))()
 
+--- LuaJIT's `table.sort` is never compiled, and calls the comparison from C. Scripts get this Shell
+--- sort, which is up to three times as fast. It only swaps, so an error in between loses no item.
+local SORT = [[
+local library_sort, floor, type = ...
+local function is_less(a, b) return a < b end
+return function(list, less)
+  if type(list) ~= "table" or less ~= nil and type(less) ~= "function" then
+    return library_sort(list, less) -- for its error
+  end
+  less = less or is_less
+  local size = #list
+  local gap = size
+  repeat
+    gap = gap > 12 and floor(gap / 4.5) * 2 + 1 or gap > 5 and gap < size and 4 or 1
+    for i = gap + 1, size do
+      local item, at = list[i], i
+      while at > gap and less(item, list[at - gap]) do
+        list[at], list[at - gap], at = list[at - gap], item, at - gap
+      end
+    end
+  until gap == 1
+end]]
+local sort = assert(sandbox.compile(SORT, "=moongate/table.sort", {}))(table.sort, math.floor, type)
+
 ---@param library table
 ---@param names string
 ---@return table
@@ -225,7 +249,7 @@ function sandbox.environment()
   local environment = setmetatable({}, { __index = globals, __newindex = refuse_global })
   globals._G = environment
   digits.install(globals)
-  globals.table.move, globals.table.foreach = move, nil
+  globals.table.move, globals.table.sort, globals.table.foreach = move, sort, nil
   globals.tostring, globals.xpcall = values.text, workarounds.xpcall
   globals.os = pick(os, "clock date difftime getenv time")
   globals.debug = pick(debug, "traceback")

@@ -231,7 +231,7 @@ end
 function scheduler.check_can_wait(name)
   if not running or coroutine.running() ~= running.thread or not is_yieldable() then
     error(name .. " can wait only in a handler, hook or timer: not while a file loads, in a"
-      .. " coroutine of the script's own, or in a callback such as table.sort's", 3)
+      .. " coroutine of the script's own, or in a callback such as gsub's", 3)
   elseif job.kind == C.JOB_DECODE or job.kind == C.JOB_MEASURE or job.kind == C.JOB_CHOOSE then
     error(name .. " cannot wait in decode or a size function, nor in `when` or `recognize`: do that"
       .. " in the frame's handler", 3)

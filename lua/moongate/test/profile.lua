@@ -31,7 +31,6 @@ local FOR_PATTERNS = "If the line is slow, use sub, byte, a plain find, or gw.li
 local FOR_LIBRARY = {
   ["string.find"] = FOR_PATTERNS, ["string.match"] = FOR_PATTERNS, ["string.gsub"] = FOR_PATTERNS,
   ["string.gmatch"] = FOR_PATTERNS, ["string.gmatch_aux"] = FOR_PATTERNS,
-  ["table.sort"] = "If you need only the least or the greatest item, find it in a loop.",
   ["os.date"] = "If the line is slow, keep the text until the second changes.",
   unpack = "If you know how many items there are, write them out: list[1], list[2].",
 }

@@ -11,7 +11,7 @@ local find, gsub, match = digits.originals.find, digits.originals.gsub, digits.o
 --- Time in these modules counts for the line that called them. The others send, store and wait,
 --- which the test kit only plays, at a cost of its own.
 local HELPERS = { "bytes/", "api/library", "api/values", "runtime/codec", "runtime/shapes", "shape",
-  "runtime/digits", "runtime/sandbox", "luajit/", "table.move" }
+  "runtime/digits", "runtime/sandbox", "luajit/", "table." }
 
 --- LuaJIT's names for the instructions that it cannot compile.
 local INSTRUCTIONS = { FNEW = "closure", UCLO = "captured", VARG = "varargs" }

@@ -37,7 +37,7 @@ def test_an_error_is_logged_with_file_line_and_traceback(gateway):
     ("conn:request(PUSH, nil, { timout = 5 })", 'did you mean "timeout"'),
     ("gw.command('a', 'relay', {}, 5)", "the options are a table"),
     ("coroutine.yield()", "gw.sleep"),
-    ("table.sort({ 1, 2 }, function() gw.sleep(0) end)", "can wait only"),
+    ("string.gsub('a', '.', function() gw.sleep(0) end)", "can wait only"),
     ("coroutine.wrap(function() gw.sleep(0) end)()", "can wait only"),
     ("os.exit(3)", "exit"),
     ("error({})", "table"),
