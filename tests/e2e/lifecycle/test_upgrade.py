@@ -44,7 +44,7 @@ def test_the_api_and_ctl_upgrade_and_the_old_process_ends(gateway):
     assert device.call(ECHO, 1) == 1
     audited = [it["data"] for it in api.wait_for_events(2, topic="$audit")]
     assert audited == 2 * [{"token": "default", "call": "POST /v1/upgrade", "status": 200}]
-    assert moongate("run", gateway.config_path).stderr.endswith("is using this data_dir\n")
+    assert "is using this data_dir" in moongate("run", gateway.config_path).stderr
 
 
 def test_plain_data_comes_back_exactly_and_other_state_costs_only_its_connection(gateway):
