@@ -74,7 +74,7 @@ function config.read(path, kinds)
     return refuse_global(environment, name)
   end
 
-  sandbox.run(sandbox.compile_file(path, source, environment), path)
+  sandbox.run(sandbox.compile_file(path, source, environment), path, source)
   for _, call in ipairs(calls) do
     if not call[3] then
       error(('%s:%d: %s "%s" has no { ... }'):format(path, call[2], call[1], call[4]), 0)

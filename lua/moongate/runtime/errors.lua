@@ -189,7 +189,6 @@ end
 ---@return string
 function errors.located(err, place)
   local text = errors.text(err):gsub("^moongate/[%w_./]+:%d+: ", "")
-  text = text:gsub("global 'gw' %(a nil value%)$", '%0; add: local gw = require "moongate"')
   local has_place = not errors.kind(err) and text:find("^[^\n]-:%d+: ") -- or else HOST:PORT counts
   return place and not has_place and place .. ": " .. text or text
 end

@@ -4,7 +4,7 @@ local c_api = require "moongate.runtime.c_api"
 local core = require "moongate.core"
 local digits = require "moongate.runtime.digits"
 local errors = require "moongate.runtime.errors"
-local syntax_hints = require "moongate.runtime.syntax_hints"
+local load_hints = require "moongate.runtime.load_hints"
 local values = require "moongate.api.values"
 local workarounds = require "moongate.luajit.workarounds"
 
@@ -112,7 +112,7 @@ function sandbox.compile_file(path, source, environment)
   end
   errors.note_path(path)
   local chunk, err = sandbox.compile(source, "@" .. path, environment)
-  return chunk or error(syntax_hints.add(errors.located(err, path .. ":1"), source), 0)
+  return chunk or error(load_hints.add(errors.located(err, path .. ":1"), source), 0)
 end
 
 ---@param path string
@@ -131,8 +131,9 @@ end
 --- Calls a file's top level. An error comes out as text that starts with a file and line.
 ---@param chunk function
 ---@param path string
+---@param source string? It lets the error give better advice.
 ---@return any
-function sandbox.run(chunk, path)
+function sandbox.run(chunk, path, source)
   local thread = coroutine.create(chunk)
   sandbox.reserved[thread] = true
   local ok, result = coroutine.resume(thread)
@@ -140,7 +141,8 @@ function sandbox.run(chunk, path)
     ok, result = pcall(core.enforce)
   end
   if not ok then
-    error(errors.located(result, errors.place(thread) or path .. ":1"), 0)
+    local message = errors.located(result, errors.place(thread) or path .. ":1")
+    error(load_hints.add(message, source or ""), 0)
   end
   return result
 end

@@ -42,6 +42,8 @@ def test_help_for_one_command_or_verb():
     ("local n = 1 n += 1", '"n = n + 1"'),
     ("local n if n = 1 then end", '"=="'),
     ('listener "a" { port = 1 }', 'did you mean "listen"'),
+    ('local url = "http://" .. os.getenv("NOT_SET")', "is not set"),
+    ("local on = {} local type on[type] = 1", "square brackets"),
     ("gateway { zzz = 1 }", "`moongate options` lists the keys"),
 ])
 def test_a_habit_from_another_language(tmp_path, line, advice):
