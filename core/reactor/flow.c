@@ -37,9 +37,13 @@ bool flow_lags(const struct flow *flow) {
 }
 
 bool flows_are_backlogged(const struct reactor *reactor) {
-    for (unsigned i = 0; i < reactor->bus->worker_count; i++)
-        if (reactor->flows[i].sent - reactor->flows[i].reached < 2)
+    /* Less than this is done so soon that a timer for the wait costs more than it saves. */
+    enum { LEAST_BACKLOG = 64 << 10 };
+    for (unsigned i = 0; i < reactor->bus->worker_count; i++) {
+        const struct flow *flow = &reactor->flows[i];
+        if (flow->sent - flow->reached < 2 || flow->in_flight < LEAST_BACKLOG)
             return false;
+    }
     return true;
 }
 

@@ -13,7 +13,7 @@ bool flow_has_share(const struct connection *conn);
 /* Returns whether the worker takes longer than `max_lag` to confirm a batch. */
 bool flow_lags(const struct flow *flow);
 
-/* Returns whether every worker has another batch waiting behind its current one. New input would
+/* Returns whether every worker has much work and a batch behind its current one. New input would
  * then only wait too, and waking for it would interrupt a worker that shares the core. */
 bool flows_are_backlogged(const struct reactor *reactor);
 

@@ -1,5 +1,8 @@
 #include "reactor/batching.h"
 
+#include <stdlib.h>
+
+#include "reactor/flow.h"
 #include "test.h"
 
 enum { SECOND = 1000000, FLEET_GAP = 50 };
@@ -136,4 +139,21 @@ TEST(batching_follows_no_commits_while_somebody_waits) {
     batching_hurry(&hurried.batching, hurried.now);
     assert_false(follows_commits(alert) || follows_commits(hurried));
     assert_true(batching_is_scattered(&alert.batching, 0, alert.now));
+}
+
+TEST(batching_waits_for_workers_only_while_each_has_a_large_backlog) {
+    const struct flow behind = {.sent = 1, .reached = UINT32_MAX, .in_flight = 1 << 20};
+    const struct flow on_its_last = {.sent = 1, .in_flight = 1 << 20};
+    const struct flow nearly_done = {.sent = 6, .in_flight = 2048};
+    struct flow flows[] = {behind, behind};
+    struct bus bus = {.worker_count = COUNT_OF(flows)};
+    struct reactor *reactor = memory_new(1, sizeof *reactor);
+    reactor->bus = &bus;
+    reactor->flows = flows;
+    assert_true(flows_are_backlogged(reactor));
+    flows[1] = on_its_last;
+    assert_false(flows_are_backlogged(reactor));
+    flows[1] = nearly_done;
+    assert_false(flows_are_backlogged(reactor));
+    free(reactor);
 }
