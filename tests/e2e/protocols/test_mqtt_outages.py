@@ -38,6 +38,31 @@ def test_a_crash_publishes_the_wills_of_open_connections_once(gateway):
     assert [it["base64"] for it in fleet.api.get("/v1/devices/d/retained").value["retained"]] == ["/w=="]
 
 
+def test_a_crash_just_after_a_will_does_not_publish_it_again(gateway):
+    parts = Shipped.parts("mqtt.lua", DEVICES)
+    parts["files"]["main.lua"] = """
+        local gw = require "moongate"
+        local device = gw.extend("mqtt")
+        local publish = device.on.publish
+        function device.on.publish(conn, message)
+          publish(conn, message)
+          gw.sleep(message.will and 5 or 0)
+        end
+        return device
+    """
+    api = gateway.start(**parts).api()
+    clients = {id: Client(gateway.connect()) for id in "ab"}
+    for id, client in clients.items():
+        assert client.connect(id, will=("state", "gone")) == 0
+        sync(client)
+    clients["a"].device.close()
+    wait_until(lambda: api.events(topic="state"))
+    gateway.kill()
+    api = gateway.start(**parts).api()
+    wait_until(lambda: api.events(topic="state", device="b"))
+    assert [it["device"] for it in api.events(topic="state")] == ["a", "b"]
+
+
 def test_a_will_event_that_fails_keeps_no_device_out(gateway):
     parts = Shipped.parts("mqtt.lua", DEVICES)
     parts["files"]["main.lua"] = """

@@ -124,11 +124,8 @@ function Will.close(will, conn, reason)
   local task, lasting = scheduler.task(), session.of(conn)
   task.conn, task.label, task.fn = conn, "will", connections.protocol(conn).script.on.publish
   if not (will.will_delay and lasting) then
-    local ok, err = pcall(inbound.handle_with_state, conn, as_message(will))
-    delete_row(conn, will)
-    if not ok then
-      error(err, 0)
-    end
+    delete_row(conn, will) -- This goes first, so that no crash finds the event and the row.
+    inbound.handle_with_state(conn, as_message(will))
   elseif reason ~= "replaced" then
     local delay = math.min(will.will_delay, lasting.expiry)
     local change = encode_change(conn, will, delay, inbound.collect_events)
