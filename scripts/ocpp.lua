@@ -5,6 +5,7 @@ local calls = require "ocpp.calls"
 local events = require "ocpp.events"
 local fields = require "ocpp.fields"
 local gw = require "moongate"
+local last_readings = require "ocpp.last_readings"
 local login = require "ocpp.login"
 local read_settings = require "ocpp.settings"
 local rpc = require "ocpp.rpc"
@@ -75,6 +76,8 @@ local function prepare_ids(conn)
 end
 
 charger.on_reload = prepare_ids -- a connection may have been handed over by another process
+
+charger.on_close = last_readings.on_close
 
 --- OCPP wants a charger of another version upgraded, and then closed.
 function charger.on_connect(conn)

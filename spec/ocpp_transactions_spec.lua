@@ -7,6 +7,41 @@ local function register(value, context)
   return { { timestamp = TIME, sampledValue = { { value = value, context = context } } } }
 end
 
+describe("readings that are sent again", function()
+  local gateway
+  before_each(function()
+    gateway = chargers.load()
+  end)
+
+  local function values(value, time)
+    local list = register(value)
+    list[1].timestamp = time or TIME
+    return { connectorId = 1, meterValue = list }
+  end
+
+  it("are stored once, also after a reconnect, while each call is kept", function()
+    local charger, payload = chargers.connect(gateway), values("150")
+    charger:call("MeterValues", payload)
+    assert.same({}, charger:call("MeterValues", payload))
+    charger.device:close()
+    chargers.connect(gateway):call("MeterValues", payload)
+    assert.same({ 1, 3 }, { #gateway:events("meter_values"), #gateway:events("MeterValues") })
+  end)
+
+  it("count as new if they differ, have no true time, or were not stored", function()
+    local charger = chargers.connect(gateway)
+    for _, payload in ipairs { values("150"), values("151"), values("151", "2030-01-02T03:04:06Z"),
+      values("0", "1970-01-01T00:00:00Z"), values("0", "1970-01-01T00:00:00Z") } do
+      charger:call("MeterValues", payload)
+    end
+    gateway:set_store("failing")
+    assert.is_nil(charger:call("MeterValues", values("152")))
+    gateway:set_store("working")
+    chargers.connect(gateway):call("MeterValues", values("152"))
+    assert.equal(6, #gateway:events("meter_values"))
+  end)
+end)
+
 describe("a transaction", function()
   local gateway
   before_each(function()

@@ -2,6 +2,7 @@
 local events = require "ocpp.events"
 local fields = require "ocpp.fields"
 local gw = require "moongate"
+local last_readings = require "ocpp.last_readings"
 local rpc = require "ocpp.rpc"
 local transactions = require "ocpp.transactions"
 
@@ -115,6 +116,22 @@ local function serve_transaction(hooks, conn, call, report)
   end)
 end
 
+--- Stores a call that is no start or stop. Readings that it only repeats give no `meter_values`.
+---@async
+---@param conn moongate.Connection
+---@param call ocpp.Call
+---@param response table
+---@param report ocpp.Report?
+local function store(conn, call, response, report)
+  local fingerprint = report and last_readings.fingerprint(call, report)
+  local is_repeat = fingerprint and last_readings.is_repeat(conn, fingerprint)
+  local readings = report and not is_repeat and events.meter_values(report) or nil
+  conn:publish_events({ events.call(call, response), readings }, events.WAIT)
+  if fingerprint then
+    conn.state.last_readings = fingerprint
+  end
+end
+
 --- Returns the function that serves one action of one version.
 ---@param hooks ocpp.Hooks
 ---@param settings ocpp.Settings
@@ -142,8 +159,7 @@ function calls.server(hooks, settings, action)
       decide(hooks, conn, call, { tag = action.tag(request) }, response)
     end
     response = customise(hooks, conn, call, response)
-    local readings = report and events.meter_values(report)
-    conn:publish_events({ events.call(call, response), readings }, events.WAIT)
+    store(conn, call, response, report)
     return rpc.result(call, response)
   end
 end

@@ -6,6 +6,9 @@ local digits = gw.lib.digits
 
 local fields = {}
 
+--- A timestamp before 2010 comes from a clock that was never set.
+fields.EARLIEST = 1262304000
+
 ---@param value any
 ---@return boolean
 function fields.is_object(value)

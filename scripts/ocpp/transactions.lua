@@ -1,5 +1,6 @@
 -- Stores each start and stop of a transaction once, and gives a repeat the first one's answer.
 local events = require "ocpp.events"
+local fields = require "ocpp.fields"
 local gw = require "moongate"
 local memory = require "ocpp.memory"
 
@@ -8,9 +9,6 @@ local PATIENCE, PAUSE = 4, 0.2
 
 --- Seconds that a start waits for its id. Ids are scarce just after the gateway has started.
 local ID_TIMEOUT = 20
-
---- A timestamp before 2010 comes from a clock that was never set.
-local EARLIEST = 1262304000
 
 local transactions = {}
 
@@ -60,7 +58,7 @@ end
 ---@param earlier table
 ---@return boolean
 local function is_new_start(conn, report, earlier)
-  if not report.needs_id or (report.time or 0) >= EARLIEST then
+  if not report.needs_id or (report.time or 0) >= fields.EARLIEST then
     return false
   end
   local known = memory.find(conn, "transaction", earlier.transaction).entry
