@@ -11,8 +11,10 @@ local ALARMS = { { 0x40002, "sos" }, { 0x80000, "power_cut" }, { 0x4, "overspeed
   { 0x1, "vibration" } }
 local IGNITION = 0x400
 local CELL_REPORTS = { NBR = true, V3 = true, LINK = true }
---- The bytes of a binary frame without its tail, with an id of 10 or of 15 digits, and with a tail.
-local SHORT, LONG, BINARY_LIMIT = 32, 42, 128
+--- The bytes of a binary frame without its tail, with an id of 10 or of 15 digits.
+local SHORT, LONG = 32, 42
+--- The bytes of a binary frame with the most common tail, and with the longest.
+local USUAL, BINARY_LIMIT = 45, 128
 local DOLLAR = ("$"):byte()
 
 --- Whether the hex of a binary frame has decimal digits wherever a fix from `at` on has them.
@@ -22,32 +24,6 @@ local DOLLAR = ("$"):byte()
 local function has_fix_at(hex, at)
   return lib.digits(hex, at, at + 11) and lib.digits(hex, at + 12, at + 19)
     and lib.digits(hex, at + 22, at + 30) and lib.digits(hex, at + 32, at + 37) and true or false
-end
-
---- Whether a frame could start at that byte, judging by the bytes that have arrived.
----@param bytes string
----@param at integer
----@return boolean
-local function may_start_at(bytes, at)
-  if bytes:byte(at) == DOLLAR then
-    local hex = gw.hex.encode(bytes:sub(at + 1, at + 7))
-    return hex == "" or lib.digits(hex, 1, #hex) ~= nil
-  end
-  local start = bytes:sub(at, at + 3)
-  return (start .. ("*HQ,"):sub(#start + 1)):find("^%*%a%a,") ~= nil
-end
-
---- Where the tail ends that begins at `from`: before the next frame, or with the last byte so far.
----@param bytes string
----@param from integer
----@return integer
-local function end_of_tail(bytes, from)
-  local past = math.min(#bytes, BINARY_LIMIT) + 1
-  local at = math.min(bytes:find("$", from, true) or past, bytes:find("*", from, true) or past)
-  if at >= past or may_start_at(bytes, at) then
-    return math.min(at, past) - 1
-  end
-  return end_of_tail(bytes, at + 1)
 end
 
 --- The size of a binary frame without its tail. It has no length and no check, and a tail can hold
@@ -69,6 +45,38 @@ local function fixed_size(bytes, state)
   return size or false
 end
 
+--- Whether a frame could start at that byte, judging by the bytes that have arrived.
+---@param bytes string
+---@param at integer
+---@param state table
+---@return boolean
+local function may_start_at(bytes, at, state)
+  local rest = bytes:sub(at, at + LONG)
+  if rest:byte() ~= DOLLAR then
+    return (rest:sub(1, 4) .. ("*HQ,"):sub(#rest + 1)):find("^%*%a%a,") ~= nil
+  elseif #rest >= SHORT or rest:find(state.header, 1, true) then
+    return fixed_size(rest, state) ~= false
+  elseif #bytes == USUAL and at > SHORT + 1 then -- A few digits must not split the usual frame.
+    return #rest > 1 and rest:sub(1, #state.header) == state.header:sub(1, #rest)
+  end
+  local hex = gw.hex.encode(rest:sub(2, 8))
+  return hex == "" or lib.digits(hex, 1, #hex) ~= nil
+end
+
+--- Where the tail ends that begins at `from`: before the next frame, or with the last byte so far.
+---@param bytes string
+---@param from integer
+---@param state table
+---@return integer
+local function end_of_tail(bytes, from, state)
+  local past = math.min(#bytes, BINARY_LIMIT) + 1
+  local at = math.min(bytes:find("$", from, true) or past, bytes:find("*", from, true) or past)
+  if at >= past or may_start_at(bytes, at, state) then
+    return math.min(at, past) - 1
+  end
+  return end_of_tail(bytes, at + 1, state)
+end
+
 --- Models add tails of various sizes. Nothing says whether more is to come, so a frame takes as
 --- much of its tail as has arrived with it.
 ---@param size integer Without the tail.
@@ -78,7 +86,7 @@ local function binary_size(size)
     if #bytes >= SHORT and fixed_size(bytes, conn.state) ~= size then
       return false
     end
-    return #bytes >= size and end_of_tail(bytes, size + 1) or nil
+    return #bytes >= size and end_of_tail(bytes, size + 1, conn.state) or nil
   end
 end
 
@@ -87,7 +95,7 @@ end
 ---@param conn moongate.Connection
 ---@return integer|false
 local function tail_size(bytes, conn)
-  return conn.state.header ~= nil and end_of_tail(bytes, 2)
+  return conn.state.header ~= nil and end_of_tail(bytes, 2, conn.state)
 end
 
 --- The two letters after the `*` name the maker, and a few have their own.

@@ -109,23 +109,20 @@ function tracker.on.reply(_, message)
   message.device:publish("reply", { text = message.text })
 end
 
---- What acknowledges a report, if its tracker may await that. A universal report asks for it with
---- an A, as in ASTT. A classic one over UDP does not say whether it is set to wait.
+--- What acknowledges a classic report over UDP, which does not say whether its tracker waits for
+--- that. The answers of the ST900 family and of the universal protocol are not known.
 ---@param message moongate.TrackerMessage
 ---@return string?
 local function acknowledgement(message)
-  local head = message.fields and message.fields:text(1)
-  if message.read == reports.universal then
-    return #head == 4 and head:sub(1, 1) == "A" and "ACK;" .. message.id .. "\r" or nil
-  elseif IS_UDP and message.read == reports.zip then
+  if message.read == reports.zip then
     return "\x15" .. message.text:sub(3, 7)
-  elseif IS_UDP and head and message.type ~= "other" then
-    return head:match("^%u*%d*") .. "ACK;" .. message.id .. "\r"
   end
+  local family = message.read == reports.classic and message.text:match("^(S[TA]%d+)%u+;%d")
+  return family and family .. "ACK;" .. message.id .. "\r" or nil
 end
 
 function tracker.on_unknown(conn, kind, message)
-  local answer = acknowledgement(message)
+  local answer = IS_UDP and acknowledgement(message)
   if not (answer and lib.is_repeat(conn, message.text)) then
     lib.publish_report(message, message.read)
   end

@@ -136,7 +136,7 @@ describe("a report that is repeated over UDP", function()
     ["a Queclink report"] = { trackers.QUECLINK },
     ["Meitrack's AFF"] = { trackers.MEITRACK, trackers.meitrack(AFF) },
     ["Meitrack's CCC"] = { trackers.MEITRACK, trackers.MEITRACK.frames[3] },
-    ["Suntech's ASTT"] = { trackers.SUNTECH, "A" .. trackers.SUNTECH.position },
+    ["a classic Suntech report"] = { trackers.SUNTECH, trackers.SUNTECH.frames[2] },
   } do
     it("is stored once, and acknowledged each time: " .. name, function()
       local row, frame = case[1], case[2] or case[1].position
@@ -151,6 +151,19 @@ describe("a report that is repeated over UDP", function()
       assert.same({}, gateway:events("position"))
     end)
   end
+
+  it("counts as a new one after 10 minutes", function()
+    local gateway = test.load("gt06", { listener = { transport = "udp" } })
+    local frames = trackers.GT06.frames
+    local tracker = gateway:connect():send(frames[1]):send(frames[3])
+    for _ = 1, 6 do
+      tracker:send(frames[3])
+      gateway:advance(101)
+    end
+    assert.equal(1, #gateway:events("position"))
+    tracker:send(frames[3])
+    assert.equal(1, #gateway:events("position"))
+  end)
 
   it("is stored if the store refused it the first time", function()
     local gateway = test.load("teltonika", { listener = { transport = "udp" } })

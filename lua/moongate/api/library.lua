@@ -15,8 +15,10 @@ local values = require "moongate.api.values"
 
 local floor = math.floor
 
---- `is_repeat` knows this many frames of a UDP peer, each by a fingerprint of this many bytes.
-local RECENT_FRAMES, FINGERPRINT_SIZE = 16, 8
+--- `is_repeat` knows this many frames of a UDP peer, each by a fingerprint and a time.
+local RECENT_FRAMES, FINGERPRINT_SIZE, ENTRY_SIZE = 16, 8, 12
+--- Seconds. A tracker that has no clock and has restarted can send a new alarm in the same bytes.
+local REPEAT_TIME = 600
 
 local library = {}
 
@@ -38,13 +40,13 @@ end
 ---@param failure any
 local function remember_frame(state, fingerprint, failure)
   if not failure then
-    local earlier = (state.recent_frames or ""):sub(1, (RECENT_FRAMES - 1) * FINGERPRINT_SIZE)
-    state.recent_frames = fingerprint .. earlier
+    local earlier = (state.recent_frames or ""):sub(1, (RECENT_FRAMES - 1) * ENTRY_SIZE)
+    state.recent_frames = fingerprint .. packing.pack(">I4", os.time()) .. earlier
   end
 end
 
---- Whether a UDP peer repeats one of its last 16 frames, whose handler ended well. If so, only
---- acknowledge it again. It is always false on other transports.
+--- Whether a UDP peer repeats one of its last 16 frames, whose handler ended well within the last
+--- 10 minutes. If so, only acknowledge it again. It is always false on other transports.
 ---@param conn moongate.Connection
 ---@param frame string It must hold a serial number or a time, so that no new frame equals it.
 ---@return boolean
@@ -54,7 +56,9 @@ function library.is_repeat(conn, frame)
   end
   local fingerprint = packing.pack(">I4 I4", checksum.crc("crc32/iso-hdlc", frame),
     checksum.crc("crc32/iscsi", frame))
-  if (conn.state.recent_frames or ""):find(fingerprint, 1, true) then
+  local recent = conn.state.recent_frames or ""
+  local at = recent:find(fingerprint, 1, true)
+  if at and os.time() - packing.unpack(">I4", recent, at + FINGERPRINT_SIZE) < REPEAT_TIME then
     return true
   end
   scheduler.finally(remember_frame, conn.state, fingerprint)
