@@ -45,7 +45,7 @@ function tracker.decode(r, _, rule)
   end
   local f = gw.fields(text, ",")
   local kind = rule or f:text(2)
-  return kind, { id = f:text(1), type = kind, text = text, fields = f }
+  return kind, { id = f:text(1), type = kind, text = text, fields = f, device = nil }
 end
 
 --- A report has the local date and time, but only the time of day in UTC.

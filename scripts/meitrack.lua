@@ -27,7 +27,7 @@ function tracker.decode(r, conn, rule)
   local text = r:rest():sub(1, -2)
   local f = gw.fields(text:sub(2), ",") -- the flag can be any letter or sign
   local kind = f:text(3)
-  local message = { id = f:text(2), type = kind, text = text, fields = f }
+  local message = { id = f:text(2), type = kind, text = text, fields = f, device = nil }
   return kind, message, not REPORTS[kind] and lib.reply_key(conn, message.id, kind)
 end
 

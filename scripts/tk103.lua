@@ -53,12 +53,13 @@ function tracker.decode(r, conn)
   local size = id_size(text)
   if size then
     local kind = text:sub(size + 1, size + 4)
-    local message = { id = text:sub(1, size), type = kind, text = text, body = text:sub(size + 5) }
+    local message = { id = text:sub(1, size), type = kind, text = text, body = text:sub(size + 5),
+      device = nil }
     return kind, message, REPLIES[kind] and lib.reply_key(conn, message.id, kind)
   end
   local f = gw.fields(text, ",")
   local id = f:size(2) == 4 and f:text(1) or nil
-  return f:text(2), { id = id, type = f:text(2), text = text, fields = f }
+  return f:text(2), { id = id, type = f:text(2), text = text, fields = f, device = nil }
 end
 
 --- Where the first of two letters is, from `from` on.

@@ -221,7 +221,8 @@ function library.clock()
   return clock_text
 end
 
---- The body that a tracker's `decode` returns. It may have further fields.
+--- The body that a tracker's `decode` returns. It may have further fields. A constructor that ends
+--- in `device = nil` leaves room for that key, so that the table need not grow.
 ---@class moongate.TrackerMessage
 ---@field id string? The id in the frame. Without one, the frame is the connection's.
 ---@field type string
