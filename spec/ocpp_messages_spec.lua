@@ -1,4 +1,5 @@
 local chargers = require "spec.support.chargers"
+local fields = require "scripts.ocpp.fields"
 local gw = require "moongate"
 
 local TIME, UNIX = chargers.TIME, chargers.UNIX
@@ -60,6 +61,15 @@ describe("a charger that bends the rules", function()
     for _, payload in ipairs { ",null", ",[]", ',""', "", ",{}" } do
       assert.is_string(charger:send('[2,"1","Heartbeat"' .. payload .. "]")[3].currentTime)
       assert.equal("{}", gw.json.encode(gateway:events("Heartbeat")[1].request))
+    end
+  end)
+
+  it("is told the time", function()
+    for _ = 1, 3 do
+      local before = charger:call("Heartbeat", {}).currentTime
+      gateway:advance(61)
+      assert.equal(61, fields.time(charger:call("Heartbeat", {}).currentTime) - fields.time(before))
+      assert.matches("^%d+%-%d%d%-%d%dT%d%d:%d%d:%d%dZ$", before)
     end
   end)
 
