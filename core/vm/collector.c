@@ -12,18 +12,15 @@ enum {
 };
 
 /* The slack is the garbage allowed between cycles. A cycle marks all live data, so even a small
- * heap gets up to AMPLE_SLACK. More would push the string table out of the CPU's cache. Garbage
- * that is mostly large blocks has few objects, so it may grow to LARGE_SLACK. */
-enum { LEAST_SLACK = 256 << 10, AMPLE_SLACK = 2 << 20, LARGE_SLACK = 4 << 20 };
+ * heap gets up to AMPLE_SLACK. More would gain little, since it would not fit the CPU's cache. */
+enum { LEAST_SLACK = 256 << 10, AMPLE_SLACK = 4 << 20 };
 
 /* The slack grows until collecting takes one part in this many of the time. */
 enum { TIME_SHARE = 32 };
 
-size_t collector_slack(size_t slack, size_t large, size_t live, uint64_t spent_us,
-                       uint64_t elapsed_us) {
+size_t collector_slack(size_t slack, size_t live, uint64_t spent_us, uint64_t elapsed_us) {
     size_t least = live / 16 > LEAST_SLACK ? live / 16 : LEAST_SLACK;
-    size_t ample = large > slack / 4 * 3 ? LARGE_SLACK : AMPLE_SLACK;
-    size_t most = live / 2 > ample ? live / 2 : ample;
+    size_t most = live / 2 > AMPLE_SLACK ? live / 2 : AMPLE_SLACK;
     size_t wanted = slack * spent_us * TIME_SHARE / (elapsed_us + 1);
     return wanted < least ? least : wanted > most ? most : wanted;
 }
@@ -54,8 +51,6 @@ static bool advance(struct collector *collector, const size_t *used, lua_State *
 void collector_step(struct collector *collector, struct guard *guard, lua_State *lua) {
     const size_t *used = &guard->heap.used;
     size_t owed = STEP_BYTES + (*used > collector->due_at ? *used - collector->due_at : 0);
-    const size_t *large = &guard->heap.used_by_large;
-    collector->large_peak = *large > collector->large_peak ? *large : collector->large_peak;
     uint64_t start = clock_cpu_us();
     bool finished =
         advance(collector, used, lua, (owed < STEP_LIMIT ? owed : STEP_LIMIT) * STEP_SPEED);
@@ -67,8 +62,7 @@ void collector_step(struct collector *collector, struct guard *guard, lua_State 
     collector->due_at = *used + STEP_BYTES;
     if (finished) {
         uint64_t now = clock_us();
-        size_t freed = collector->large_peak > *large ? collector->large_peak - *large : 0;
-        size_t slack = collector_slack(collector->slack, freed, *used, collector->spent_us,
+        size_t slack = collector_slack(collector->slack, *used, collector->spent_us,
                                        now - collector->ended_us);
         *collector = (struct collector){.due_at = *used + slack,
                                         .slack = slack,

@@ -8,14 +8,11 @@ struct collector {
     size_t due_at;               /* the heap's size at which to call `collector_step` */
     size_t slack;                /* the garbage that was allowed before this cycle */
     uint64_t ended_us, spent_us; /* when the last cycle ended, and the steps' time since */
-    size_t large_peak;           /* the most `used_by_large` since */
     size_t freed;                /* in this cycle */
     bool has_waited;             /* this cycle has let garbage gather before its end */
 };
 
-/* Returns the next slack, from the last cycle's cost and the time since the one before. `large` is
- * the part of `slack` that was in large blocks. */
-size_t collector_slack(size_t slack, size_t large, size_t live, uint64_t spent_us,
-                       uint64_t elapsed_us);
+/* Returns the next slack, from the last cycle's cost and the time since the one before. */
+size_t collector_slack(size_t slack, size_t live, uint64_t spent_us, uint64_t elapsed_us);
 
 void collector_step(struct collector *collector, struct guard *guard, lua_State *lua);

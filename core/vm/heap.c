@@ -58,9 +58,7 @@ static __attribute__((noinline)) void *retire_page(struct heap *heap, struct pag
 }
 
 /* Large blocks come from the C library, after a link by which `heap_close` finds them. */
-static __attribute__((noinline)) void *resize_large(struct heap *heap, void *block, size_t old_size,
-                                                    size_t size) {
-    heap->used_by_large += size - old_size;
+static __attribute__((noinline)) void *resize_large(struct heap *heap, void *block, size_t size) {
     struct list *link = block ? (struct list *)block - 1 : NULL;
     if (link)
         list_remove(link);
@@ -88,7 +86,7 @@ static inline void *take_from(struct heap *heap, struct page *page, size_t size_
 
 static void *take(struct heap *heap, size_t size) {
     if (size > HEAP_LARGEST_BLOCK)
-        return resize_large(heap, NULL, 0, size);
+        return resize_large(heap, NULL, size);
     size_t size_class = class_of(size);
     if (list_empty(&heap->open[size_class]))
         open_page(heap, size_class);
@@ -98,7 +96,7 @@ static void *take(struct heap *heap, size_t size) {
 /* Returns NULL, so that `heap_allocate` can end in a call to it. */
 static inline void *release(struct heap *heap, void *block, size_t size) {
     if (size > HEAP_LARGEST_BLOCK)
-        return resize_large(heap, block, size, 0);
+        return resize_large(heap, block, 0);
     struct page *page = (struct page *)((uint8_t *)block - (uintptr_t)block % PAGE_SIZE);
     *(void **)block = page->freed;
     page->freed = block;
@@ -116,7 +114,7 @@ static __attribute__((noinline)) void *resize(struct heap *heap, void *block, si
     if (!block)
         return take(heap, size);
     if (old_size > HEAP_LARGEST_BLOCK && size > HEAP_LARGEST_BLOCK)
-        return resize_large(heap, block, old_size, size);
+        return resize_large(heap, block, size);
     void *moved = memcpy(take(heap, size), block, old_size < size ? old_size : size);
     release(heap, block, old_size);
     return moved;

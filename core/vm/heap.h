@@ -13,7 +13,6 @@ enum { HEAP_SPARE_PAGES = 64 };
 
 struct heap {
     size_t used, limit;
-    size_t used_by_large; /* blocks that are not on a page */
     /* Growth past `limit` calls this. It is granted, since compiled code can crash on a refusal. */
     void (*on_excess)(struct heap *heap);
     struct list open[HEAP_CLASSES]; /* pages with a free block */

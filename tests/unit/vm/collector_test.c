@@ -8,7 +8,7 @@ enum { KIB = 1 << 10, MIB = 1 << 20 };
  */
 static size_t settle(size_t slack, size_t live, uint64_t cycle_us, uint64_t rate) {
     for (int i = 0; i < 8; i++)
-        slack = collector_slack(slack, 0, live, cycle_us, slack * 1000 / rate);
+        slack = collector_slack(slack, live, cycle_us, slack * 1000 / rate);
     return slack;
 }
 
@@ -21,12 +21,7 @@ TEST(collector_slack_follows_the_rate_of_garbage) {
 }
 
 TEST(collector_slack_of_a_small_heap_has_bounds_of_its_own) {
-    assert_int_equal(settle(0, MIB, 200, 1000000), 2 * MIB);
+    assert_int_equal(settle(0, MIB, 200, 1000000), 4 * MIB);
     assert_int_equal(settle(MIB, MIB, 200, 1), 256 * KIB);
-    assert_int_equal(collector_slack(MIB, 0, MIB, 1, 0), 2 * MIB);
-}
-
-TEST(collector_lets_more_garbage_gather_in_large_blocks) {
-    assert_int_equal(collector_slack(1 << 20, 1 << 20, 500 << 10, 1000, 1000), 4 << 20);
-    assert_int_equal(collector_slack(4 << 20, 2 << 20, 500 << 10, 1000, 1000), 2 << 20);
+    assert_int_equal(collector_slack(MIB, MIB, 1, 0), 4 * MIB);
 }
