@@ -31,12 +31,12 @@ TRACKERS = ["gt06", "jt808", "teltonika", "ruptela", "h02", "queclink", "tk103",
             "meitrack", "suntech"]
 
 
-def files(scripts=f"{STAR}, {CARET}", listener="", threads="workers = 2"):
+def files(scripts=f"{STAR}, {CARET}", listener="", threads="workers = 2", settings='stop = "#"'):
     return {"star.lua": ECHO, "caret.lua": ECHO, **SERVER.files("server"), "moongate.lua": f"""
         gateway {{ reactors = 2, {threads} }}
         devices {{ allow_any = true }}
         admin {{ listen = "127.0.0.1:0" }}
-        listener "main" {{ listen = "127.0.0.1:0", settings = {{ stop = "#" }}, {listener}
+        listener "main" {{ listen = "127.0.0.1:0", settings = {{ {settings} }}, {listener}
                           scripts = {{ {scripts} }} }}
     """}
 
@@ -125,7 +125,7 @@ def test_a_worker_that_is_reset_loads_all_scripts_again(gateway):
 @pytest.mark.parametrize("order", [1, -1])
 def test_real_trackers_give_the_same_events_on_one_port_as_on_their_own(gateway, order):
     names = TRACKERS[::order]
-    config = files(", ".join(f'"{name}"' for name in names), "keep_frames = 3600,")
+    config = files(", ".join(f'"{name}"' for name in names), "keep_frames = 3600,", settings="")
     config["moongate.lua"] += "".join(
         f'listener "{name}" {{ listen = "127.0.0.1:0", script = "{name}" }}\n' for name in names)
     api = gateway.start(files=config).api()
