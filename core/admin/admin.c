@@ -142,7 +142,6 @@ struct admin *admin_new(struct bus *bus, const struct config *config, struct err
     struct admin *admin = memory_new(1, sizeof *admin);
     admin->bus = bus;
     admin->next_listener = -1;
-    admin->guesses.by_address = failures_new();
     admin->config = config_hold(config);
     admin->inbox.channel = &bus->channels[BUS_ADMIN];
     admin->outboxes = bus_outboxes(bus);
@@ -177,7 +176,6 @@ void admin_free(struct admin *admin) {
     grants_free(&admin->next_grants);
     certificate_release(admin->certificate);
     certificate_release(admin->next_certificate);
-    failures_free(admin->guesses.by_address);
     calls_free(&admin->calls);
     admin->phase = ADMIN_CLOSING;
     traces_expire(admin, CLOCK_NEVER);

@@ -50,17 +50,12 @@ static bool is_reload_or_upgrade(const struct route *route) {
 
 /* Checks the token. If this returns false, the request has its answer. */
 static bool admit(struct request *request) {
-    struct admin *admin = request->admin;
-    struct presented_token token = grants_read_header(request_header(request, "Authorization"));
-    const struct grant *grant = grants_admit(&admin->grants, &token);
+    const struct admin *admin = request->admin;
+    const struct grant *grant =
+        grants_admit(&admin->grants, request_header(request, "Authorization"));
     if (admin->phase == ADMIN_STARTING) {
         request_unavailable(request, "starting", "the gateway is starting");
-    } else if (guesses_exhausted(&admin->guesses, &request->peer, &token, admin->loop.now)) {
-        request->last = true;
-        request_fail(request, MHD_HTTP_TOO_MANY_REQUESTS, "busy",
-                     "this address has tried too many wrong tokens; try again in a few seconds");
     } else if (!grant || (grant->only_reloads && !is_reload_or_upgrade(request->route))) {
-        guesses_add(&admin->guesses, &request->peer, &token, admin->loop.now);
         log_stranger(request);
         request_refuse_token(request);
     } else if (!count_as_authenticated(request)) {

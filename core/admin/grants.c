@@ -46,24 +46,20 @@ void grants_free(struct grants *grants) {
     *grants = (struct grants){0};
 }
 
-struct presented_token grants_read_header(const char *authorization) {
-    struct presented_token token = {0};
+const struct grant *grants_admit(const struct grants *grants, const char *authorization) {
     static const char SCHEME[] = "Bearer ";
     if (!authorization || strncasecmp(authorization, SCHEME, strlen(SCHEME)) != 0)
-        return token;
+        return NULL;
     const char *text = authorization + strlen(SCHEME);
     text += strspn(text, " \t");
     size_t size = strcspn(text, " \t");
-    if (!text[size + strspn(text + size, " \t")] &&
-        SHA256((const uint8_t *)text, size, token.digest))
-        token.size = size;
-    return token;
-}
-
-const struct grant *grants_admit(const struct grants *grants, const struct presented_token *token) {
+    uint8_t digest[SECRET_DIGEST_SIZE];
+    if (!size || text[size + strspn(text + size, " \t")] ||
+        !SHA256((const uint8_t *)text, size, digest))
+        return NULL;
     const struct grant *found = NULL;
     for (const struct grant *it = grants->all; it < grants->all + grants->count; it++)
-        if (!CRYPTO_memcmp(it->digest, token->digest, sizeof it->digest) && token->size)
+        if (!CRYPTO_memcmp(it->digest, digest, sizeof digest))
             found = it;
     return found;
 }

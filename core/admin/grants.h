@@ -29,17 +29,9 @@ struct grants {
 bool grants_load(struct grants *grants, const struct config *config, struct error *error);
 void grants_free(struct grants *grants);
 
-/* What a caller has presented. `size` is 0 if that was no bearer token. */
-struct presented_token {
-    uint8_t digest[SECRET_DIGEST_SIZE];
-    size_t size;
-};
-
-/* Reads the value of an Authorization header, which may be NULL. */
-struct presented_token grants_read_header(const char *authorization);
-
-/* The time taken tells nothing about any token. Returns NULL if it is none of ours. */
-const struct grant *grants_admit(const struct grants *grants, const struct presented_token *token);
+/* Looks up the value of an Authorization header, which may be NULL. The time taken tells nothing
+ * about any token. Returns NULL if it names none. */
+const struct grant *grants_admit(const struct grants *grants, const char *authorization);
 
 bool grants_have_tenant(const struct grants *grants);
 

@@ -1,7 +1,7 @@
 /* The state of the admin server. Only its own thread may touch it while that runs. */
 #pragma once
 
-#include "admin/guesses.h"
+#include "admin/grants.h"
 #include "bus/bus.h"
 #include "bus/calls.h"
 #include "io/audit_spool.h"
@@ -29,7 +29,6 @@ struct admin {
     /* A reload prepares the second of each. There is no certificate without TLS. */
     struct grants grants, next_grants;
     struct certificate *certificate, *next_certificate;
-    struct guesses guesses;
 
     struct address address, next_address;
     int next_listener; /* A reload has opened this socket for a new address, unless it is -1. */

@@ -107,17 +107,12 @@ def test_ctl_reloads_after_the_token_was_changed(gateway, keys):
     assert gateway.api(for_reloads).get("/v1/devices").status == 401
 
 
-def test_guessing_is_slowed_without_locking_out_long_tokens(gateway):
-    gateway.start(admin='tokens = { a = { token = "short" } }')
-    caller = gateway.api("outdated")
-    assert {caller.get("/v1/token").status for _ in range(110)} == {401}
+def test_a_guesser_at_the_same_address_locks_nobody_out(gateway):
+    guesser = gateway.start(admin='token = "short"').api("")
+    for n in range(150):
+        guesser.token = f"guess-{n}"
+        assert guesser.get("/v1/token").status == 401
     assert gateway.api("short").get("/v1/token").status == 200
-    statuses = []
-    while statuses[-1:] != [429] and len(statuses) < 200:
-        caller.token = f"guess-{len(statuses)}"
-        statuses.append(caller.get("/v1/token").status)
-    assert statuses[:99] == [401] * 99 and statuses[-1] == 429
-    assert gateway.api().get("/v1/token").status == 200
 
 
 def test_metrics_are_kept_from_tenants(gateway):
