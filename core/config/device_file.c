@@ -6,7 +6,6 @@
 
 #include "base/memory.h"
 #include "config/device_cell.h"
-#include "config/password_hash.h"
 
 enum { ABSENT = SHEET_COLUMN_LIMIT };
 
@@ -65,9 +64,8 @@ static bool take_row(struct sheet *sheet, const struct sheet_row *cells, struct 
     row.line = cells->line;
     for (size_t i = 0; i < file->further_count; i++)
         row.further[i] = cells->cells[file->further[i]];
-    enum des_likeness likeness = password_hash_des_likeness(row.secret);
-    file->has_des_near_miss |= likeness == DES_NEAR_MISS;
-    if (likeness == DES_ALIKE && !file->des_line)
+    des_evidence_add(&file->des, row.secret);
+    if (file->des.endings && !file->des_line)
         file->des_line = row.line;
     /* Joined files repeat the header, which must not become the device "id". */
     return !strcasecmp(row.id, "id") ||
@@ -79,11 +77,12 @@ bool device_file_read(struct device_file *file, struct lines *lines, struct erro
     file->sheet = (struct sheet){"id", take_row};
     bool read = sheet_read(&file->sheet, lines, error);
     file->failed_line = file->sheet.failed_line;
-    if (!read || !file->des_line || file->has_des_near_miss)
+    if (!read || !des_evidence_is_strong(file->des))
         return read;
     file->failed_line = file->des_line;
-    return error_set(error, "the secret looks like a DES hash of crypt(3). If it is one, write "
-                            "\"{CRYPT}\" before it; if not, write \"sha256:\" and its digest");
+    return error_set(
+        error, "this secret and later ones look like DES hashes of crypt(3). If they "
+               "are, write \"{CRYPT}\" before each; if not, write \"sha256:\" and its digest");
 }
 
 void device_file_close(struct device_file *file) {

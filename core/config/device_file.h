@@ -1,6 +1,7 @@
 /* Reads a CSV file of devices, for the config's list and for an import alike. */
 #pragma once
 
+#include "config/password_hash.h"
 #include "config/sheet.h"
 
 /* The cells have been checked. `secret` and `psk` are empty if the row has none. */
@@ -20,7 +21,7 @@ struct device_file {
 
     struct sheet sheet;
     uint32_t des_line; /* This is the first line whose secret looks like a DES hash, or 0. */
-    bool has_des_near_miss;
+    struct des_evidence des;
     /* Positions in the file's rows. `width` is 0 until the header was read. */
     size_t width, id, secret, psk, further[SHEET_COLUMN_LIMIT];
 };

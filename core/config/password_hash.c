@@ -78,20 +78,30 @@ bool password_hash_is_meant(const char *stored) {
     return strpbrk(stored, "${:") && matches(&any_hash, stored);
 }
 
-enum des_likeness password_hash_des_likeness(const char *secret) {
+void des_evidence_add(struct des_evidence *evidence, const char *secret) {
     enum { SIZE = 13, LEAST_OF_EACH_CASE = 2 };
     if (strlen(secret) != SIZE)
-        return DES_UNRELATED;
+        return;
     size_t upper = 0, lower = 0;
     for (const char *it = secret; *it; it++) {
         if (!isalnum((unsigned char)*it) && *it != '.' && *it != '/')
-            return DES_UNRELATED;
+            return;
         upper += isupper((unsigned char)*it) != 0;
         lower += islower((unsigned char)*it) != 0;
     }
     if (upper < LEAST_OF_EACH_CASE || lower < LEAST_OF_EACH_CASE)
-        return DES_UNRELATED;
-    return strchr(DES_ENDINGS, secret[SIZE - 1]) ? DES_ALIKE : DES_NEAR_MISS;
+        return;
+    static const char ENDINGS[] = DES_ENDINGS;
+    const char *ending = strchr(ENDINGS, secret[SIZE - 1]);
+    if (ending)
+        evidence->endings |= 1U << (ending - ENDINGS);
+    else
+        evidence->has_other_ending = true;
+}
+
+bool des_evidence_is_strong(struct des_evidence evidence) {
+    enum { LEAST_ENDINGS = 5 }; /* Under one in a thousand plain lists gets this far by chance. */
+    return !evidence.has_other_ending && __builtin_popcount(evidence.endings) >= LEAST_ENDINGS;
 }
 
 bool password_hash_check(const char *stored, struct error *error) {

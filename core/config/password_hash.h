@@ -11,10 +11,14 @@ enum { PASSWORD_HASH_LIMIT = 256, PASSWORD_LIMIT = 512 };
  * text must never be taken for a plain password. */
 bool password_hash_is_meant(const char *stored);
 
-/* A DES hash has no prefix, and a quarter of all random secrets of its length look like one. The
- * others are near misses, which show that a list has plain secrets of that length. */
-enum des_likeness { DES_UNRELATED, DES_ALIKE, DES_NEAR_MISS };
-enum des_likeness password_hash_des_likeness(const char *secret);
+/* A DES hash has no prefix, and can end in only 16 of its 64 characters. So a quarter of all random
+ * secrets of its length look like one, and only a whole list can show which it holds. */
+struct des_evidence {
+    unsigned endings; /* This has a bit for each of the 16 that was seen. */
+    bool has_other_ending;
+};
+void des_evidence_add(struct des_evidence *evidence, const char *secret);
+bool des_evidence_is_strong(struct des_evidence evidence);
 
 /* Whether such text can be verified, and in a few seconds at most. This computes no hash. The error
  * reads on from "the secret", and does not show it. */

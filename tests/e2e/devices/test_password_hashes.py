@@ -42,7 +42,7 @@ def test_a_hash_admits_its_password_and_nothing_else(gateway):
 
 
 @pytest.mark.parametrize("secret, cause", [
-    (DES, "DES hash"), ("{CRYPT}" + DES[:-1], "damaged"), (BCRYPT[:-1], "damaged"),
+    ("{CRYPT}" + DES[:-1], "damaged"), (BCRYPT[:-1], "damaged"),
     (BCRYPT.replace("$05", "$31"), "too costly"),
     ("$argon2id$v=19$m=65536,t=3,p=4$c29tZXNhbHQ$RdescudvJCsgt3ub+b+dWRWJTmaaJObG", "cannot be")])
 def test_a_hash_that_cannot_be_verified_is_refused_by_line(gateway, secret, cause):
@@ -51,10 +51,16 @@ def test_a_hash_that_cannot_be_verified_is_refused_by_line(gateway, secret, caus
     assert cause in result.stderr and secret not in result.stderr
 
 
-def test_plain_secrets_of_a_des_hash_s_length_stay_plain(gateway):
-    secrets = {"alike": DES, "other": "kQ3xTb9LmZp7d", "word": "openthegatess"}
+def test_a_list_of_des_hashes_is_refused_by_line(gateway):
+    result = configure(gateway, {"a": "plain", **{end: DES[:-1] + end for end in "26AEI"}}).check()
+    assert result.returncode == 1 and "devices.csv:3: " in result.stderr and "DES hashes" in result.stderr
+
+
+@pytest.mark.parametrize("secrets", [["MySecretPass2"] * 6, [DES[:-1] + end for end in "26AEId"]])
+def test_plain_secrets_of_a_des_hash_s_length_stay_plain(gateway, secrets):
+    secrets = {f"d{n}": it for n, it in enumerate(secrets)}
     device = configure(gateway, secrets).start().connect()
-    assert [log_in(device, *it) for it in secrets.items()] == ["in"] * 3
+    assert {log_in(device, *it) for it in secrets.items()} == {"in"}
 
 
 def test_one_address_cannot_fill_the_queue_or_stall_the_worker(gateway):
