@@ -13,7 +13,7 @@
 
 #include "base/memory.h"
 
-enum { ADDRESS_LIMIT = 1024, FILE_LIMIT = 256 << 20, TOTAL_LIMIT = 1 << 30, QUIET_SECONDS = 30 };
+enum { ADDRESS_LIMIT = 1024, FILE_LIMIT = 256 << 20, TOTAL_LIMIT = 1 << 30, QUIET_SECONDS = 3 };
 
 struct open_file {
     struct file file;
@@ -54,7 +54,11 @@ static bool is_being_written(int fd, const struct stat *identity) {
         if (errno == EAGAIN)
             return true;
     }
-    return llabs(time(NULL) - identity->st_mtime) < QUIET_SECONDS;
+    /* Only a write sets both times. A later rename or change of mode shows that the copy has ended.
+     */
+    bool was_last_written = identity->st_mtim.tv_sec == identity->st_ctim.tv_sec &&
+                            identity->st_mtim.tv_nsec == identity->st_ctim.tv_nsec;
+    return was_last_written && llabs(time(NULL) - identity->st_mtime) < QUIET_SECONDS;
 }
 
 static struct open_file *read_whole(int fd, const struct stat *identity, struct file_error *error) {

@@ -31,14 +31,14 @@ static int command_check(int argc, char **argv) {
         "Loads the config and its scripts, and reports the first mistake. It opens no port.");
     struct error error;
     struct config *config = loader_read_config(path, &error);
-    bool is_sound = config;
-    for (size_t i = 0; is_sound && i < config->listener_count; i++)
-        is_sound = listener_check_files(config, &config->listeners[i], &error);
-    config_release(config);
-    if (!is_sound) {
+    if (!config) {
         fprintf(stderr, "%s\n", error.text);
         return EXIT_FAILURE;
     }
+    for (size_t i = 0; i < config->listener_count; i++)
+        if (!listener_check_files(config, &config->listeners[i], &error))
+            fprintf(stderr, "warning: %s\n", error.text);
+    config_release(config);
     printf("%s: ok\n", path);
     return EXIT_SUCCESS;
 }

@@ -300,8 +300,8 @@ struct config {
 #define EACH_SINK(config, it)                                                                      \
     EACH_ACTIVE (struct sink_config, it, (config)->sinks, (config)->sink_count)
 
-/* Whether the `files` folder that the listener names exists. Only `moongate check` asks, since a
- * missing folder is no reason to keep a fleet out. */
+/* Whether the `files` folder that the listener names exists. `moongate check` only warns of a
+ * missing one, since it may be made later. */
 bool listener_check_files(const struct config *config, const struct listener_config *listener,
                           struct error *error);
 

@@ -61,10 +61,10 @@ def test_a_file_that_is_being_copied_is_sent_only_when_it_is_whole(gateway):
     assert [it["data"] for it in fetched.result()[0]] == [b"first half, second half"]
 
 
-def test_check_finds_a_missing_folder(gateway):
+def test_check_warns_of_a_missing_folder(gateway):
     result = gateway.check(listener='files = "imagse"')
-    assert result.returncode == 1 and 'moongate.lua:2: listener "main": there is no folder' in result.stderr
-    assert gateway.check(files={"imagse/a": ""}).returncode == 0
+    assert result.returncode == 0 and 'moongate.lua:2: listener "main": there is no folder' in result.stderr
+    assert not gateway.check(files={"imagse/a": ""}).stderr
 
 
 def test_stalled_devices_share_one_copy_and_keep_their_version(gateway):
