@@ -97,9 +97,9 @@ bool audit_store(struct admin *admin, struct slice record) {
     if (store_quota_admit(admin->bus->store_quota, QUOTA_EMITTED, NO_BYTES,
                           record.size + sizeof(struct STORE_AUDIT)) != QUOTA_OK)
         return false;
-    /* Once an upgrade has saved the state, the spool may be the new process's. */
-    uint64_t number =
-        admin->is_saved ? admin->audit_spool.last : audit_spool_add(&admin->audit_spool, record);
+    /* In the middle of an upgrade, the spool may be the other process's. */
+    bool owns_spool = !admin->is_saved && admin->phase != ADMIN_STARTING;
+    uint64_t number = owns_spool ? audit_spool_add(&admin->audit_spool, record) : 0;
     message_append(&admin->audit_events, NO_HANDLE, MESSAGE(STORE_AUDIT, number), record);
     return true;
 }

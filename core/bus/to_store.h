@@ -90,7 +90,7 @@ struct STORE_SWITCHED {
 
 /* An audit event's record follows, as for STORE_EMIT. */
 struct STORE_AUDIT {
-    uint64_t number; /* See io/audit_spool.h. */
+    uint64_t number; /* See io/audit_spool.h. It is 0 if the event is not in the spool. */
 };
 
 /* A submission follows (stored_command.h). This call and the next get a COMMAND_ANSWER, or a

@@ -4,14 +4,14 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <zlib.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 
-enum { HALF = 512 << 10, SIZE = 2 * HALF, COUNT_BITS = 40, RUN_BITS = 23 };
+enum { HALF = 512 << 10, SIZE = 2 * HALF };
 
 /* The checksum shows an entry that a crash or a power cut has left half written. */
 struct entry {
@@ -41,11 +41,15 @@ static uint8_t *map(const char *data_dir, int flags) {
 }
 
 void audit_spool_open(struct audit_spool *spool, const char *data_dir) {
-    uint64_t run = 1 + arc4random_uniform((1U << RUN_BITS) - 1);
-    *spool = (struct audit_spool){map(data_dir, O_CREAT), .last = run << COUNT_BITS};
+    *spool = (struct audit_spool){map(data_dir, O_CREAT), .last = clock_unix_us()};
     if (!spool->bytes)
         LOG(LOG_WARN, "cannot make " AUDIT_SPOOL_FILE ", so a crash can lose audit events",
             log_text("error", strerror(errno)));
+}
+
+static void forget_entries(struct audit_spool *spool) {
+    for (size_t half = 0; half < SIZE; half += HALF)
+        memset(spool->bytes + half, 0, sizeof(struct entry));
 }
 
 uint64_t audit_spool_add(struct audit_spool *spool, struct slice record) {
@@ -53,20 +57,21 @@ uint64_t audit_spool_add(struct audit_spool *spool, struct slice record) {
     size_t span = sizeof(struct entry) + record.size;
     if (!spool->bytes || span >= HALF)
         return number;
+    if (!spool->used)
+        forget_entries(spool); /* They are an earlier process's. */
     if (spool->used % HALF + span >= HALF)
         spool->used = spool->used < HALF ? HALF : 0;
     struct entry entry = {number, (uint32_t)record.size, checksum_of(number, record)};
     memcpy(mempcpy(spool->bytes + spool->used, &entry, sizeof entry), record.bytes, record.size);
     spool->used += span;
-    spool->is_written = true;
     return number;
 }
 
 void audit_spool_close(struct audit_spool *spool, bool is_stored) {
     if (!spool->bytes)
         return;
-    for (size_t half = 0; is_stored && spool->is_written && half < SIZE; half += HALF)
-        memset(spool->bytes + half, 0, sizeof(struct entry));
+    if (is_stored && spool->used)
+        forget_entries(spool);
     munmap(spool->bytes, SIZE);
     spool->bytes = NULL;
 }
@@ -87,26 +92,16 @@ static uint64_t first_number(struct slice half) {
     return take_entry(&half, &(struct slice){0});
 }
 
-static bool is_same_run(uint64_t one, uint64_t other) {
-    return one >> COUNT_BITS == other >> COUNT_BITS;
-}
-
 void audit_spool_recover(const char *data_dir, uint64_t stored, audit_spool_taker *take,
                          void *context) {
     uint8_t *bytes = map(data_dir, 0);
     if (!bytes)
         return;
     struct slice halves[] = {slice_of(bytes, HALF), slice_of(bytes + HALF, HALF)};
-    /* Each process begins with the first half, so the second may be an earlier one's. */
-    uint64_t first = first_number(halves[0]), second = first_number(halves[1]);
-    /* A crash may have come just as the first half was begun again. */
-    uint64_t latest = first || !is_same_run(stored, second) ? first : second;
-    size_t older = second < first;
-    stored = is_same_run(stored, latest) ? stored : 0;
+    size_t older = first_number(halves[1]) < first_number(halves[0]);
     for (size_t i = 0; i < 2; i++) {
         struct slice rest = halves[older ^ i], record;
-        for (uint64_t next = first_number(rest);
-             next && is_same_run(next, latest) && take_entry(&rest, &record) == next; next++)
+        for (uint64_t next = first_number(rest); next && take_entry(&rest, &record) == next; next++)
             if (next > stored)
                 take(context, next, record);
     }

@@ -11,8 +11,9 @@
 struct audit_spool {
     uint8_t *bytes; /* This is NULL if the file could not be made. */
     size_t used;
-    uint64_t last; /* The high bits of a number are random for each process. */
-    bool is_written;
+    /* Numbers start from the time in microseconds. After a power cut the file may still hold an
+     * earlier process's events, and they must count as stored. */
+    uint64_t last;
 };
 
 /* This changes nothing in the file, which the old process of an upgrade may still use. */
@@ -26,6 +27,6 @@ void audit_spool_close(struct audit_spool *spool, bool is_stored);
 
 typedef void audit_spool_taker(void *context, uint64_t number, struct slice record);
 
-/* Passes on the last process's events that follow the number `stored`, in their order. */
+/* Passes on the events that follow the number `stored`, in their order. */
 void audit_spool_recover(const char *data_dir, uint64_t stored, audit_spool_taker *take,
                          void *context);

@@ -76,7 +76,8 @@ static void apply(struct store *store, const struct message *message) {
         break;
     case STORE_AUDIT:
         journal_append(store, BYTES(message, STORE_AUDIT));
-        store->totals.audited = FIELDS(message, STORE_AUDIT)->number;
+        if (FIELDS(message, STORE_AUDIT)->number)
+            store->totals.audited = FIELDS(message, STORE_AUDIT)->number;
         break;
     case STORE_SAVE_VALUES:
     case STORE_LOAD_VALUES:

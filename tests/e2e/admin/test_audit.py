@@ -50,6 +50,18 @@ def test_a_crash_neither_loses_nor_repeats_the_event_of_an_answered_command(gate
     assert len(audited(gateway.start().restart().api(), len(sent))) == len(sent)
 
 
+def test_a_spool_that_a_power_cut_has_left_stale_repeats_nothing(gateway):
+    spools = []
+    for count in 1, 2:
+        api = gateway.start(SCRIPT, admin=tokens()).api()
+        api.command("a", "echo", count)
+        audited(api, count)
+        gateway.kill()
+        spools.append((gateway.folder / "data/audit.spool").read_bytes())
+    (gateway.folder / "data/audit.spool").write_bytes(spools[0])
+    assert [it["args"] for it in audited(gateway.start().restart().api(), 2)] == [1, 2]
+
+
 def test_large_and_deep_arguments_leave_the_events_readable(admin):
     bodies = ["x" * 5000, *(json.loads("[" * depth + "]" * depth) for depth in (31, 32))]
     for body in bodies:
