@@ -84,3 +84,10 @@ describe("as in plain Lua", function()
     end)
   end
 end)
+
+it("names the string function that got a bad argument", function()
+  for name in ("find format gmatch gsub len lower match reverse sub upper"):gmatch("%a+") do
+    local _, err = pcall(compile("string." .. name .. "(nil, 1)"))
+    assert.matches("bad argument #1 to '" .. name .. "'", err, 1, true)
+  end
+end)

@@ -2,17 +2,19 @@
 -- "3.5684012345679e+14". These functions keep every digit of a whole number.
 --
 -- LuaJIT allows only a few tail calls in a trace. So a wrapper makes none where the function that
--- it wraps can be compiled.
+-- it wraps can be compiled. Elsewhere `select(1, ...)` avoids one, since an error in a tail call
+-- cannot name its function.
 local values = require "moongate.api.values"
 
 local concat = table.concat
-local find, format, gmatch, gsub = string.find, string.format, string.gmatch, string.gsub
+local find, format, gmatch = string.find, string.format, string.gmatch
+local gsub, match = string.gsub, string.match
 local select, type = select, type
 
 local digits = {
   --- A callback of `jit.attach` must use these. The methods that replace them may be compiled, and
   --- compiled code that runs in such a callback damages the trace that is being recorded.
-  originals = { find = find, gsub = gsub, match = string.match },
+  originals = { find = find, gsub = gsub, match = match },
 }
 
 ---@param value any
@@ -84,12 +86,13 @@ function digits.methods.gsub(text, pattern, replacement, most)
   if type(replacement) == "table" or type(replacement) == "function" then
     replacement = replacers[replacement] or new_replacer(replacement)
   end
-  return gsub(exact(text), exact(pattern), exact(replacement), most)
+  local result, count = gsub(exact(text), exact(pattern), exact(replacement), most)
+  return result, count
 end
 
 function digits.methods.find(text, pattern, from, is_plain)
   if not is_plain then
-    return find(exact(text), exact(pattern), from)
+    return select(1, find(exact(text), exact(pattern), from))
   end
   local first, last = find(exact(text), exact(pattern), from, true)
   if first then
@@ -98,22 +101,25 @@ function digits.methods.find(text, pattern, from, is_plain)
   return nil
 end
 
-for _, name in ipairs { "gmatch", "match" } do
-  local search = string[name]
-  digits.methods[name] = function(text, pattern, from)
-    return search(exact(text), exact(pattern), from)
-  end
+function digits.methods.match(text, pattern, from)
+  return select(1, match(exact(text), exact(pattern), from))
+end
+
+function digits.methods.gmatch(text, pattern)
+  return (gmatch(exact(text), exact(pattern)))
 end
 
 --- Makes a script's own copies of the libraries keep every digit too.
 ---@param globals table
 function digits.install(globals)
-  for _, name in ipairs { "len", "lower", "rep", "reverse", "sub", "upper" } do
-    local call = string[name]
-    globals.string[name] = function(text, a, b)
-      return (call(exact(text), a, b))
-    end
-  end
+  -- Each is written out, so that an error has the function's name.
+  local own = globals.string
+  function own.len(text) return (string.len(exact(text))) end
+  function own.lower(text) return (string.lower(exact(text))) end
+  function own.rep(text, count, separator) return (string.rep(exact(text), count, separator)) end
+  function own.reverse(text) return (string.reverse(exact(text))) end
+  function own.sub(text, first, last) return (string.sub(exact(text), first, last)) end
+  function own.upper(text) return (string.upper(exact(text))) end
 
   function globals.table.concat(list, separator, first, last)
     local text = concat(list, separator, first, last)
