@@ -131,11 +131,23 @@ size_t secret_read_key(const char *hex, uint8_t key[SECRET_KEY_LIMIT]) {
     return sound && OPENSSL_hexstr2buf_ex(key, size, NULL, hex, '\0') ? size : 0;
 }
 
+/* A name such as `token_count` tells of a secret, and holds none. */
+static bool describes_secret(struct slice name) {
+    static const char *const ENDINGS[] = {"_at", "_count", "_date", "_expires", "_expiry", "_type"};
+    for (size_t i = 0; i < COUNT_OF(ENDINGS); i++) {
+        size_t size = strlen(ENDINGS[i]);
+        if (name.size > size &&
+            !strncasecmp((const char *)name.bytes + name.size - size, ENDINGS[i], size))
+            return true;
+    }
+    return false;
+}
+
 bool secret_is_named(struct slice name) {
     static const char *const WORDS[] = {"secret", "passw", "psk", "token"};
     for (size_t i = 0; i < COUNT_OF(WORDS); i++)
         for (size_t at = 0, size = strlen(WORDS[i]); at + size <= name.size; at++)
             if (!strncasecmp((const char *)name.bytes + at, WORDS[i], size))
-                return true;
+                return !describes_secret(name);
     return false;
 }

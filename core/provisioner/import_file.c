@@ -77,12 +77,13 @@ static bool take_cell(struct importer *importer, const char *name, const char *c
         change->given |= CHANGE_ENABLED;
         return read_enabled(cell, &change->values.enabled, error);
     }
-    if (!strncmp(name, "passw", strlen("passw")) && !(change->given & CHANGE_SECRET))
+    bool is_secret = strcmp(name, "psk") != 0 && secret_is_named(slice_text(name));
+    if (is_secret && !strncmp(name, "passw", strlen("passw")) && !(change->given & CHANGE_SECRET))
         return error_set(error,
                          "the column \"%s\" would be an attribute that every reader sees, and the "
                          "device would have no secret; name the column \"secret\"",
                          name);
-    if (strcmp(name, "psk") != 0 && secret_is_named(slice_text(name)))
+    if (is_secret)
         return error_set(error,
                          "the column \"%s\" would be an attribute that every reader sees; remove "
                          "it, or rename it if it holds no secret",

@@ -26,6 +26,8 @@ def test_csv_and_json_lines(gateway):
     assert upload(api, lines, overlap=600).value == {"imported": 3, "added": 1, "updated": 2, "unchanged": 0}
     assert_revoked(gateway, devices[1])
     assert stays(devices[0]) and api.get(path("5")).value["source"] == "api"
+    assert upload(api, "id,token_count,password_changed_at\n5,3,today").value["updated"] == 1
+    assert api.get(path("5")).value["attributes"] == {"token_count": "3", "password_changed_at": "today"}
     assert upload(api, fleet(3000, "s")).value["added"] == 3000
 
 
@@ -36,7 +38,7 @@ def test_a_bad_file_names_its_line_and_changes_nothing(gateway):
                         ("id,secret\na,s\nb,$2b$04$s3cret\n", "line 3: the secret"),
                         ("id,Password\na,s3cret\n", 'line 2: the column "password"'),
                         ("id,secret,API_Token\na,s,s3cret\n", 'line 2: the column "api_token"'),
-                        ("id,secret\na,s\nb,CCNf8Sbh3HDfQ\n", "line 3: the secret looks like a DES hash"),
+                        ("id,secret\n" + "".join(f"{it},CCNf8Sbh3HDf{it}\n" for it in "26AEI"), "DES hashes"),
                         ("id,enabled\na,\nb,maybe\n", "line 3: \"enabled\""),
                         ('id,attributes\na,"{x"\n', "line 2: \"attributes\""),
                         (b"id\na\n\xf6\n", "line 3: this is not UTF-8"), ("a,s3cret\n", "line 1: there is no header"),
