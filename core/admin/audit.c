@@ -93,12 +93,10 @@ static void release_answer(struct request *request, const struct message *outcom
     (void)request, (void)outcome;
 }
 
-bool audit_store(struct admin *admin, struct slice record) {
+bool audit_store(struct admin *admin, struct slice record, bool owns_spool) {
     if (store_quota_admit(admin->bus->store_quota, QUOTA_EMITTED, NO_BYTES,
                           record.size + sizeof(struct STORE_AUDIT)) != QUOTA_OK)
         return false;
-    /* In the middle of an upgrade, the spool may be the other process's. */
-    bool owns_spool = !admin->is_saved && admin->phase != ADMIN_STARTING;
     uint64_t number = owns_spool ? audit_spool_add(&admin->audit_spool, record) : 0;
     message_append(&admin->audit_events, NO_HANDLE, MESSAGE(STORE_AUDIT, number), record);
     return true;
@@ -107,7 +105,7 @@ bool audit_store(struct admin *admin, struct slice record) {
 static bool store(struct request *request, unsigned status, struct slice record) {
     /* A store that is handed over answers nothing. */
     if (status >= MHD_HTTP_BAD_REQUEST || !request->audit.syncs || request->admin->is_saved)
-        return audit_store(request->admin, record);
+        return audit_store(request->admin, record, !request->admin->is_saved);
     if (store_quota_admit(request->admin->bus->store_quota, QUOTA_AWAITED, NO_BYTES,
                           record.size + sizeof(struct STORE_PUBLISH)) != QUOTA_OK)
         return false;

@@ -22,4 +22,6 @@ uint64_t audit_run(struct admin *admin);
 /* The old process answers a call for an upgrade when it no longer has the store. So it hands over
  * the event that the call will have if it succeeds, and the new process stores that. */
 void audit_foresee(const struct request *request, unsigned status, struct buffer **record);
-bool audit_store(struct admin *admin, struct slice record);
+
+/* Stores an event without waiting. In the middle of an upgrade, neither process owns the spool. */
+bool audit_store(struct admin *admin, struct slice record, bool owns_spool);

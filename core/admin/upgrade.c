@@ -99,7 +99,7 @@ void upgrade_restore_admin(struct admin *admin, struct slice bytes) {
     if (fd >= 0)
         MHD_add_connection(admin->daemon, fd, (struct sockaddr *)&name, size);
     if (saved_bytes(record, "event").size)
-        audit_store(admin, saved_bytes(record, "event"));
+        audit_store(admin, saved_bytes(record, "event"), false);
     tape_release(&tape);
 }
 
