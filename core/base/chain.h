@@ -40,7 +40,7 @@ static inline void chain_restart(struct chain *chain, size_t size) {
         buffer_clear(chain->head);
         chain->size = 0;
     } else {
-        chain_clear(chain);
+        chain_shrink(chain, chain->size);
     }
 }
 
