@@ -9,7 +9,7 @@ static void assert_tokens(const char *source, const char *expected) {
     struct buffer *text = NULL;
     struct lexer lexer = lexer_start(slice_text(source));
     for (struct token token; (token = lexer_next(&lexer)).kind != TOKEN_END;)
-        buffer_printf(&text, "%d%c:%.*s ", token.line, " wso"[token.kind], (int)token.text.size,
+        buffer_printf(&text, "%d%c:%.*s ", token.line, " wnso"[token.kind], (int)token.text.size,
                       token.text.bytes);
     assert_string_equal(test_text(&text), expected);
     buffer_release(&text);
@@ -17,7 +17,8 @@ static void assert_tokens(const char *source, const char *expected) {
 
 TEST(lexer_splits_words_and_signs) {
     assert_tokens("", "");
-    assert_tokens("a_1.é:b(-2)", "1w:a_1 1o:. 1w:é 1o:: 1w:b 1o:( 1o:- 1w:2 1o:) ");
+    assert_tokens("a_1.é:b(-2)", "1w:a_1 1o:. 1w:é 1o:: 1w:b 1o:( 1o:- 1n:2 1o:) ");
+    assert_tokens("1e-3-0x1e-.5 ..a...", "1n:1e-3 1o:- 1n:0x1e 1o:- 1n:.5 1o:.. 1w:a 1o:... ");
     assert_tokens("::a::::b::", "1o::: 1w:a 1o::: 1o::: 1w:b 1o::: ");
 }
 
@@ -44,7 +45,7 @@ TEST(lexer_finds_a_key_outside_strings_and_comments) {
 }
 
 TEST(lexer_stays_inside_any_bytes) {
-    static const char SIGNS[] = "[]=-'\"\\:#\r\n a\xef";
+    static const char SIGNS[] = "[]=-'\"\\:#\r\n a1.e\xef";
     for (int round = 0; round < 20000; round++) {
         size_t size = 1 + test_random_below(12);
         uint8_t *source = memory_new(size, 1);
