@@ -60,6 +60,37 @@ TEST(crc32_agrees_with_zlib) {
     buffer_release(&data);
 }
 
+static uint32_t crc_bit_by_bit(struct crc_model model, struct slice bytes) {
+    uint64_t value = model.init, top = UINT64_C(1) << model.width;
+    for (size_t i = 0; i < 8 * bytes.size; i++) {
+        bool bit = bytes.bytes[i / 8] >> (model.refin ? i % 8 : 7 - i % 8) & 1;
+        value = value << 1 ^ (bit ? top : 0);
+        value ^= value & top ? top | model.poly : 0;
+    }
+    uint32_t result = 0;
+    for (uint32_t i = 0; i < model.width; i++)
+        result |= (uint32_t)(value >> i & 1) << (model.refout ? model.width - 1 - i : i);
+    return result ^ model.xorout;
+}
+
+TEST(crc_of_any_width_and_reflection_follows_its_definition) {
+    struct buffer *data = NULL;
+    test_append_random(&data, 40);
+    for (uint32_t round = 0; round < 1000; round++) {
+        struct crc_model model = {.width = 8 + round % 25, .refin = round & 1, .refout = round & 2};
+        uint64_t top = UINT64_C(1) << model.width;
+        model.poly = (uint32_t)test_random_below(top) | 1;
+        model.init = (uint32_t)test_random_below(top);
+        model.xorout = (uint32_t)test_random_below(top);
+        struct crc crc;
+        struct error error;
+        assert_true(crc_by_model(&crc, model, &error));
+        struct slice bytes = slice_skip(buffer_slice(data), test_random_below(41));
+        assert_int_equal(crc_of(&crc, bytes), crc_bit_by_bit(model, bytes));
+    }
+    buffer_release(&data);
+}
+
 static uint32_t number_after(const char *line, const char *key) {
     return (uint32_t)strtoull(strstr(line, key) + strlen(key), NULL, 0);
 }
