@@ -274,6 +274,8 @@ static void on_readable(struct ev_loop *ev, ev_io *io, int events) {
         for (unsigned i = 0; i < count; i++)
             take(endpoint, &input->paths[i], slice_of(input->bytes[i], input->sizes[i]));
     }
+    if (count == UDP_BATCH) /* More are waiting, and would overflow the socket between polls. */
+        batching_hurry(&endpoint->reactor->batching, endpoint->reactor->loop.woke_us);
     metric_add(METRIC_DATAGRAMS_DROPPED + DROP_RECEIVE_BUFFER, endpoint->overflows - overflows);
 }
 
