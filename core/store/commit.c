@@ -193,6 +193,10 @@ static void begin(struct store *store) {
     }
 }
 
+void commit_hurry(struct store *store) {
+    store->unawaited_size = 0;
+}
+
 uint64_t commit_due_time(const struct store *store) {
     size_t size = store->backlog.size;
     if (!size || store->failing)

@@ -12,5 +12,8 @@ void commit_add(struct store *store, const struct message *message);
  * first success also ends the commands and sessions that the last run left open. */
 bool commit_run(struct store *store);
 
+/* Makes the backlog due at once, so that a reader sees the logins that came before it. */
+void commit_hurry(struct store *store);
+
 /* Returns when to commit the backlog. Events that nobody awaits wait for a shared commit. */
 uint64_t commit_due_time(const struct store *store);

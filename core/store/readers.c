@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "store/commit.h"
 #include "store/filtered_lag.h"
 #include "store/gaps.h"
 #include "store/history.h"
@@ -95,6 +96,8 @@ void readers_add(struct store *store, const struct STORE_READ_EVENTS *call) {
     reader->deadline = store->loop.now + (query->limit && !query->set_aside ? query->wait_ms : 0);
     if (!query->byte_limit || query->byte_limit > PAGE_BYTE_LIMIT)
         query->byte_limit = PAGE_BYTE_LIMIT;
+    if (!query->wait_ms && !query->by_number) /* Sinks and long polls get later events anyway. */
+        commit_hurry(store);
     if (query->by_number)
         query->after.store = store->id;
     else

@@ -129,6 +129,7 @@ static void receive(struct store *store, const struct message *it) {
         return;
     case STORE_READ_REGISTRY:
     case STORE_COUNT_DEVICES:
+        commit_hurry(store);
         registry_readers_add(store, it);
         return;
     case STORE_OPEN_SINK:

@@ -53,7 +53,7 @@ def test_a_history_follows_its_device_across_nodes(nats, new_gateway):
         if not visit:
             publish(device, "position", "first")
         leave(apis[0], device, "d")
-    publish(log_in(nodes[2], "d"), "status", "last")  # Its `online` event is stored by then.
+    log_in(nodes[2], "d")
 
     for api in apis:
         whole = api.get("/v1/devices/d/events").value
