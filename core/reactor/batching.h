@@ -37,20 +37,20 @@ enum {
 
 struct batching {
     uint64_t window_end, crowded_until, hurried_until, shares_commits_until;
-    uint64_t period_end, mostly_stored_until, alert_until;
+    uint64_t period_end, mostly_stored_until, follows_from;
     uint32_t inputs;                   /* in the window */
     uint32_t period_inputs, published; /* in the period */
     bool is_sparse;
 };
 
 /* A socket will soon need the reactor again, so it does not follow the commits for a while. */
-static inline void batching_stay_alert(struct batching *batching, uint64_t now) {
-    batching->alert_until = now + BATCHING_PROMPT_US;
+static inline void batching_pause_following(struct batching *batching, uint64_t now) {
+    batching->follows_from = now + BATCHING_PROMPT_US;
 }
 
 /* Somebody waits for input, so none is held back for a while. */
 static inline void batching_hurry(struct batching *batching, uint64_t now) {
-    batching->hurried_until = batching->alert_until = now + BATCHING_PROMPT_US;
+    batching->hurried_until = batching->follows_from = now + BATCHING_PROMPT_US;
 }
 
 static inline void batching_end_period(struct batching *batching, uint64_t now) {
@@ -88,7 +88,7 @@ static inline void batching_count(struct batching *batching, uint8_t *streak, ui
 }
 
 static inline bool batching_follows_commits(const struct batching *batching, uint64_t now) {
-    return now < batching->mostly_stored_until && now >= batching->alert_until;
+    return now < batching->mostly_stored_until && now >= batching->follows_from;
 }
 
 /* Returns the least time from a poll at `now` to the next. */

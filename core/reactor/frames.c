@@ -114,7 +114,7 @@ void frames_read(struct connection *conn, struct slice bytes) {
     uint32_t silent_ms = (uint32_t)reactor->loop.now - conn->since[TIMEOUT_ALL_IDLE];
     batching_count(&reactor->batching, &conn->streak, silent_ms * UINT64_C(1000), now);
     if (conn->streak && conn->has_sent)
-        batching_stay_alert(&reactor->batching, now);
+        batching_pause_following(&reactor->batching, now);
     if (bytes.size >= READ_SIZE / 4) /* A sender this fast is waiting for room in its socket. */
         batching_hurry(&reactor->batching, now);
 

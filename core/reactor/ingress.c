@@ -102,7 +102,7 @@ static void on_ready(struct ev_loop *ev, ev_io *io, int events) {
         return;
     }
     if (events & EV_WRITE) {
-        batching_stay_alert(&reactor_of(conn)->batching, reactor_of(conn)->loop.woke_us);
+        batching_pause_following(&reactor_of(conn)->batching, reactor_of(conn)->loop.woke_us);
         egress_flush(conn);
     }
     if (events & EV_READ && ev_is_active(io) && io->events & EV_READ)

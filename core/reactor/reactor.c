@@ -274,7 +274,7 @@ static uint64_t iterate(struct loop *loop) {
     upgrade_report_step(reactor);
     reactor->iteration++;
     if (reactor->endpoints) /* Datagrams that wait for long overflow their socket. */
-        batching_stay_alert(&reactor->batching, loop->woke_us);
+        batching_pause_following(&reactor->batching, loop->woke_us);
     loop->poll_interval_us = batching_interval(&reactor->batching, loop->polled_us);
     if (!loop->poll_interval_us && !reactor->endpoints && flows_are_backlogged(reactor))
         loop->poll_interval_us = BATCHING_INTERVAL_US;

@@ -133,12 +133,12 @@ TEST(batching_follows_no_commits_for_few_or_very_many_or_unstored_reports) {
 }
 
 TEST(batching_follows_no_commits_while_somebody_waits) {
-    struct scene alert = storing(BATCHING_INTERVAL_US, 100), hurried = alert;
-    assert_true(follows_commits(alert));
-    batching_stay_alert(&alert.batching, alert.now);
+    struct scene paused = storing(BATCHING_INTERVAL_US, 100), hurried = paused;
+    assert_true(follows_commits(paused));
+    batching_pause_following(&paused.batching, paused.now);
     batching_hurry(&hurried.batching, hurried.now);
-    assert_false(follows_commits(alert) || follows_commits(hurried));
-    assert_true(batching_is_scattered(&alert.batching, 0, alert.now));
+    assert_false(follows_commits(paused) || follows_commits(hurried));
+    assert_true(batching_is_scattered(&paused.batching, 0, paused.now));
 }
 
 TEST(batching_waits_for_workers_only_while_each_has_a_large_backlog) {
