@@ -2,8 +2,8 @@
 -- "3.5684012345679e+14". These functions keep every digit of a whole number.
 --
 -- LuaJIT allows only a few tail calls in a trace. So a wrapper makes none where the function that
--- it wraps can be compiled. Elsewhere `select(1, ...)` avoids one, since an error in a tail call
--- cannot name its function.
+-- it wraps can be compiled. A search for a pattern needs one, or compiled code would not go on
+-- after it. With unusual arguments `select(1, ...)` avoids it, so that an error names the function.
 local values = require "moongate.api.values"
 
 local concat = table.concat
@@ -90,8 +90,16 @@ function digits.methods.gsub(text, pattern, replacement, most)
   return result, count
 end
 
+---@return boolean
+local function are_usual(text, pattern, from)
+  return type(text) == "string" and type(pattern) == "string"
+    and (from == nil or type(from) == "number")
+end
+
 function digits.methods.find(text, pattern, from, is_plain)
-  if not is_plain then
+  if not is_plain and are_usual(text, pattern, from) then
+    return find(text, pattern, from)
+  elseif not is_plain then
     return select(1, find(exact(text), exact(pattern), from))
   end
   local first, last = find(exact(text), exact(pattern), from, true)
@@ -102,6 +110,9 @@ function digits.methods.find(text, pattern, from, is_plain)
 end
 
 function digits.methods.match(text, pattern, from)
+  if are_usual(text, pattern, from) then
+    return match(text, pattern, from)
+  end
   return select(1, match(exact(text), exact(pattern), from))
 end
 
