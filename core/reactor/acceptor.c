@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <malloc.h>
 #include <stdlib.h>
 
 #include "base/log.h"
@@ -16,6 +17,7 @@
 #include "limits/capacity.h"
 #include "reactor/accept_batching.h"
 #include "reactor/dialer.h"
+#include "reactor/heap_trimming.h"
 #include "reactor/listening.h"
 #include "shared/labels.h"
 
@@ -35,6 +37,7 @@ struct acceptor {
     unsigned next_reactor;
     uint32_t accepted; /* since the last turn */
     struct accept_batching batching;
+    struct heap_trimming trimming;
     struct list sockets;                        /* of struct listening */
     struct dialer *dialers[CONFIG_BLOCK_LIMIT]; /* by listener */
 };
@@ -285,6 +288,8 @@ static void plan_next_poll(struct acceptor *acceptor) {
 static uint64_t iterate(struct loop *loop) {
     struct acceptor *acceptor = CONTAINER_OF(loop, struct acceptor, loop);
     bus_flush(acceptor->bus, acceptor->outboxes);
+    if (heap_trimming_count(&acceptor->trimming, acceptor->accepted, loop->now))
+        malloc_trim(0);
     plan_next_poll(acceptor);
     for (const struct message *message; (message = inbox_next(&acceptor->inbox));) {
         if (message->kind == ACCEPTOR_RELEASED)
@@ -298,7 +303,7 @@ static uint64_t iterate(struct loop *loop) {
         else
             obey(acceptor, message);
     }
-    return CLOCK_NEVER;
+    return heap_trimming_next(&acceptor->trimming);
 }
 
 struct acceptor *acceptor_start(struct bus *bus, const struct config *config, struct error *error) {

@@ -60,7 +60,7 @@ def gateway_for(kinds, devices=ANYBODY, files=()):
 
 
 def options_of(name):
-    """TLS devices come slowly, or the heap would keep the size that the waiting handshakes gave it."""
+    """TLS devices come slowly, so that no memory of waiting handshakes is counted."""
     load = KINDS[name].load
     options = {**REPORTING, **load, "interval": 2, "listener": [name], "connect_rate": 500 if "tls" in load else 5000}
     return {key: value for key, value in options.items() if key != "type" or "protocol" not in options}
