@@ -109,4 +109,4 @@ TABLE = Table("peers", ["Figure", *TITLES.values()], {
 }, after_write=plot)
 
 if __name__ == "__main__":
-    main(TABLE)
+    main(TABLE, runs=5)

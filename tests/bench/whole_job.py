@@ -61,4 +61,4 @@ def whole_job(rate):
 
 if __name__ == "__main__":
     main(Table("whole-job", ["CPU for a report, µs", "Moongate", "Netty"],
-               {f"postgres-{rate}": (whole_job, rate) for rate in (2000, 10_000)}))
+               {f"postgres-{rate}": (whole_job, rate) for rate in (2000, 10_000)}), runs=5)

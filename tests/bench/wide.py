@@ -3,4 +3,4 @@ from kit.run import main
 from paths import backends, bodies, connections, control, handlers, protocols
 
 main(bodies.TABLE, handlers.TABLE, connections.COUNTS, connections.WAITS, connections.TRANSPORTS,
-     protocols.TABLE, backends.PUBLISH_TABLE, backends.SCATTERED_TABLE, control.TABLE)
+     protocols.TABLE, backends.PUBLISH_TABLE, backends.SCATTERED_TABLE, control.TABLE, runs=5)
