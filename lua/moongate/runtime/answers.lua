@@ -152,8 +152,7 @@ function answers.is_secret_login(conn, frame_type)
   if frame_type == nil or not (running.logins and running.logins[frame_type]) then
     return false
   end
-  return seen and seen[frame_type] or frame_type == running.secret_login
-    or not running.identity_only and masking.has_name(frame_bytes())
+  return seen and seen[frame_type] or not running.identity_only and masking.has_name(frame_bytes())
 end
 
 --- Whether the current job is a logged-in device's frame that holds no secret.

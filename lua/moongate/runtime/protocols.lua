@@ -27,7 +27,6 @@ local protocols = {}
 ---@field pacing moongate.Pacing
 ---@field login_types moongate.Type[]
 ---@field logins table<moongate.Type, true>|false The same as a set, or false if it needs no login.
----@field secret_login moongate.Type? The one type that logs in, if others carry the reports.
 ---@field low_priority table<moongate.Type, true>
 ---@field order_by function|false
 ---@field identity_only boolean?
@@ -269,11 +268,6 @@ function protocols.prepare(script, listener)
   check_handlers(running)
   if adapter.check_script then
     reject(running, adapter.check_script(running, listener))
-  end
-  local first = running.login_types[1]
-  if #running.login_types == 1 and running.logins ~= EVERY_TYPE and not running.identity_only
-    and (script.on_unknown or next(script.on) ~= first or next(script.on, first) ~= nil) then
-    running.secret_login = first
   end
   if adapter.decodes_types then
     frame_types.assign_numbers(script.on)

@@ -37,9 +37,9 @@ def test_reports_that_are_listed_under_login_are_kept(gateway, identity_only, li
     assert kept(gateway.restart()) == [line.encode() + b"\n" for line in expected]
 
 
-@pytest.mark.parametrize("login, line", [('"auth"', "auth hunter2"),
-                                         ('{ "auth", "fix" }', "auth password=hunter2")])
-def test_a_secret_that_the_script_checks_itself_is_neither_kept_nor_logged(gateway, login, line):
+@pytest.mark.parametrize("login", ['"auth"', '{ "auth", "fix" }'])
+def test_a_secret_that_the_script_checks_itself_is_neither_kept_nor_logged(gateway, login):
+    line = "auth password=hunter2"
     device = gateway.start(admin="", files=script(f"login = {login}, " r'frame = { stop = "\n" }', """
         function p.decode(r) return r:rest():match("^(%a+) (.*)") end
         function p.on_unknown(conn, type, text)
@@ -52,3 +52,11 @@ def test_a_secret_that_the_script_checks_itself_is_neither_kept_nor_logged(gatew
     errors = [it["error"] for it in gateway.log.wait("script error", count=3) and gateway.log.find("script error")]
     assert "hunter2" not in gateway.log.text and "***" in errors[1] and errors[2].endswith("check 1234.")
     assert kept(gateway.restart()) == [b"fix 1234\n"]
+
+
+def test_a_report_is_kept_if_its_type_is_the_only_login_type(gateway):
+    device = gateway.start(admin="", files=script('login = "fix", ' r'frame = { stop = "\n" }',
+                                                  LOGIN_TYPES)).connect()
+    device.write(b"fix 1\nfix 2!\nbeat 3\n")
+    assert device.read(6) == b"ok\nok\n"
+    assert kept(gateway.restart()) == [b"fix 2!\n"]
