@@ -73,12 +73,18 @@ def test_logins_that_nobody_wants_never_block_the_reports(gateway, run):
     broker = run(Mosquitto, filters=["+/+/+/report"])
     churn = 'p.on[OTHER] = function(conn) for i = 1, 300 do conn:attach("x"):detach() end end'
     gateway.start(SCRIPT + churn, config=blocks(broker.sink) + "store { max_size = 2 ^ 20 }")
-    device = log_in(gateway, "a")
-    device.call(WORK, [1])
+    device, sent = log_in(gateway, "a"), []
     device.call(OTHER)
-    gateway.log.wait("a session's event that never had a subscriber was skipped")
+
+    def report_until_skipped():
+        """Only a report that arrives after a refusal shows the sink that the broker works."""
+        sent.append(len(sent) + 1)
+        device.call(WORK, sent[-1:])
+        return gateway.log.find("a session's event that never had a subscriber was skipped")
+
+    wait_until(report_until_skipped, pause=0.05)
     log_in(gateway, "x").call(WORK, [2])
-    expect(broker, {"a": [1], "x": [2]})
+    expect(broker, {"a": sent, "x": [2]})
 
 
 def test_a_sink_may_need_no_subscriber(gateway, run):
