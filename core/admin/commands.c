@@ -172,13 +172,6 @@ static void submit_with_record(struct request *request, const struct message *an
     submit(request, &it, conclude_stored);
 }
 
-static bool has_tenants(const struct admin *admin) {
-    for (size_t i = 0; i < admin->grants.count; i++)
-        if (admin->grants.all[i].scope.tenant[0])
-            return true;
-    return false;
-}
-
 /* The registry tells whose an offline device is, and which listener it uses. That is worth asking
  * only if some token has a tenant, or if the scripts disagree about the arguments. */
 static bool needs_record(const struct admin *admin, const struct submission *it) {
@@ -189,7 +182,7 @@ static bool needs_record(const struct admin *admin, const struct submission *it)
         return false;
     struct command_rules rules =
         command_rules_find(admin->config, NO_BYTES, it->name, it->arguments);
-    return has_tenants(admin) || (rules.disputed && !rules.refused);
+    return grants_have_tenant(&admin->grants) || (rules.disputed && !rules.refused);
 }
 
 static void submit_command(struct request *request, struct submission *it) {

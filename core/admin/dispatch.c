@@ -44,10 +44,6 @@ static void log_stranger(const struct request *request) {
                     log_text("peer", address_format(&request->peer).text));
 }
 
-static bool is_reload_or_upgrade(const struct route *route) {
-    return route && (route->handle == begin_reload || route->handle == begin_upgrade);
-}
-
 /* Checks the token. If this returns false, the request has its answer. */
 static bool admit(struct request *request) {
     const struct admin *admin = request->admin;
@@ -55,7 +51,7 @@ static bool admit(struct request *request) {
         grants_admit(&admin->grants, request_header(request, "Authorization"));
     if (admin->phase == ADMIN_STARTING) {
         request_unavailable(request, "starting", "the gateway is starting");
-    } else if (!grant || (grant->only_reloads && !is_reload_or_upgrade(request->route))) {
+    } else if (!grant || (grant->only_reloads && !routes_is_reload_or_upgrade(request->route))) {
         log_stranger(request);
         request_refuse_token(request);
     } else if (!count_as_authenticated(request)) {

@@ -161,3 +161,7 @@ void routes_refuse(struct request *request, const char *path) {
                  allowed);
     MHD_add_response_header(request->response, "Allow", allowed);
 }
+
+bool routes_is_reload_or_upgrade(const struct route *route) {
+    return route && (route->handle == begin_reload || route->handle == begin_upgrade);
+}

@@ -29,3 +29,6 @@ const struct route *routes_find(struct request *request, const char *method, con
 
 /* Answers 404 or 405 to a request that has no route. */
 void routes_refuse(struct request *request, const char *path);
+
+/* `route` may be NULL. */
+bool routes_is_reload_or_upgrade(const struct route *route);

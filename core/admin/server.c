@@ -124,8 +124,7 @@ static void revoke_call(struct request *request) {
              request->route->handle == get_backup)
         request_hang_up(request);
     /* Whoever asked for the reload that changed the token must learn its result. */
-    else if (request->stage == REQUEST_WAITING && request->route->handle != begin_reload &&
-             request->route->handle != begin_upgrade)
+    else if (request->stage == REQUEST_WAITING && !routes_is_reload_or_upgrade(request->route))
         revoke_wait(request);
 }
 

@@ -31,11 +31,8 @@ static bool check_tls(struct sink_config *sink, struct block block, bool is_expo
 /* A host may have a port. One that starts with / or @ is a Unix socket. */
 static bool is_local(const char *host) {
     struct address address;
-    struct network loopback_4, loopback_6;
-    network_parse(&loopback_4, "127.0.0.0/8", &(struct error){0});
-    network_parse(&loopback_6, "::1", &(struct error){0});
     if (address_parse_peer(&address, host))
-        return network_contains(&loopback_4, &address) || network_contains(&loopback_6, &address);
+        return address_is_loopback(&address);
     return strchr("/@", host[0]) || slice_is(slice_of(host, strcspn(host, ":")), "localhost");
 }
 

@@ -1,5 +1,4 @@
 #include "store/store.h"
-#include "io/audit_spool.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -7,6 +6,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "credentials/entries.h"
+#include "io/audit_spool.h"
 #include "presence/online_table.h"
 #include "store/backup.h"
 #include "store/commit.h"
