@@ -54,6 +54,16 @@ void record_append(struct buffer **out, const struct event *event) {
     (*out)->end += (size_t)(at - start);
 }
 
+size_t record_size(const struct event *event) {
+    uint8_t varint[VARINT_LIMIT];
+    size_t size = (size_t)(write_varint(varint, ALL_FIELDS) - varint);
+    for (unsigned field = 0; field < RECORD_FIELD_COUNT; field++) {
+        size_t field_size = get_field(event, field).size;
+        size += (size_t)(write_varint(varint, field_size) - varint) + field_size;
+    }
+    return size;
+}
+
 void record_batch_add(struct record_batch *batch, const struct event *event) {
     uint8_t *start = reserve_record(&batch->bytes, event);
     const uint8_t *first = buffer_slice(batch->bytes).bytes;

@@ -22,6 +22,9 @@ enum record_field {
 /* Appends a record that has every field, so that it can be read without those before it. */
 void record_append(struct buffer **out, const struct event *event);
 
+/* Returns how many bytes `record_append` writes. */
+size_t record_size(const struct event *event);
+
 /* Records that leave out what repeats the record before. A zeroed batch is empty. */
 struct record_batch {
     struct buffer *bytes;

@@ -18,6 +18,7 @@ struct SINK_START {
 };
 
 struct SINK_ASIDE_CHANGED {
-    uint64_t used, limit; /* bytes */
+    uint64_t used, limit; /* bytes on disk */
+    uint64_t released;    /* what the sink had reserved for the events that `used` now includes */
     bool has_retries;     /* More events are marked to be delivered again. */
 };

@@ -164,7 +164,11 @@ struct STORE_SET_ASIDE {
     uint64_t number;
     bool is_retry;    /* It had been set aside before. */
     bool is_unwanted; /* Nobody subscribes to its topic, so it is offered again now and then. */
+    size_t reserved;  /* The store gives these bytes back in SINK_ASIDE_CHANGED's `released`. */
 };
+
+/* A set-aside event takes this much room beside its record. */
+enum { SET_ASIDE_ROW_COST = 128 };
 
 /* The sink has delivered an event that had been set aside. */
 struct STORE_RETRY_DELIVERED {

@@ -34,6 +34,7 @@ struct delivery {
     uint8_t answer, attempts, refusals;
     uint16_t batch_limit;   /* If not 0, it was in a refused batch of twice this size. */
     uint32_t size, place;   /* its bytes in memory, and its index in the batch */
+    uint32_t reserved;      /* its bytes of the room for set-aside events, once it goes there */
     uint64_t serial;        /* the order in which events were read */
     uint64_t first_refusal; /* the serial of the newest batch at that time */
     char *cause;

@@ -7,6 +7,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "bus/record.h"
+#include "bus/to_store.h"
 
 /* If half of the servers behind a balancer are bad, 20 refusals in a row are one in a million. */
 enum { TRIES_BEHIND_BALANCER = 20, TRIES = 3, TRY_PAUSE_MS = 50 };
@@ -104,8 +106,10 @@ static void set_aside(struct refusals *refusals, struct delivery *delivery, uint
     bool may_skip = is_unwanted && !delivery->was_wanted &&
                     (slice_is(topic, "online") || slice_is(topic, "offline"));
     uint64_t limit = may_skip ? refusals->aside_limit / 2 : refusals->aside_limit;
-    if (delivery->is_retry || refusals->aside_used < limit) {
-        refusals->aside_used += delivery->is_retry ? 0 : delivery->event.data.size;
+    if (delivery->is_retry || refusals->aside_used + refusals->aside_reserved < limit) {
+        if (!delivery->is_retry)
+            delivery->reserved = (uint32_t)record_size(&delivery->event) + SET_ASIDE_ROW_COST;
+        refusals->aside_reserved += delivery->reserved;
         window_finish(refusals->window, delivery, true);
     } else if (may_skip) {
         LOG_SAMPLED(
@@ -121,6 +125,13 @@ static void set_aside(struct refusals *refusals, struct delivery *delivery, uint
         window_delay(refusals->window, queue, now + refusals->settings->max_backoff);
         window_take_back(refusals->window, delivery);
     }
+}
+
+void refusals_take_room(struct refusals *refusals, const struct SINK_ASIDE_CHANGED *room) {
+    refusals->aside_used = room->used;
+    refusals->aside_limit = room->limit;
+    /* A sink that has started again has forgotten what it reserved before. */
+    refusals->aside_reserved -= MIN(refusals->aside_reserved, room->released);
 }
 
 static void fail_check(struct refusals *refusals, uint64_t now, const char *remark) {

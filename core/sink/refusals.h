@@ -8,6 +8,7 @@
  * refused one. */
 #pragma once
 
+#include "bus/to_sink.h"
 #include "sink/window.h"
 
 enum { CHECK_DEPTH_LIMIT = 1024 };
@@ -16,6 +17,7 @@ struct refusals {
     struct window *window;
     const struct sink_config *settings;
     uint64_t aside_used, aside_limit; /* bytes in the store */
+    uint64_t aside_reserved;          /* for the events that are on their way there */
 
     /* These are serials of batches. */
     uint64_t newest_sent, newest_confirmed;
@@ -49,6 +51,9 @@ void refusals_clear(struct refusals *refusals);
 void refusals_take_confirmed(struct refusals *refusals, struct delivery *delivery);
 void refusals_take_dropped(struct refusals *refusals, struct delivery *delivery, uint64_t now);
 void refusals_take_refused(struct refusals *refusals, struct delivery *delivery, uint64_t now);
+
+/* Takes what the store reports of the room for set-aside events. */
+void refusals_take_room(struct refusals *refusals, const struct SINK_ASIDE_CHANGED *room);
 
 void refusals_take_empty_batch(struct refusals *refusals, bool is_confirmed, uint64_t now);
 

@@ -158,7 +158,7 @@ static void report_finished(struct sink *sink) {
         else
             tell_store(sink,
                        MESSAGE(STORE_SET_ASIDE, sink->id, number, it->is_retry,
-                               it->answer == ANSWER_UNWANTED),
+                               it->answer == ANSWER_UNWANTED, it->reserved),
                        slice_text(it->cause));
         window_free_delivery(it);
     }
@@ -310,8 +310,7 @@ static void receive(struct sink *sink, const struct message *message) {
         start(sink, FIELDS(message, SINK_START), BYTES(message, SINK_START));
         break;
     case SINK_ASIDE_CHANGED:
-        sink->dispatch.refusals.aside_used = FIELDS(message, SINK_ASIDE_CHANGED)->used;
-        sink->dispatch.refusals.aside_limit = FIELDS(message, SINK_ASIDE_CHANGED)->limit;
+        refusals_take_room(&sink->dispatch.refusals, FIELDS(message, SINK_ASIDE_CHANGED));
         sink->has_retries |= FIELDS(message, SINK_ASIDE_CHANGED)->has_retries;
         break;
     case ORDER_COMMIT:

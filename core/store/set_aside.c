@@ -7,26 +7,31 @@
 #include "store/sink_cursors.h"
 
 /* The copies of all sinks together may take this part of `max_size`. */
-enum { SHARE = 16, ROW_COST = 128 };
+enum { SHARE = 16 };
 
 enum { OFFER_PAUSE_LIMIT_MS = 5000, OFFERED_TOPIC_LIMIT = 256 };
 
 void set_aside_load(struct store *store, size_t sink) {
     sqlite3_stmt *row = DB_QUERY(
         &store->db, "SELECT count(*), sum(length(record) + ?) FROM set_aside WHERE sink = ?",
-        db_number(ROW_COST), sink_cursors_name(store, sink));
+        db_number(SET_ASIDE_ROW_COST), sink_cursors_name(store, sink));
     struct sink_cursor *cursor = &store->sinks[sink];
     cursor->aside = cursor->aside_written =
         (struct aside_totals){db_number_at(row, 0), db_number_at(row, 1)};
 }
 
-void set_aside_tell_sink(struct store *store, size_t sink, bool has_retries) {
+static void tell_sink(struct store *store, size_t sink, uint64_t released, bool has_retries) {
     if (!config_has_push_sink(store->config, sink))
         return;
     uint64_t limit = store->config->store.max_size / SHARE / config_count_sinks(store->config);
-    bus_send_now(store->bus, bus_sink(store->bus, (unsigned)sink), NO_HANDLE,
-                 MESSAGE(SINK_ASIDE_CHANGED, store->sinks[sink].aside.bytes, limit, has_retries),
-                 NO_BYTES);
+    bus_send_now(
+        store->bus, bus_sink(store->bus, (unsigned)sink), NO_HANDLE,
+        MESSAGE(SINK_ASIDE_CHANGED, store->sinks[sink].aside.bytes, limit, released, has_retries),
+        NO_BYTES);
+}
+
+void set_aside_tell_sink(struct store *store, size_t sink, bool has_retries) {
+    tell_sink(store, sink, 0, has_retries);
 }
 
 /* The event is copied now, since the STORE_CONFIRM that follows lets it be trimmed. */
@@ -46,6 +51,8 @@ static void copy_event(struct store *store, const struct STORE_SET_ASIDE *aside,
                        buffer_slice(copy));
         buffer_release(&copy);
         metric_add(METRIC_SINK_SET_ASIDE + (unsigned)aside->sink, 1);
+    } else {
+        tell_sink(store, aside->sink, aside->reserved, false);
     }
     if (!db_end(&store->db))
         LOG(LOG_ERROR, "the store cannot read", log_text("error", store->db.error.text));
@@ -74,8 +81,8 @@ static void insert(struct store *store, const struct STORE_SET_ASIDE *aside, str
     struct aside_totals *totals = &store->sinks[aside->sink].aside_written;
     if (sqlite3_changes(store->db.handle))
         *totals = (struct aside_totals){totals->count + 1,
-                                        totals->bytes + buffer_size(record) + ROW_COST};
-    store->totals.growth += 2 * (buffer_size(record) + ROW_COST);
+                                        totals->bytes + buffer_size(record) + SET_ASIDE_ROW_COST};
+    store->totals.growth += 2 * (buffer_size(record) + SET_ASIDE_ROW_COST);
     buffer_release(&record);
 }
 
@@ -97,8 +104,8 @@ static void delete_delivered(struct store *store, const struct STORE_RETRY_DELIV
     if (!row)
         return;
     struct aside_totals *totals = &store->sinks[it->sink].aside_written;
-    *totals =
-        (struct aside_totals){totals->count - 1, totals->bytes - db_number_at(row, 0) - ROW_COST};
+    *totals = (struct aside_totals){totals->count - 1,
+                                    totals->bytes - db_number_at(row, 0) - SET_ASIDE_ROW_COST};
     if (db_number_at(row, 1) == 2) /* It was offered for its whole topic. */
         DB_QUERY(db,
                  "UPDATE set_aside SET retry = 1 WHERE sink = ?1 AND unwanted ="
@@ -124,10 +131,15 @@ void set_aside_save(struct store *store) {
 void set_aside_saved(struct store *store) {
     if (!store->asides.size)
         return;
+    uint64_t released[CONFIG_BLOCK_LIMIT] = {0};
+    struct message_walk walk = {store->asides.head};
+    for (const struct message *it; (it = message_walk_next(&walk));)
+        if (it->kind == STORE_SET_ASIDE)
+            released[FIELDS(it, STORE_SET_ASIDE)->sink] += FIELDS(it, STORE_SET_ASIDE)->reserved;
     chain_clear(&store->asides);
     for (size_t i = 0; i < store->config->sink_count; i++) {
         store->sinks[i].aside = store->sinks[i].aside_written;
-        set_aside_tell_sink(store, i, false);
+        tell_sink(store, i, released[i], false);
     }
 }
 

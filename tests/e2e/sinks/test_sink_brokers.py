@@ -8,7 +8,7 @@ import pytest
 
 from harness.binary import PATIENCE, ROOT, wait_until
 from harness.cluster import nats_cluster
-from harness.faults import FIRST_ADDRESS, TWO_ADDRESSES, faults
+from harness.faults import FIRST_ADDRESS, TWO_ADDRESSES, faults, slow_syncs
 from harness.gateway import OTHER, WORK
 from harness.link import Link
 from harness.receivers import PASSWORD, USER, Mosquitto, Nats, Webhook
@@ -72,9 +72,8 @@ def test_what_a_device_publishes_is_never_skipped(gateway, run, had_subscriber):
 def test_logins_that_nobody_wants_never_block_the_reports(gateway, run):
     broker = run(Mosquitto, filters=["+/+/+/report"])
     churn = 'p.on[OTHER] = function(conn) for i = 1, 300 do conn:attach("x"):detach() end end'
-    gateway.start(SCRIPT + churn, config=blocks(broker.sink) + "store { max_size = 2 ^ 20 }")
+    gateway.start(SCRIPT + churn, config=blocks(broker.sink) + "store { max_size = 2 ^ 20 }", env=faults())
     device, sent = log_in(gateway, "a"), []
-    device.call(OTHER)
 
     def report_until_skipped():
         """Only a report that arrives after a refusal shows the sink that the broker works."""
@@ -82,9 +81,13 @@ def test_logins_that_nobody_wants_never_block_the_reports(gateway, run):
         device.call(WORK, sent[-1:])
         return gateway.log.find("a session's event that never had a subscriber was skipped")
 
-    wait_until(report_until_skipped, pause=0.05)
+    with slow_syncs(gateway, 200):  # The sink must also count what the store has not yet written.
+        device.call(OTHER)
+        wait_until(report_until_skipped, pause=0.05)
     log_in(gateway, "x").call(WORK, [2])
     expect(broker, {"a": sent, "x": [2]})
+    half_room, least_size = 2 ** 20 // 16 // 2, 128
+    assert 0 < metric(gateway, "set_aside_total") <= half_room // least_size
 
 
 def test_a_sink_may_need_no_subscriber(gateway, run):

@@ -31,7 +31,9 @@ TEST(record_batches_and_single_records_give_their_events_back) {
                                    .topic = random_field(),
                                    .data = random_field()};
         record_batch_add(&batch, &events[i]);
+        size_t before = buffer_size(singles);
         record_append(&singles, &events[i]);
+        assert_int_equal(buffer_size(singles) - before, record_size(&events[i]));
     }
     struct slice batch_rest = buffer_slice(batch.bytes), singles_rest = buffer_slice(singles);
     for (size_t i = 0; i < EVENT_COUNT; i++) {
