@@ -6,6 +6,7 @@
 
 int command_send(int argc, char **argv);
 int command_bench(int argc, char **argv);
+int command_check(int argc, char **argv);
 int command_ctl(int argc, char **argv);
 int command_restore(int argc, char **argv);
 int command_new(int argc, char **argv);

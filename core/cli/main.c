@@ -1,7 +1,6 @@
 #include <stdlib.h>
 
 #include "app/app.h"
-#include "app/loader.h"
 #include "base/buffer.h"
 #include "base/memory.h"
 #include "base/spelling.h"
@@ -23,24 +22,6 @@ static int command_run(int argc, char **argv) {
         return EXIT_SUCCESS;
     fprintf(stderr, "%s\n", error.text);
     return EXIT_FAILURE;
-}
-
-static int command_check(int argc, char **argv) {
-    const char *path = config_argument(
-        argc, argv,
-        "Loads the config and its scripts, and reports the first mistake. It opens no port.");
-    struct error error;
-    struct config *config = loader_read_config(path, &error);
-    if (!config) {
-        fprintf(stderr, "%s\n", error.text);
-        return EXIT_FAILURE;
-    }
-    for (size_t i = 0; i < config->listener_count; i++)
-        if (!listener_check_files(config, &config->listeners[i], &error))
-            fprintf(stderr, "warning: %s\n", error.text);
-    config_release(config);
-    printf("%s: ok\n", path);
-    return EXIT_SUCCESS;
 }
 
 static int command_options(int argc, char **argv) {

@@ -1,5 +1,6 @@
 -- Runs a config file and collects its calls, which core/config then checks.
 local codec = require "moongate.runtime.codec"
+local environment_file = require "moongate.runtime.environment_file"
 local errors = require "moongate.runtime.errors"
 local sandbox = require "moongate.runtime.sandbox"
 local values = require "moongate.api.values"
@@ -54,6 +55,7 @@ function config.read(path, kinds)
   end
   local calls, names = {}, values.sorted_keys(kinds)
   local environment, globals = sandbox.environment()
+  globals.os.getenv = environment_file.getenv(path)
   for kind, named in pairs(kinds) do
     globals[kind] = block_function(calls, kind, named)
   end

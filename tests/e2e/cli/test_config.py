@@ -137,3 +137,13 @@ def test_options_lists_the_keys():
 def test_an_unknown_command_gets_a_suggestion():
     result = moongate("chek")
     assert result.returncode == 2 and "moongate check" in result.stderr
+
+
+def test_check_ctl_and_a_reload_read_the_file_of_variables(gateway):
+    """The process has the first value, as it would from systemd."""
+    old, new = "o" * 32, "n" * 32
+    gateway.start(admin='tokens = { desk = { token = os.getenv("DESK"), role = "read" } }', env={"DESK": old})
+    gateway.reload(files={"environment": f"DESK={new}\n"})
+    assert moongate("check", gateway.config_path).returncode == 0
+    assert "desk" in moongate("ctl", "--as", "desk", "whoami", cwd=gateway.folder).stdout
+    assert "unauthorized" in moongate("ctl", "--token", old, "whoami", cwd=gateway.folder).stderr

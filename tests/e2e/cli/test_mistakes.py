@@ -1,9 +1,13 @@
 """What a newcomer types wrongly gets a message with the cause and the next step."""
+import os
+import shutil
 import socket
+import tempfile
+from pathlib import Path
 
 import pytest
 
-from harness.binary import moongate
+from harness.binary import SANITIZED, moongate
 
 
 @pytest.mark.parametrize("words, message", [
@@ -63,3 +67,32 @@ def test_a_port_in_use(tmp_path):
         config = tmp_path / "moongate.lua"
         config.write_text(f'listener "a" {{ listen = "127.0.0.1:{taken.getsockname()[1]}", script = "gt06" }}')
         assert "Address already in use. Choose another port" in moongate("run", config).stderr
+
+
+@pytest.mark.skipif(os.geteuid() != 0 or SANITIZED, reason="it changes the user, which LeakSanitizer cannot follow")
+def test_roots_check_finds_what_the_service_cannot_use():
+    """The user daemon stands in for the package's, and has to be able to reach the folder."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        folder = Path(name)
+        shutil.chown(folder, group="daemon")
+        folder.chmod(0o750)
+
+        def check(file, text, mode):
+            (folder / file).write_text(text)
+            (folder / file).chmod(mode)
+            result = moongate("check", folder / "moongate.lua")
+            return result.returncode, result.stderr
+
+        listener = 'listener "a" { listen = "127.0.0.1:0", script = "a.lua" }\n'
+        script = 'return require("moongate").protocol {}'
+        check("a.lua", script, 0o644)
+        status, message = check("moongate.lua", listener, 0o644)
+        assert status == 1 and f"the user daemon cannot write to the data_dir {folder}/data" in message
+        config = listener + 'gateway { data_dir = "/var/lib/moongate" }\n'
+        assert check("moongate.lua", config, 0o644) == (0, "")
+        status, message = check("a.lua", script, 0o600)
+        assert status == 1 and "a.lua: Permission denied. The service runs as the user daemon" in message
+        check("a.lua", script, 0o644)
+        check("moongate.lua", config + 'assert(os.getenv("ONLY_IN_THE_FILE"))', 0o644)
+        status, message = check("environment", "ONLY_IN_THE_FILE=1", 0o600)
+        assert status == 0 and "environment, so a change there needs a restart" in message
