@@ -26,6 +26,7 @@ local CHECK = { "crc16/x-25", from = 2, type = "u16be" }
 local tracker = gw.protocol {
   login = LOGIN,
   identity_only = true,
+  wait_for_store = true, -- a tracker never repeats a position
   frame = {
     { start = "xx", length = { at = 2, type = "u8", adjust = 2 }, check = CHECK, stop = "\r\n" },
     { name = "long", start = "yy", length = { at = 2, type = "u16be", adjust = 2 }, check = CHECK,
@@ -175,10 +176,6 @@ tracker.on[CLOCK] = function(conn, message)
 end
 
 function tracker.on_unknown(conn, _, message)
-  -- A tracker never repeats a position, but it buffers the next ones while it is offline.
-  if gw.store_state(conn.id) == "refusing" then
-    conn:close("not_stored")
-  end
   local ok, topic, data = pcall(read_event, message, zone_of(conn))
   if not ok then
     gw.lib.publish_raw(conn, message.body, topic, message.type)

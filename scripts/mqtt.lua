@@ -4,15 +4,10 @@ local gw = require "moongate"
 
 local device = gw.protocol { frame = "mqtt", session_expiry = gw.settings.session_expiry }
 
---- `gw.shared` notes each device that was disconnected because the store refused its messages.
-local SENT_AWAY, SENT_AWAY_TTL = "mqtt:not_stored:", 86400
-
 function device.on.connect(conn, connect)
   local known = gw.authenticate(connect.client_id, connect.password, connect.username)
   if not known then
     return gw.fail("unauthorized")
-  elseif gw.store_state(known.id) == "refusing" and gw.shared.get(SENT_AWAY .. known.id) then
-    return gw.fail("not_stored") -- once it is in, it would send and forget what it has queued
   end
   conn:login(known.id)
   if known.group then
@@ -49,11 +44,6 @@ local function event_of(message)
 end
 
 function device.on.publish(conn, message)
-  -- A client never repeats a message at QoS 0, but many queue the next ones while they are offline.
-  if message.qos == 0 and not message.will and gw.store_state(conn.id) == "refusing" then
-    pcall(gw.shared.set, SENT_AWAY .. conn.id, true, SENT_AWAY_TTL)
-    conn:close("not_stored")
-  end
   local topic, data = event_of(message)
   conn:publish(topic, data)
 end

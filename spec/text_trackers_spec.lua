@@ -70,10 +70,9 @@ describe("gw.lib.tracker", function()
     assert.equal(1, #gateway:events())
   end)
 
-  it("closes while the store refuses, so that the tracker buffers", function()
+  it("refuses a login while the store refuses, so that the tracker buffers", function()
     start(row)
     gateway:set_store("failing")
-    assert.same({ "", "not_stored" }, { tracker:send(row.frames[2]):read(), tracker.closed })
     assert.equal("not_stored", gateway:connect():send(row.frames[1]).closed)
   end)
 

@@ -7,6 +7,8 @@ local ROUNDS = check.FUZZ_ROUNDS
 local PIECES = { ",", ";", "*", "|", ".", "-", " ", "\0", "\255", "0", "9", "A", "V", "N", "W", "L",
   "nan", "1e9", "0x1f", "999999999999999999999", ",,,,,,,,", ";;;;;;;;" }
 
+local REPEATS_POSITIONS = { jt808 = true, teltonika = true }
+
 local function mutate(bytes, other)
   for _ = 1, math.random(3) do
     local at, choice = math.random(#bytes + 1), math.random(5)
@@ -71,6 +73,23 @@ for _, row in ipairs(trackers.ALL) do
         gateway:close()
       end
     end)
+
+    if not REPEATS_POSITIONS[row.script] then
+      it("loses no position while the store refuses, even if the tracker hangs up", function()
+        local function positions(state)
+          local gateway = load()
+          local tracker = gateway:connect():send(row.frames[1])
+          gateway:events()
+          gateway:set_store(state)
+          tracker:send(row.position:rep(3)):close()
+          gateway:advance(100)
+          gateway:set_store("working")
+          gateway:advance(2)
+          return #gateway:events("position")
+        end
+        assert.equal(math.max(positions("working"), 3), positions("failing"))
+      end)
+    end
 
     it("raises on no changed frame, and publishes no impossible position", function()
       check.seed()

@@ -75,7 +75,7 @@
     X(STORE_DROPPED, TOTAL, "store_dropped_events_total", "Unread events that drop_oldest trimmed to make room") \
     X(STORE_SKIPPED, TOTAL, "store_skipped_events_total", "Error and online events left out, for error_budget or a used-up reserve") \
     X(STORE_UNKEPT_FRAMES, TOTAL, "store_unkept_frames_total", "Frames that keep_frames left out, for a slow, full or failing disk") \
-    X(STORE_REFUSALS, TOTAL, "store_refusals_total", "Times that publish or emit raised busy") \
+    X(STORE_REFUSALS, TOTAL, "store_refusals_total", "Times that the store refused events") \
     X(STORE_QUEUE, TOTAL, "store_queue_bytes", "Events and other changes that wait to be written to the disk") \
     X(STORE_USED, TOTAL, "store_used_bytes", "The part of the store's file that is in use") \
     X(STORE_ROOM, TOTAL, "store_room_bytes", "Room for new events, including that of events which may be deleted for them") \

@@ -33,9 +33,13 @@ static enum quota_verdict check_room(struct store_quota *quota, struct slice dev
     return over_share ? QUOTA_OVER_SHARE : QUOTA_OK;
 }
 
+static bool is_awaited(enum quota_use use) {
+    return use == QUOTA_AWAITED || use == QUOTA_LAST_TRY;
+}
+
 static bool is_too_far_behind(const struct store_quota *quota, enum quota_use use, uint64_t queued,
                               uint64_t span) {
-    if (use == QUOTA_AWAITED)
+    if (is_awaited(use))
         return queued + span > quota->max_awaited;
     if (use == QUOTA_COMMAND)
         return queued + span > quota->max_queue;
@@ -48,16 +52,18 @@ enum quota_verdict store_quota_admit(struct store_quota *quota, enum quota_use u
     uint64_t span = message_span(size);
     if (span > quota->max_queue)
         return QUOTA_TOO_LARGE;
-    if (use == QUOTA_COMMAND ? quota->failing : quota->failed_long)
+    if (use == QUOTA_COMMAND ? quota->failing : use != QUOTA_LAST_TRY && quota->failed_long)
         return QUOTA_FAILING;
     /* The store lowers `room` before `queued`, so in this order no byte is overlooked. */
     uint64_t queued = atomic_fetch_add(&quota->queued, span);
     enum quota_verdict verdict = check_room(quota, device, queued, span);
+    if (use == QUOTA_LAST_TRY && queued + span <= quota->room_with_reserve)
+        verdict = QUOTA_OK;
     if (verdict == QUOTA_OK && is_too_far_behind(quota, use, queued, span))
         verdict = QUOTA_BEHIND;
     if (verdict != QUOTA_OK)
         quota->queued -= span;
-    else if (use != QUOTA_AWAITED)
+    else if (!is_awaited(use))
         quota->unawaited += span;
     return verdict;
 }

@@ -20,6 +20,7 @@ struct store_quota {
     _Atomic uint64_t max_awaited; /* This limits `queued` for events that handlers wait for. */
     _Atomic uint64_t emit_limit;  /* Past this, `emit` waits too. */
     _Atomic uint64_t room;
+    _Atomic uint64_t room_with_reserve;
     atomic_bool failing;     /* The last transaction failed. */
     atomic_bool failed_long; /* All have failed for longer than a handler may wait. */
 
@@ -34,9 +35,10 @@ struct store_quota {
 };
 
 enum quota_use {
-    QUOTA_COMMAND, /* Its caller can try again, so it is refused first. */
-    QUOTA_AWAITED, /* A handler waits for these events, which slows their device. */
-    QUOTA_EMITTED, /* Nothing waits for these events. */
+    QUOTA_COMMAND,  /* Its caller can try again, so it is refused first. */
+    QUOTA_AWAITED,  /* A handler waits for these events, which slows their device. */
+    QUOTA_EMITTED,  /* Nothing waits for these events. */
+    QUOTA_LAST_TRY, /* These are awaited too, and lost if refused, so they may use the reserve. */
 };
 
 enum quota_verdict {

@@ -1,8 +1,9 @@
 /* Events, from a script's side. */
+#include "script/events.h"
+
 #include "base/metrics.h"
 #include "bus/record.h"
 #include "bus/to_store.h"
-#include "limits/store_quota.h"
 #include "protocol/protocol.h"
 #include "script/events_ffi.h"
 #include "script/pace.h"
@@ -32,20 +33,42 @@ const char *script_draft_event(struct script *script, bool first, unsigned liste
     return fits ? NULL : store_quota_explain(QUOTA_TOO_LARGE);
 }
 
+void script_set_draft(struct script *script, const char *records, size_t size) {
+    buffer_clear(script->draft);
+    buffer_append(&script->draft, slice_of(records, size));
+}
+
+void script_use_reserve(struct script *script) {
+    script->uses_reserve = true;
+}
+
+bool script_was_too_large(struct script *script) {
+    return script->was_too_large;
+}
+
+const char *events_admit(struct script *script, enum quota_use use, struct slice device,
+                         size_t size) {
+    enum quota_verdict verdict = store_quota_admit(
+        script->host->bus->store_quota, script->uses_reserve ? QUOTA_LAST_TRY : use, device, size);
+    script->uses_reserve = false;
+    if (verdict == QUOTA_OK)
+        return NULL;
+    /* The reserve and the empty tables may take up to half of a small store. */
+    script->was_too_large = verdict == QUOTA_TOO_LARGE || size > script->config->store.max_size / 2;
+    metric_add(METRIC_STORE_REFUSALS, 1);
+    return store_quota_explain(verdict);
+}
+
 static const char *send_draft(struct script *script, struct outgoing message) {
     struct event first = {0};
     struct slice records = buffer_slice(script->draft);
     record_take(&records, &first);
     enum quota_use use = message.kind == STORE_PUBLISH ? QUOTA_AWAITED : QUOTA_EMITTED;
-    enum quota_verdict verdict =
-        store_quota_admit(script->host->bus->store_quota, use, first.device,
-                          message.fields.size + buffer_size(script->draft));
-    if (verdict != QUOTA_OK) {
-        metric_add(METRIC_STORE_REFUSALS, 1);
-        return store_quota_explain(verdict);
-    }
-    script_post(script, BUS_STORE, message, buffer_slice(script->draft));
-    return NULL;
+    const char *refusal =
+        events_admit(script, use, first.device, message.fields.size + buffer_size(script->draft));
+    if (!refusal)
+        script_post(script, BUS_STORE, message, buffer_slice(script->draft));
+    return refusal;
 }
 
 const char *script_publish(struct script *script, uint32_t ticket) {

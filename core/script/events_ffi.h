@@ -15,6 +15,12 @@ const char *script_draft_event(struct script *script, bool first, unsigned liste
 const char *script_publish(struct script *script, uint32_t ticket);
 const char *script_emit(struct script *script, bool is_error);
 
+/* These are for events that are offered again after a refusal, also with saved values. Only the
+ * next offer may use the store's reserve. One that was too large would not fit an empty store. */
+void script_set_draft(struct script *script, const char *records, size_t size);
+void script_use_reserve(struct script *script);
+bool script_was_too_large(struct script *script);
+
 /* Whether so much has been emitted that the draft should be waited for, if the caller can wait. */
 bool script_emit_should_wait(struct script *script);
 

@@ -1,11 +1,9 @@
 /* Saved values, from a script's side. */
-#include "base/metrics.h"
 #include "bus/to_store.h"
 #include "limits/savers.h"
-#include "limits/store_quota.h"
 #include "presence/online_table.h"
+#include "script/events.h"
 #include "script/saved_ffi.h"
-#include "script/state.h"
 
 bool script_may_have_values(struct script *script, const char *device, size_t device_size) {
     const struct bus *bus = script->host->bus;
@@ -46,15 +44,11 @@ const char *script_save_values(struct script *script, uint32_t ticket, double se
     struct bus *bus = script->host->bus;
     struct slice change = buffer_slice(script->vm->packed), id = slice_of(device, device_size);
     size_t size = sizeof(struct STORE_SAVE_VALUES) + change.size;
-    enum quota_verdict verdict = QUOTA_OK;
-    if (limited)
-        verdict = store_quota_admit(bus->store_quota, QUOTA_AWAITED, id, size);
-    else
+    const char *refusal = limited ? events_admit(script, QUOTA_AWAITED, id, size) : NULL;
+    if (refusal)
+        return refusal;
+    if (!limited)
         store_quota_charge(bus->store_quota, size);
-    if (verdict != QUOTA_OK) {
-        metric_add(METRIC_STORE_REFUSALS, 1);
-        return store_quota_explain(verdict);
-    }
     savers_add(bus->savers, id);
     const struct STORE_SAVE_VALUES call = {{script->host->address, ticket}, limited};
     if (fenced)

@@ -33,7 +33,8 @@ struct script {
     struct worker_conn *undeferred; /* The message was this one's next, so it may start at once. */
     struct chain composed; /* The message lies here if it was deferred or cut from chunks. */
     struct buffer *scratch;
-    struct buffer *draft; /* Events are put together here. */
+    struct buffer *draft;             /* Events are put together here. */
+    bool uses_reserve, was_too_large; /* See events_ffi.h. */
     struct address_text peer_text;
     struct device_access access; /* This is the result of the last lookup. */
 

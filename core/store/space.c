@@ -92,10 +92,14 @@ bool space_make_room(struct store *store, uint64_t bytes) {
     }
 }
 
-bool space_has_reserve(const struct store *store) {
-    /* The other half of the reserve is for the ends of the sessions that are open. */
+/* The other half of the reserve is for the ends of the sessions that are open. */
+static uint64_t room_with_reserve(const struct store *store) {
     const struct space *space = &store->space;
-    return space->used + store->totals.growth < event_limit(space) + reserve(space) / 2;
+    return excess(event_limit(space) + reserve(space) / 2, space->used + store->totals.growth);
+}
+
+bool space_has_reserve(const struct store *store) {
+    return room_with_reserve(store) > 0;
 }
 
 /* `held` is the part of the file that unread events and commands take. */
@@ -178,4 +182,5 @@ void space_review(struct store *store, bool exact) {
     if (exact || needs_update(store))
         update_room(store);
     store->bus->store_quota->room = excess(store->space.room, store->totals.growth);
+    store->bus->store_quota->room_with_reserve = room_with_reserve(store);
 }

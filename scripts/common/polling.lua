@@ -1,7 +1,6 @@
 -- What the scripts for meters share. The gateway is the master of a bus behind a bridge: it asks
 -- each unit in turn, and publishes a `reading` for it. A bridge that dials in first sends its name.
 -- One that the gateway dials sends none, and has `settings.id` instead.
-local backlog = require "common.backlog"
 local gw = require "moongate"
 
 local settings = gw.settings
@@ -111,15 +110,12 @@ local function poll(conn, driver, unit)
     local device = attach(conn, id)
     if device then
       device.state.unit, misses[address] = address, 0
-      backlog.publish(conn, device, reading)
+      -- The event's own time will be that of storing.
+      reading.time = gw.store_state(id) ~= "ready" and os.time() or nil
+      device:publish("reading", reading)
     end
   else
     gw.log.warn("a unit does not answer", { unit = address })
-    local owner = backlog.has(conn, id) and gw.store_state(id) == "ready" and attach(conn, id)
-    if owner then
-      misses[address] = misses[address] or MISSES_UNTIL_OFFLINE - 1 -- It goes offline again below.
-      backlog.flush(conn, owner)
-    end
     misses[address] = misses[address] and misses[address] + 1
     if misses[address] == MISSES_UNTIL_OFFLINE then
       misses[address] = nil
@@ -166,6 +162,7 @@ function polling.options(options)
     options.login, options.login_frame = "registration", { registration }
   end
   options.identity_only, options.request_timeout = true, TIMEOUT
+  options.wait_for_store = true -- a meter never repeats a reading
   options.gap = settings.gap or options.gap
   options.after_timeout = settings.quiet or options.after_timeout
   return options
@@ -198,8 +195,6 @@ function polling.serve(bridge, driver, decode)
       log_in(conn, id)
     end
   end
-
-  bridge.on_close = backlog.on_close
 
   function bridge.on_unmatched(conn, _, reply)
     gw.lib.publish_raw(conn, reply.data, "no request awaits it")

@@ -6,6 +6,7 @@ local connections = require "moongate.runtime.connections"
 local errors = require "moongate.runtime.errors"
 local ffi = require "ffi"
 local scheduler = require "moongate.runtime.scheduler"
+local store_wait = require "moongate.runtime.store_wait"
 local trace = require "moongate.runtime.trace"
 local values = require "moongate.api.values"
 
@@ -64,7 +65,7 @@ function events.draft(publisher, topic, value, first)
 end
 
 ---@param code string
----@param fault ffi.cdata*?
+---@param fault ffi.cdata*|string|nil
 local function raise_if(code, fault)
   if fault ~= nil then
     error(errors.failure(code, "the event was not stored: " .. ffi.string(fault)))
@@ -82,6 +83,18 @@ local function add(publisher, topic, value, first)
 end
 events.add = add
 
+--- Other handlers use the draft while this one waits.
+---@param fault ffi.cdata*
+---@param ticket integer
+---@param at number
+local function publish_again(fault, ticket, at)
+  local records = ffi.string(C.script_draft_bytes(script), C.script_draft_size(script))
+  raise_if("busy", store_wait.retry(fault, at, function()
+    C.script_set_draft(script, records, #records)
+    return C.script_publish(script, ticket)
+  end))
+end
+
 ---@param at number When to stop waiting.
 local function store_draft(at)
   local task = scheduler.peek()
@@ -89,8 +102,12 @@ local function store_draft(at)
     return task.store_draft(at)
   end
   local ticket = calls.ticket()
-  raise_if("busy", C.script_publish(script, ticket))
+  local fault = C.script_publish(script, ticket)
+  if fault ~= nil then
+    publish_again(fault, ticket, at)
+  end
   local _, err = calls.await(ticket, at)
+  err = err and store_wait.await_again(err, ticket, at)
   if err then
     error(err)
   end
@@ -113,7 +130,8 @@ local function deadline_of(method, options)
 end
 
 --- Stores an event, and waits until it is synced to disk, also while the disk is slow or fails.
---- Raises `busy` if the store refuses the event. After a `timeout`, the event may still be stored.
+--- Raises `busy` if the store [refuses](events.md#when-the-store-refuses) the event. After a
+--- `timeout`, the event may still be stored.
 ---@async
 ---@param topic string
 ---@param value any
@@ -180,6 +198,15 @@ local function can_wait()
   return not (task and task.overdue) and pcall(scheduler.check_can_wait, "emit")
 end
 
+local function emit_draft()
+  local fault = C.script_emit(script, false)
+  if fault ~= nil and store_wait.connection() and can_wait() then
+    store_draft(math.huge)
+  else
+    raise_if("busy", fault)
+  end
+end
+
 --- Stores an event without waiting for the disk, so a crash may lose it. It waits only if the store
 --- is `max_queue` behind. Raises as `publish` does.
 ---@param topic string
@@ -191,7 +218,7 @@ function Publisher:emit(topic, value)
   if (task and task.store_draft or C.script_emit_should_wait(script)) and can_wait() then
     store_draft(math.huge)
   else
-    raise_if("busy", C.script_emit(script, false))
+    emit_draft()
   end
 end
 

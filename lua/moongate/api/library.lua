@@ -326,10 +326,6 @@ local function identify(conn, frame_type, message)
   end
   if device then
     message.id, message.device = id, device
-    -- Most trackers never repeat a position, but they buffer the next ones while they are offline.
-    if events.store_state(id) == "refusing" then
-      conn:close("not_stored")
-    end
   elseif conn.id and not has_other_tenant then -- this tenant must not see another's reports
     library.publish_raw(conn, message.text, "the id is not accepted", frame_type)
   end
@@ -342,7 +338,7 @@ end
 ---@return moongate.Protocol # Its `decode` must return a `moongate.TrackerMessage` as the body.
 function library.tracker(frame)
   local tracker = protocol.new { frame = frame, login = identify, identity_only = true,
-    garbage = "skip", after_timeout = 5 }
+    garbage = "skip", after_timeout = 5, wait_for_store = true }
 
   function tracker.on_unmatched(conn, frame_type, message)
     if identify(conn, frame_type, message) then

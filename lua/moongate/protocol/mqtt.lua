@@ -100,6 +100,7 @@ function mqtt.configure(running)
   }, { { start = "\xc0\0", drop = true, reply = "\xd0\0" }, { length = length } })
   running.login_types, running.subprotocols = { "connect" }, { "mqtt" }
   running.defaults.max_frame = USUAL_MAX_FRAME
+  running.wait_for_store = true -- for wills and QoS 0, since the other messages are requests
 end
 
 function mqtt.check_script(running)

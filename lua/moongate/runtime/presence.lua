@@ -4,6 +4,7 @@ local connections = require "moongate.runtime.connections"
 local errors = require "moongate.runtime.errors"
 local parts = require "moongate.runtime.parts"
 local scheduler = require "moongate.runtime.scheduler"
+local store_wait = require "moongate.runtime.store_wait"
 local values = require "moongate.api.values"
 
 local C, script = c_api.C, c_api.script
@@ -84,6 +85,7 @@ end
 ---@param tenant string?
 function presence.login(conn, id, tenant)
   check_room()
+  store_wait.check_login(id)
   rawset(conn, READ_ONLY.id, id)
   if tenant then
     rawset(conn, READ_ONLY.tenant, tenant)

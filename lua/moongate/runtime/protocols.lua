@@ -30,6 +30,7 @@ local protocols = {}
 ---@field low_priority table<moongate.Type, true>
 ---@field order_by function|false
 ---@field identity_only boolean?
+---@field wait_for_store boolean?
 ---@field has_password boolean? Its settings have a `password`, which its commands may send.
 ---@field request_timeout number
 ---@field subprotocols string[]
@@ -40,7 +41,8 @@ local protocols = {}
 local HOOKS = { on_unknown = true, on_unmatched = true, on_connect = true, on_close = true,
   on_idle = true, on_reload = true, on_upgrade = true, recognize = true, will_event = true }
 local OPTIONS = { frame = true, identity_only = true, subprotocols = true, low_priority = true,
-  request_timeout = true, tls_ciphers = true, lenient_utf8 = true, close_on_error = true }
+  request_timeout = true, tls_ciphers = true, lenient_utf8 = true, close_on_error = true,
+  wait_for_store = true }
 local REQUEST_TIMEOUT = 10
 local EVERY_TYPE = setmetatable({}, { __index = function() return true end })
 
@@ -111,6 +113,10 @@ local function read_options(running)
   demand(type(options.lenient_utf8 or false) == "boolean", "lenient_utf8 must be true or false")
   demand(not options.close_on_error or values.is_token(options.close_on_error),
     'close_on_error must be a reason such as "not_stored"')
+  if options.wait_for_store ~= nil then
+    demand(type(options.wait_for_store) == "boolean", "wait_for_store must be true or false")
+    running.wait_for_store = options.wait_for_store
+  end
   running.order_by, running.identity_only = order_by or false, is_open
   running.request_timeout = timeout or REQUEST_TIMEOUT
 end

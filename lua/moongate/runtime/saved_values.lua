@@ -6,6 +6,7 @@ local codec = require "moongate.runtime.codec"
 local errors = require "moongate.runtime.errors"
 local ffi = require "ffi"
 local scheduler = require "moongate.runtime.scheduler"
+local store_wait = require "moongate.runtime.store_wait"
 
 local C, script = c_api.C, c_api.script
 
@@ -76,13 +77,22 @@ end
 ---@param rows moongate.SavedRow[]
 ---@param records string?
 ---@param is_unfenced boolean?
+---@return ffi.cdata*? fault Only with `records`.
 local function send(conn, ticket, rows, records, is_unfenced)
   local id = conn.id --[[@as string]]
   codec.pack { id, rows, records or "" }
-  local fault =
-    C.script_save_values(script, ticket, conn.session, id, #id, records ~= nil, not is_unfenced)
-  if fault ~= nil then
-    error(errors.failure("busy", "nothing was stored: " .. ffi.string(fault)))
+  return (
+    C.script_save_values(script, ticket, conn.session, id, #id, records ~= nil, not is_unfenced))
+end
+
+---@param fault ffi.cdata*
+---@param at number
+---@param ... any The arguments of `send`.
+local function send_again(fault, at, ...)
+  local arguments = { ... }
+  local cause = store_wait.retry(fault, at, function() return send(unpack(arguments, 1, 5)) end)
+  if cause then
+    error(errors.failure("busy", "nothing was stored: " .. cause))
   end
 end
 
@@ -95,8 +105,13 @@ end
 ---@return moongate.Error? # `replaced`, `quota_exceeded` or `timeout`.
 function saved.write(conn, rows, records, at, is_unfenced)
   local ticket = calls.ticket()
-  send(conn, ticket, rows, records, is_unfenced)
-  return (select(2, calls.await(ticket, at or math.huge)))
+  local fault = send(conn, ticket, rows, records, is_unfenced)
+  at = at or math.huge
+  if fault ~= nil then
+    send_again(fault, at, conn, ticket, rows, records, is_unfenced)
+  end
+  local _, err = calls.await(ticket, at)
+  return err and store_wait.await_again(err, ticket, at)
 end
 
 --- Stores rows with no wait and no limit.

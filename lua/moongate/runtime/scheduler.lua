@@ -324,6 +324,11 @@ function scheduler.halt(cause)
   end
 end
 
+---@return boolean
+function scheduler.is_halted()
+  return halted ~= nil
+end
+
 function scheduler.end_halt()
   halted = nil
 end

@@ -1,11 +1,16 @@
-"""What MQTT devices have sent, through a crash and a full store."""
+"""What MQTT devices have sent, through a crash and a store that is full or fails."""
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from harness.binary import wait_until
+from harness.faults import failing_syncs, faults
 from harness.mqtt import DISCONNECT, PUBACK, Client, lasting, online, packet, u16, u32
 from harness.shipped import Shipped
 
 DEVICES = "id,secret\n" + "".join(f"{id},pw\n" for id in "abcdef")
+SMALL_STORE = '\nstore { max_size = 2 ^ 20, device_share = 1 } sink "backend" { pull = true }'
+WAITING, LOST = "a device's events wait for the store", "events are lost: they cannot wait for the store any longer"
 
 
 def sync(client):
@@ -76,23 +81,85 @@ def test_a_will_event_that_fails_keeps_no_device_out(gateway):
     gateway.log.wait("will_event failed")
 
 
-@pytest.mark.parametrize("version, unavailable", [(4, 3), (5, 0x88)])
-def test_a_full_store_sends_a_qos_0_client_away_before_it_loses_a_message(gateway, version, unavailable):
+def start_full(gateway):
+    """The store has no room for a message of 5,000 bytes."""
     parts = Shipped.parts("mqtt.lua", DEVICES)
-    parts["config"] += "\nstore { max_size = 2 ^ 20, device_share = 1 }"
-    api = gateway.start(**parts).api()
-
-    def connect(id):
-        client = Client(gateway.connect(), version)
-        return client, client.connect(id)
-
-    client, _ = connect("a")
-    sent = 0
+    api = gateway.start(**{**parts, "config": parts["config"] + SMALL_STORE}, gateway="drain_timeout = 0.2").api()
+    filler = connect(gateway, "f")
     with pytest.raises((AssertionError, EOFError, OSError)):
-        for sent in range(1, 400):
-            client.publish("up", b"x" * 4000)
-            assert client.is_quiet()
-    assert wait_until(lambda: api.events(topic="offline"))[0]["data"]["reason"] == "not_stored"
-    # The last one may have been written after the close.
-    assert len(api.events(topic="up")) >= sent - 1 > 50 and not gateway.log.find("script error")
-    assert [connect("a")[1], connect("b")[1]] == [unavailable, 0]
+        for _ in range(400):
+            filler.publish("filler", b"x" * 2000, qos=1)
+            assert filler.receive() == (PUBACK, u16(1))
+    gateway.log.wait("script error")
+    return api, parts["config"]
+
+
+def connect(gateway, id, version=5, **options):
+    client = Client(gateway.connect(), version)
+    assert client.connect(id, **options) == 0
+    return client
+
+
+def numbered(number):
+    return f"{number:5000}".encode()
+
+
+def wait_for_numbers(api, count):
+    return [int(it["data"]["text"]) for it in api.wait_for_events(count, topic="up")]
+
+
+@pytest.mark.parametrize("version, unavailable, retain", [(4, 3, 0), (5, 0x88, 1)])
+def test_qos_0_messages_wait_for_room_in_the_store(gateway, version, unavailable, retain):
+    api, roomy = start_full(gateway)
+    client = connect(gateway, "a", version)
+    with ThreadPoolExecutor() as pool:
+        sent = pool.submit(lambda: [client.publish("up", numbered(n), flags=retain) for n in range(200)])
+        gateway.log.wait(WAITING)
+        wait_until(lambda: api.metrics()["connections_paused"])
+        assert [Client(gateway.connect(), version).connect(id) for id in "ab"] == [unavailable, 0]
+        gateway.reload(config=roomy)
+        sent.result()
+    assert wait_for_numbers(api, 200) == list(range(200))
+    sync(client)
+
+
+@pytest.mark.parametrize("end", ["reload", "restart", "upgrade"])
+def test_what_waits_for_the_store_outlasts_its_connection_and_the_process(gateway, end):
+    api, roomy = start_full(gateway)
+    client = connect(gateway, "a", will=("up", numbered(2)))
+    client.publish("up", numbered(0))
+    client.publish("up", numbered(1), flags=1)
+    gateway.log.wait(WAITING)
+    client.device.close()
+    wait_until(lambda: api.get("/v1/devices/a").status == 404)
+    getattr(gateway, end)(config=roomy)
+    assert wait_for_numbers(gateway.api(), 3) == [0, 1, 2]
+
+
+def test_a_stop_logs_what_not_even_the_reserve_can_take(gateway):
+    start_full(gateway)
+    connect(gateway, "a").publish("up", b"x" * 200_000)
+    gateway.log.wait(WAITING)
+    gateway.stop()
+    assert gateway.log.wait(LOST)["device"] == "a"
+
+
+def test_a_message_that_no_store_of_this_size_can_hold_does_not_block_its_device(gateway):
+    parts = Shipped.parts("mqtt.lua", DEVICES)
+    gateway.start(**{**parts, "config": parts["config"] + SMALL_STORE})
+    client = connect(gateway, "a")
+    client.publish("up", b"x" * 2 ** 20)
+    sync(client)
+    gateway.log.wait(LOST)
+
+
+def test_qos_0_messages_wait_for_a_disk_that_fails_for_longer_than_handler_timeout(gateway):
+    api = gateway.start(**Shipped.parts("mqtt.lua", DEVICES), env=faults()).api()
+    client = connect(gateway, "a")
+    gateway.reload(gateway="handler_timeout = 0.1")
+    with failing_syncs(gateway):
+        for number in range(5):
+            client.publish("up", numbered(number))
+        wait_until(lambda: len(gateway.log.find(WAITING)) >= 2)
+    assert wait_for_numbers(api, 5) == list(range(5))
+    assert not gateway.log.find("script error")
