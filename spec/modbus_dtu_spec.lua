@@ -28,9 +28,32 @@ describe("modbus_dtu.lua", function()
     local events = gateway:events()
     assert.same({ device = BRIDGE .. "-1", topic = "reading",
       data = { unit = 1, values = { volts = 230.1, watts = -1 } } }, events[1])
-    assert.equal("Modbus exception 2", events[2].data.errors.volts)
+    assert.equal("Modbus exception 2 (illegal data address)", events[2].data.errors.volts)
     gateway:advance(60)
     assert.equal(rtu "01 03 0000 0002", bridge:read())
+  end)
+
+  it("polls within a shorter interval after a reload, and no sooner for another change", function()
+    local function reload_with(interval)
+      gateway:reload { settings = { interval = interval, gap = 0, units = { METER } } }
+      gateway:advance(2.5)
+      return bridge:read()
+    end
+    bridge:send(rtu "01 03 04 0000 0000")
+    gateway:advance(0)
+    bridge:send(rtu "02 03 04 0000 0000"):read()
+    assert.equal("", reload_with(60))
+    assert.equal(rtu "01 03 0000 0002", reload_with(2))
+  end)
+
+  it("takes a byte order as a meter's manual spells it", function()
+    local points = { a = { address = 0, type = "u32", order = "ABCD" },
+      b = { address = 2, type = "u32", order = "dcba" } }
+    gateway = test.load("scripts/modbus_dtu.lua", { settings = { units = { points } } })
+    bridge = gateway:connect():send(BRIDGE)
+    gateway:advance(0)
+    bridge:send(rtu "01 03 08 00000001 02000000")
+    assert.same({ a = 1, b = 2 }, gateway:events("reading")[1].values)
   end)
 
   it("goes on after a dead unit, and keeps its late reply apart", function()
@@ -131,7 +154,7 @@ describe("modbus_dtu.lua", function()
         local command = gateway:command(BRIDGE, "write", { unit = 1, address = 5, value = 7 })
         serve("01 03 0005 0001", "01 83 02")
         serve("01 06 0005 0007", "01 86 04")
-        assert.equal("Modbus exception 4", command.error.message)
+        assert.equal("Modbus exception 4 (device failure)", command.error.message)
         assert.same({ ok = true }, write({ value = 7 }, "01 06 0005 0007", "01 06 0005 0007"))
       end)
     end)

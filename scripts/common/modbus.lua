@@ -10,7 +10,10 @@ local READ = { coil = 1, discrete = 2, holding = 3, input = 4 }
 local WRITE_COIL, WRITE_REGISTER, WRITE_REGISTERS = 5, 6, 16
 local READ_LIMIT, WRITE_LIMIT = 125, 123
 local WORDS = { u16 = 1, i16 = 1, u32 = 2, i32 = 2, f32 = 2, u64 = 4, i64 = 4, f64 = 4 }
-local ORDERS = { be = true, le = true, cdab = true, badc = true }
+--- Meters' manuals name all four orders by their letters.
+local ORDERS = { be = "be", le = "le", abcd = "be", dcba = "le", cdab = "cdab", badc = "badc" }
+local EXCEPTIONS = { "illegal function", "illegal data address", "illegal data value",
+  "device failure", "acknowledge", "device busy", [10] = "gateway path unavailable" }
 local KEYS = { address = true, table = true, type = true, order = true, scale = true }
 
 ---@class modbus.Point
@@ -41,11 +44,12 @@ local function new_point(given, need)
   local code = need(READ[given.table or "holding"], "table is holding, input, coil or discrete")
   local words = need(WORDS[given.type or "u16"], "type is u16, i16, u32, i32, f32, u64, i64 or f64")
   need(within(given.address, 0, 0x10000 - words), "address is 0 to 65535")
-  need(ORDERS[given.order or "be"], "order is be, le, cdab or badc")
+  local order = need(ORDERS[tostring(given.order or "be"):lower()],
+    "order is be, le, abcd, dcba, cdab or badc")
   need(type(given.scale or 1) == "number", "scale is a number")
   need(code > READ.discrete or not (given.type or given.scale), "a bit has no type or scale")
   return { code = code, address = given.address, count = words, type = given.type or "u16",
-    order = given.order, scale = given.scale }
+    order = order, scale = given.scale }
 end
 
 --- Neighbours share a request. A gap is never read, since many meters refuse unmapped addresses.
@@ -78,7 +82,9 @@ end
 local function ask(link, conn, unit, code, data)
   local reply = link.request(conn, unit, code, data) ---@type modbus.Reply
   if reply.code == code + modbus.FAILED then
-    gw.fail("exception", ("Modbus exception %d"):format(reply.data:u8()))
+    local number = reply.data:u8()
+    local name = EXCEPTIONS[number] and (" (%s)"):format(EXCEPTIONS[number]) or ""
+    gw.fail("exception", ("Modbus exception %d%s"):format(number, name))
   elseif reply.code ~= code then
     gw.fail("bad_body", "the reply is to another function")
   end

@@ -200,7 +200,16 @@ function polling.serve(bridge, driver, decode)
     gw.lib.publish_raw(conn, reply.data, "no request awaits it")
   end
 
+  -- A shorter interval must not wait for the end of the old one. The bridges are spread over it.
+  function bridge.on_reload(conn)
+    if INTERVAL < (conn.state.interval or 0) then
+      conn.state.interval = INTERVAL
+      conn:after(math.random() * INTERVAL, "poll")
+    end
+  end
+
   function bridge.timers.poll(conn)
+    conn.state.interval = INTERVAL
     conn:after(INTERVAL, "poll")
     for _, unit in ipairs(units) do
       local ok, err = pcall(poll, conn, driver, unit) ---@type boolean, any
