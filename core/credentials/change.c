@@ -105,6 +105,11 @@ enum change_verdict change_apply(const struct entry_change *change, const struct
     enum change_verdict verdict = check_scope(change, *owner ? owner : NULL, context->scope, error);
     if (verdict != CHANGE_MADE)
         return verdict;
+    /* A mistyped id would otherwise be added, and without a secret. */
+    if (change->given == CHANGE_OVERLAP && !old && !row && !context->is_import) {
+        error_set(error, "no device was added under this id, so it has no overlap to change");
+        return CHANGE_BAD;
+    }
     const char *key = *entry->psk ? entry->psk : device_list_cell(devices->list, row, "psk");
     if (values->overlap_until && change->given & CHANGE_PSK && *key &&
         strcasecmp(key, values->psk) != 0) {

@@ -25,9 +25,10 @@ FUZZ(entry) {
     struct entry_change change = change_read(buffer_slice(*packed));
     static const struct devices_config NO_DEVICES;
     struct change_context context = {&NO_DEVICES, "", 1, 1};
-    CHECK(*change.values.id &&
-          change_apply(&change, NULL, &context, &entry, &error) == CHANGE_MADE);
-    check_round_trip(&entry);
+    enum change_verdict expected = change.given == CHANGE_OVERLAP ? CHANGE_BAD : CHANGE_MADE;
+    CHECK(*change.values.id && change_apply(&change, NULL, &context, &entry, &error) == expected);
+    if (expected == CHANGE_MADE)
+        check_round_trip(&entry);
 }
 
 /* More bytes never change a verdict. */
