@@ -7,6 +7,7 @@
 struct admin_endpoint {
     struct address address;
     bool is_tls;
+    bool has_other_config; /* The file was edited after the gateway had loaded it. */
 };
 
 /* A failure is not reported, since `moongate ctl` then goes by the config. */

@@ -115,7 +115,19 @@ static bool check_operands(struct ctl_request *request, struct error *error) {
     sound = request->operand_count == required ||
             json_to_msgpack(&body, slice_text(request->operands[required]), error);
     buffer_release(&body);
-    return sound || error_set(error, "the arguments: %s", error->text);
+    if (sound)
+        return true;
+    error_set(error, "the arguments: %s", error->text);
+    const char *start = request->operands[required];
+    if (!strpbrk(start, "{[")) { /* It was hardly meant as JSON. */
+        struct error usage;
+        describe(request->verb, &usage);
+        return error_set(error, "%s; write: moongate ctl %s", error->text, usage.text);
+    }
+    if (!strchr(start, '"'))
+        error_set(error, "%s. If the shell took the quotes, put the JSON in single ones",
+                  error->text);
+    return false;
 }
 
 int command_ctl(int argc, char **argv) {

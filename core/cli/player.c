@@ -119,7 +119,9 @@ static bool report_end(const struct player *player, struct error *error) {
     else
         error_set(error, "the gateway closed the connection");
     if (player->awaiting)
-        error_set(error, "no response to 0x%04x: %s", player->type, error->text);
+        error_set(error, "no response to 0x%04x: %s. The gateway's log has the reason%s",
+                  player->type, error->text,
+                  client->tls ? "" : "; a listener with tls needs --tls or --ca");
     return false;
 }
 

@@ -75,8 +75,8 @@ static bool check_text(struct slice line, struct error *error) {
     bool has_nul = memchr(line.bytes, 0, line.size);
     return (!has_nul && pack_is_utf8(line)) ||
            error_set(error,
-                     "%s; save the file as \"CSV UTF-8\", or set `encoding`, such as "
-                     "\"UTF-16\" or \"windows-1252\"",
+                     "%s; save the file as \"CSV UTF-8\", or set `encoding` (--encoding for ctl), "
+                     "such as \"UTF-16\" or \"windows-1252\"",
                      pack_is_utf8(line) ? "there is a NUL byte" : "this is not UTF-8 text");
 }
 

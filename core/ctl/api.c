@@ -36,6 +36,7 @@ static bool url_from(struct api *api, struct buffer **url, const struct config *
             return error_set(error, "%s lets the system choose the admin port: give --url", path);
         endpoint = (struct admin_endpoint){config->admin.listen, config->admin.tls.block.line != 0};
     }
+    api->needs_reload = endpoint.has_other_config;
     api->is_local = is_this_host(&endpoint.address);
     /* Linux takes a connection to 0.0.0.0 or [::] for one to this host. */
     buffer_printf(url, "%s://%s", endpoint.is_tls ? "https" : "http",
@@ -63,10 +64,11 @@ static bool token_from(struct token *token, const struct config *config, const c
         if (!find_named_token(token, config, name, error))
             return false;
     } else if (!token_read(token, config, error)) {
-        return error_set(error,
-                         "%s. Is the gateway running? It writes that file at its first start. "
-                         "You can also put the token in MOONGATE_TOKEN",
-                         error->text);
+        return error_set(
+            error,
+            "%s. Is the gateway of %s running? It writes that file at its first start. "
+            "For another gateway, run this in its folder or give -c CONFIG",
+            error->text, config->source.path);
     }
     return !secret_is_digest(token->text) ||
            error_set(error, "%s has only the token's digest: put the token in MOONGATE_TOKEN",

@@ -17,7 +17,8 @@ struct api_location {
 struct api {
     char *url, *token;
     const char *ca;
-    bool is_local; /* The config gave the address, and it never leaves this host. */
+    bool is_local;     /* The config gave the address, and it never leaves this host. */
+    bool needs_reload; /* The gateway runs an earlier version of the config. */
     CURL *curl;
     struct curl_slist *headers;
 };

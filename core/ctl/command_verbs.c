@@ -1,4 +1,6 @@
 /* The verbs about commands and jobs. */
+#include <stdio.h>
+
 #include "ctl/verbs.h"
 #include "ctl/view.h"
 
@@ -18,6 +20,15 @@ static void show_jobs(const struct answer *answer) {
     view_doubt(answer->value);
 }
 
+/* A job for no device is done at once, which looks like success. */
+static void show_job(const struct answer *answer) {
+    show_record(answer);
+    const struct tape_item *total = tape_member(answer->value, "total");
+    if (total && tape_number(total) == 0)
+        fputs("moongate ctl: the job has no devices; try its filter with `moongate ctl count`\n",
+              stderr);
+}
+
 // clang-format off
 const struct verb COMMAND_VERBS[] = {
     {"command", "Run a command of the device's script, and print its result; --ttl waits for a login",
@@ -35,12 +46,12 @@ const struct verb COMMAND_VERBS[] = {
      "DELETE", "/v1/commands/{ID}", .confirmation = "cancelled"},
     {"start-job", "Give many devices one command. The JSON has name, args, ttl, timeout, rate,\n"
      "      and devices or filter: '{\"name\":\"relay\",\"args\":{\"on\":true},\"filter\":{}}'",
-     "POST", "/v1/jobs", {{"--key", "TEXT", .is_local = true}}, .body = "JSON", .show = show_record},
+     "POST", "/v1/jobs", {{"--key", "TEXT", .is_local = true}}, .body = "JSON", .show = show_job},
     {"jobs", "The jobs, the oldest first",
      "GET", "/v1/jobs", {{"--order", "newest"}, {"--after", "ID"}, {"--limit", "N"}},
      .show = show_jobs, .paged = true},
     {"job", "How far a job is",
-     "GET", "/v1/jobs/{ID}", .show = show_record},
+     "GET", "/v1/jobs/{ID}", .show = show_job},
     {"cancel-job", "Cancel the commands of a job that are still queued",
      "DELETE", "/v1/jobs/{ID}", .show = show_record},
     {0},

@@ -135,6 +135,9 @@ static int refuse(const struct ctl_request *request, long status, struct answer 
               !sent           ? ""
               : is_true(sent) ? " (it was sent to the device)"
                               : " (nothing was sent to the device)");
+    if (slice_is(tape_bytes(code), "offline"))
+        error_set(&error, "%s; `moongate ctl record ID` says whether it is known, and why it left",
+                  error.text);
     return complain(&error, EXIT_FAILURE);
 }
 
@@ -246,6 +249,17 @@ static int call_with_input(struct api *api, struct progress *progress) {
     return status;
 }
 
+/* It speaks up only where a person looks for what an edit should have changed. */
+static void remind_of_reload(const struct api *api, const struct ctl_request *request) {
+    const struct verb *verb = request->verb;
+    if (!api->needs_reload || request->json || verb->downloads || strcmp(verb->method, "GET") != 0)
+        return;
+    struct error note;
+    error_set(&note, "%s has changed since the gateway loaded it; `moongate ctl reload` applies it",
+              request->location.config);
+    complain(&note, EXIT_SUCCESS);
+}
+
 int request_run(struct ctl_request *request) {
     struct api api;
     struct error error;
@@ -257,6 +271,7 @@ int request_run(struct ctl_request *request) {
         api_close(&api);
         return complain(&error, EXIT_FAILURE);
     }
+    remind_of_reload(&api, request);
     if (request_given(request, "--follow") && !request_given(request, "--wait"))
         *request_value(request, "--wait") = FOLLOW_WAIT;
     struct progress progress = {request, .first = true};

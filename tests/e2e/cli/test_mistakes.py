@@ -3,11 +3,12 @@ import os
 import shutil
 import socket
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from harness.binary import SANITIZED, moongate
+from harness.binary import PATIENCE, SANITIZED, moongate
 
 
 @pytest.mark.parametrize("words, message", [
@@ -96,3 +97,42 @@ def test_roots_check_finds_what_the_service_cannot_use():
         check("moongate.lua", config + 'assert(os.getenv("ONLY_IN_THE_FILE"))', 0o644)
         status, message = check("environment", "ONLY_IN_THE_FILE=1", 0o600)
         assert status == 0 and "environment, so a change there needs a restart" in message
+
+
+@pytest.mark.parametrize("words, advice", [
+    ("register lamp-1 a-password", "write: moongate ctl register ID [JSON] [--secret-file FILE]"),
+    ("command lamp-1 send {topic:a}", "put the JSON in single ones"),
+])
+def test_arguments_that_are_not_json(words, advice):
+    assert advice in moongate("ctl", *words.split()).stderr
+
+
+def test_ctl_in_the_folder_of_another_gateway(tmp_path):
+    (tmp_path / "moongate.lua").write_text('admin { listen = "127.0.0.1:1" }')
+    assert "Is the gateway of moongate.lua running?" in moongate("ctl", "status", cwd=tmp_path).stderr
+
+
+def test_send_suggests_tls_when_it_is_hung_up_on():
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
+        server.settimeout(PATIENCE)
+        result = pool.submit(moongate, "send", "%s:%d" % server.getsockname(), 1, "--timeout", PATIENCE)
+        with server.accept()[0] as connection:
+            connection.recv(1)
+        assert "needs --tls or --ca" in result.result().stderr
+
+
+def test_slips_with_a_running_gateway(gateway):
+    api = gateway.start("function p.commands.relay() end", admin="").api()
+
+    def complaint(*words):
+        return moongate("ctl", *words, cwd=gateway.folder).stderr
+
+    assert "`moongate ctl record ID`" in complaint("command", "mistyped", "relay")
+    assert "no overlap to change" in complaint("register", "mistyped", "--overlap", "0")
+    assert api.get("/v1/registry/mistyped").failure == (404, "unknown_device")
+    assert "the job has no devices" in complaint("start-job", '{"name":"relay","filter":{"search":"mistyped"}}')
+
+    assert complaint("sinks") == ""
+    gateway.configure(config='sink "new" { pull = true }')
+    assert "moongate.lua has changed since the gateway loaded it" in complaint("sinks")
+    assert complaint("--json", "sinks") == complaint("reload") == complaint("sinks") == ""
