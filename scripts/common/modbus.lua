@@ -12,8 +12,6 @@ local READ_LIMIT, WRITE_LIMIT = 125, 123
 local WORDS = { u16 = 1, i16 = 1, u32 = 2, i32 = 2, f32 = 2, u64 = 4, i64 = 4, f64 = 4 }
 --- Meters' manuals name all four orders by their letters.
 local ORDERS = { be = "be", le = "le", abcd = "be", dcba = "le", cdab = "cdab", badc = "badc" }
-local EXCEPTIONS = { "illegal function", "illegal data address", "illegal data value",
-  "device failure", "acknowledge", "device busy", [10] = "gateway path unavailable" }
 local KEYS = { address = true, table = true, type = true, order = true, scale = true }
 
 ---@class modbus.Point
@@ -82,9 +80,7 @@ end
 local function ask(link, conn, unit, code, data)
   local reply = link.request(conn, unit, code, data) ---@type modbus.Reply
   if reply.code == code + modbus.FAILED then
-    local number = reply.data:u8()
-    local name = EXCEPTIONS[number] and (" (%s)"):format(EXCEPTIONS[number]) or ""
-    gw.fail("exception", ("Modbus exception %d%s"):format(number, name))
+    gw.fail("exception", ("Modbus exception %d"):format(reply.data:u8()))
   elseif reply.code ~= code then
     gw.fail("bad_body", "the reply is to another function")
   end

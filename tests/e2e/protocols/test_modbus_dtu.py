@@ -96,7 +96,7 @@ def test_a_dead_unit_does_not_stop_the_rest(gateway, bus):
         for unit in (1, 3):
             assert fleet.wait("reading", f"{BRIDGE}-{unit}", count=2) == {
                 "unit": unit, "values": {**VALUES, "number": unit},
-                "errors": {"missing": "Modbus exception 2 (illegal data address)"}}
+                "errors": {"missing": "Modbus exception 2"}}
         online = {device["id"] for device in fleet.api.get("/v1/devices").value["devices"]}
         assert online == {BRIDGE, f"{BRIDGE}-1", f"{BRIDGE}-3"}
         gateway.log.wait("a unit does not answer", unit=2)
@@ -159,7 +159,7 @@ def test_modbus_tcp_polls_and_writes(gateway):
         for unit in (1, 3):
             assert fleet.wait("reading", f"plc-{unit}", count=2) == {
                 "unit": unit, "values": {**VALUES, "number": unit},
-                "errors": {"missing": "Modbus exception 2 (illegal data address)"}}
+                "errors": {"missing": "Modbus exception 2"}}
         command = fleet.api.command
         for arguments in ({"address": 1, "value": -2}, {"address": 2, "values": [7, 8]}):
             assert command("plc-3", "write", arguments).value == {"ok": True}
