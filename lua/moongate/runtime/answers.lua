@@ -128,6 +128,7 @@ local secret_types = {}
 
 ---@class moongate.Task
 ---@field has_secret? boolean Its frame has presented a secret.
+---@field shows_secret? boolean Whether a search of its frame found one; nil before the search.
 
 --- Notes that the current frame holds a secret, so that it is never stored or traced.
 ---@param secret any
@@ -144,6 +145,7 @@ end
 
 --- Whether the current frame is a login with a secret, and not a report that is listed under
 --- `login`. A script may check the secret by itself, so `gw.authenticate` is not the only sign.
+--- What the handler did before is none: a login and a report that logs in can do just the same.
 ---@param conn moongate.Connection
 ---@param frame_type moongate.Type?
 ---@return boolean
@@ -151,8 +153,16 @@ function answers.is_secret_login(conn, frame_type)
   local running, seen = connections.protocol(conn), secret_types[job.protocol_key]
   if frame_type == nil or not (running.logins and running.logins[frame_type]) then
     return false
+  elseif seen and seen[frame_type] then
+    return true
+  elseif running.identity_only then
+    return false
   end
-  return seen and seen[frame_type] or not running.identity_only and masking.has_name(frame_bytes())
+  local task = scheduler.task()
+  if task.shows_secret == nil then
+    task.shows_secret = masking.is_in_frame(frame_bytes(), running.secrets)
+  end
+  return task.shows_secret
 end
 
 --- Whether the current job is a logged-in device's frame that holds no secret.

@@ -8,6 +8,7 @@ local encodings = require "moongate.bytes.encodings"
 local files = require "moongate.runtime.files"
 local framing = require "moongate.protocol.framing"
 local log = require "moongate.runtime.log"
+local masking = require "moongate.runtime.masking"
 local modules = require "moongate.runtime.modules"
 local protocol = require "moongate.api.protocol"
 local protocols = require "moongate.runtime.protocols"
@@ -99,8 +100,9 @@ local function load_script(listener, sources)
     error(listener.named_at .. fault, 0)
   end
   values.merge(settings, own)
+  local secrets = masking.secrets_in(settings) -- before the script can change them
   local running = protocols.prepare(run_script(listener, sources, settings), listener)
-  running.has_password = settings.password ~= nil
+  running.has_password, running.secrets = settings.password ~= nil, secrets
   return running
 end
 

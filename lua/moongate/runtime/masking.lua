@@ -7,6 +7,9 @@ local Reader = getmetatable(reader.new(""))
 --- A shorter secret is not looked for elsewhere, since it would match by chance.
 local LEAST_SECRET = 4
 
+--- A match with a setting keeps a report from being stored, so chance must be rarer still.
+local LEAST_SETTING = 6
+
 --- A name that ends in one of these is a secret's. The last is OCPP's name for a password.
 local SECRET_ENDINGS = { "secret", "password", "passwd", "token", "psk", "authorization",
   "credentials", "apikey", "api_key", "auth_data", "auth_code", "authorizationkey" }
@@ -58,17 +61,25 @@ function masking.is_in(text, secrets)
   return false
 end
 
---- Whether a frame has a secret's name anywhere in it, as a key in any encoding would be.
----@param bytes string
+---@param text string
+---@param words string[]
 ---@return boolean
-function masking.has_name(bytes)
-  local lower = bytes:lower()
-  for _, ending in ipairs(SECRET_ENDINGS) do
-    if lower:find(ending, 1, true) then
+local function has_any(text, words)
+  for _, word in ipairs(words) do
+    if text:find(word, 1, true) then
       return true
     end
   end
   return false
+end
+
+--- Whether a frame has one of these secrets in it, or a secret's name, as a key in any encoding
+--- would be.
+---@param bytes string
+---@param known string[]
+---@return boolean
+function masking.is_in_frame(bytes, known)
+  return has_any(bytes:lower(), SECRET_ENDINGS) or has_any(bytes, known)
 end
 
 ---@param secrets moongate.Secrets
@@ -113,6 +124,18 @@ function masking.copy(value, secrets, is_secret, depth)
     return MASK
   end
   return kind == "table" and tostring(value) or value
+end
+
+--- The values in a script's settings that are named like secrets, at any depth.
+---@param settings table
+---@return string[]
+function masking.secrets_in(settings)
+  local secrets, found = { texts = {} }, {}
+  pcall(masking.copy, settings, secrets) -- it raises if they are too deep
+  for text in pairs(secrets.texts) do
+    found[#found + 1] = #text >= LEAST_SETTING and text or nil
+  end
+  return found
 end
 
 --- Returns the text with each known secret masked.

@@ -32,6 +32,7 @@ local protocols = {}
 ---@field identity_only boolean?
 ---@field wait_for_store boolean?
 ---@field has_password boolean? Its settings have a `password`, which its commands may send.
+---@field secrets string[] Those in its settings, with which it may compare a login by itself.
 ---@field request_timeout number
 ---@field subprotocols string[]
 ---@field defaults table<string, any> For the listener's options that the config leaves out.

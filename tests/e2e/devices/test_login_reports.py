@@ -60,3 +60,22 @@ def test_a_report_is_kept_if_its_type_is_the_only_login_type(gateway):
     device.write(b"fix 1\nfix 2!\nbeat 3\n")
     assert device.read(6) == b"ok\nok\n"
     assert kept(gateway.restart()) == [b"fix 2!\n"]
+
+
+@pytest.mark.parametrize("settings, secret", [('{ secret = "hunter2" }', "gw.settings.secret"),
+                                              ('{ d = { password = "hunter2" }, pin = "1234" }',
+                                               "gw.settings.d.password")])
+def test_a_repeated_login_with_a_secret_from_the_settings_is_neither_kept_nor_logged(gateway, settings, secret):
+    files = script(r'login = { "auth", "fix" }, frame = { stop = "\n" }', f"""
+        function p.decode(r) return r:rest():match("^(%a+) (.*)") end
+        function p.on.auth(conn, text)
+          if text:match("%S+$") ~= {secret} then gw.fail("unauthorized") end
+          assert(not conn.id, "again: " .. text)
+          conn:login("d")
+        end
+        function p.on.fix(conn, text) return assert(text == "end") and "ok" end""")
+    device = gateway.start(admin="", files=files, listener=f"settings = {settings}").connect()
+    device.write(b"auth 1 hunter2\nauth 2 hunter2\nfix 51234\nfix end\n")
+    assert device.read(3) == b"ok\n"
+    assert gateway.log.wait("script error", count=2) and "hunter2" not in gateway.log.text
+    assert kept(gateway.restart()) == [b"fix 51234\n"]
