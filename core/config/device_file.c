@@ -64,9 +64,7 @@ static bool take_row(struct sheet *sheet, const struct sheet_row *cells, struct 
     row.line = cells->line;
     for (size_t i = 0; i < file->further_count; i++)
         row.further[i] = cells->cells[file->further[i]];
-    des_evidence_add(&file->des, row.secret);
-    if (file->des.endings && !file->des_line)
-        file->des_line = row.line;
+    des_evidence_add(&file->des, row.secret, row.line);
     /* Joined files repeat the header, which must not become the device "id". */
     return !strcasecmp(row.id, "id") ||
            (device_cell_check_id(row.id, error) && device_cell_check_secret(row.secret, error) &&
@@ -76,13 +74,8 @@ static bool take_row(struct sheet *sheet, const struct sheet_row *cells, struct 
 bool device_file_read(struct device_file *file, struct lines *lines, struct error *error) {
     file->sheet = (struct sheet){"id", take_row};
     bool read = sheet_read(&file->sheet, lines, error);
-    file->failed_line = file->sheet.failed_line;
-    if (!read || !des_evidence_is_strong(file->des))
-        return read;
-    file->failed_line = file->des_line;
-    return error_set(
-        error, "this secret and later ones look like DES hashes of crypt(3). If they "
-               "are, write \"{CRYPT}\" before each; if not, write \"sha256:\" and its digest");
+    file->failed_line = read ? file->des.line : file->sheet.failed_line;
+    return read && des_evidence_check(file->des, error);
 }
 
 void device_file_close(struct device_file *file) {

@@ -20,7 +20,6 @@ struct device_file {
     uint32_t failed_line;
 
     struct sheet sheet;
-    uint32_t des_line; /* This is the first line whose secret looks like a DES hash, or 0. */
     struct des_evidence des;
     /* Positions in the file's rows. `width` is 0 until the header was read. */
     size_t width, id, secret, psk, further[SHEET_COLUMN_LIMIT];

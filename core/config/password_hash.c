@@ -78,30 +78,49 @@ bool password_hash_is_meant(const char *stored) {
     return strpbrk(stored, "${:") && matches(&any_hash, stored);
 }
 
-void des_evidence_add(struct des_evidence *evidence, const char *secret) {
-    enum { SIZE = 13, LEAST_OF_EACH_CASE = 2 };
-    if (strlen(secret) != SIZE)
-        return;
-    size_t upper = 0, lower = 0;
-    for (const char *it = secret; *it; it++) {
-        if (!isalnum((unsigned char)*it) && *it != '.' && *it != '/')
-            return;
-        upper += isupper((unsigned char)*it) != 0;
-        lower += islower((unsigned char)*it) != 0;
+#define LOWER "abcdefghijklmnopqrstuvwxyz"
+#define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define DECIMAL "0123456789"
+
+/* Counts the characters that are part of a word or a number, such as "Secret" or "2026". */
+static size_t count_readable(const char *text) {
+    enum { LEAST_WORD = 3 };
+    size_t count = 0;
+    while (*text) {
+        size_t size = strspn(text, DECIMAL);
+        bool is_readable = size;
+        if (!size) {
+            size = isupper((unsigned char)*text) != 0;
+            size += strspn(text + size, LOWER);
+            is_readable = strcspn(text, "aeiouAEIOU") < size;
+        }
+        count += is_readable && size >= LEAST_WORD ? size : 0;
+        text += size ? size : 1;
     }
-    if (upper < LEAST_OF_EACH_CASE || lower < LEAST_OF_EACH_CASE)
-        return;
-    static const char ENDINGS[] = DES_ENDINGS;
-    const char *ending = strchr(ENDINGS, secret[SIZE - 1]);
-    if (ending)
-        evidence->endings |= 1U << (ending - ENDINGS);
-    else
-        evidence->has_other_ending = true;
+    return count;
 }
 
-bool des_evidence_is_strong(struct des_evidence evidence) {
-    enum { LEAST_ENDINGS = 5 }; /* Under one in a thousand plain lists gets this far by chance. */
-    return !evidence.has_other_ending && __builtin_popcount(evidence.endings) >= LEAST_ENDINGS;
+void des_evidence_add(struct des_evidence *evidence, const char *secret, uint32_t line) {
+    enum { SIZE = 13, LEAST_READABLE = 8 };
+    if (strlen(secret) != SIZE || strspn(secret, "./" DECIMAL UPPER LOWER) != SIZE)
+        return;
+    /* A person's choice, a serial number or hex stays plain. One hash in 30 looks like those. */
+    if (!strpbrk(secret, LOWER) || !strpbrk(secret + 1, UPPER) ||
+        count_readable(secret) >= LEAST_READABLE)
+        return;
+    if (!strchr(DES_ENDINGS, secret[SIZE - 1]))
+        evidence->unfitting++;
+    else if (!evidence->fitting++)
+        evidence->line = line;
+}
+
+bool des_evidence_check(struct des_evidence evidence, struct error *error) {
+    enum { CHANCE_LEAD = 4 }; /* Random secrets pass this lead in under one file of 200. */
+    return evidence.fitting <= (evidence.unfitting ? evidence.unfitting + CHANCE_LEAD : 0) ||
+           error_set(error,
+                     "this secret may be a DES hash of crypt(3)%s. Write \"{CRYPT}\" before a "
+                     "hash, or write a plain secret as \"sha256:\" and its digest",
+                     evidence.fitting > 1 ? ", and so may later ones" : "");
 }
 
 bool password_hash_check(const char *stored, struct error *error) {

@@ -11,14 +11,17 @@ enum { PASSWORD_HASH_LIMIT = 256, PASSWORD_LIMIT = 512 };
  * text must never be taken for a plain password. */
 bool password_hash_is_meant(const char *stored);
 
-/* A DES hash has no prefix, and can end in only 16 of its 64 characters. So a quarter of all random
- * secrets of its length look like one, and only a whole list can show which it holds. */
+/* A DES hash has no prefix. It is 13 random characters, and can end in only 16 of the 64. So a
+ * quarter of all random secrets of its length look like one, and only a file's other secrets can
+ * show that they are not. */
 struct des_evidence {
-    unsigned endings; /* This has a bit for each of the 16 that was seen. */
-    bool has_other_ending;
+    uint32_t fitting, unfitting; /* These count the random secrets of that length, by ending. */
+    uint32_t line;               /* This is the line of the first that fits. */
 };
-void des_evidence_add(struct des_evidence *evidence, const char *secret);
-bool des_evidence_is_strong(struct des_evidence evidence);
+void des_evidence_add(struct des_evidence *evidence, const char *secret, uint32_t line);
+
+/* Fails if the file may have DES hashes. The error is about `line`. */
+bool des_evidence_check(struct des_evidence evidence, struct error *error);
 
 /* Whether such text can be verified, and in a few seconds at most. This computes no hash. The error
  * reads on from "the secret", and does not show it. */

@@ -138,11 +138,18 @@ static bool next_text(struct lines *lines, struct slice *line) {
 }
 
 static bool read_json(struct importer *importer, struct lines *lines, struct error *error) {
-    for (struct slice line; next_text(lines, &line);)
-        if (!change_from_json(&importer->packed, line, NULL, error) ||
-            !keep_change(importer, lines->number))
-            return false;
-    return !lines->fault.text[0] || error_set(error, "%s", lines->fault.text);
+    struct des_evidence des = {0};
+    bool sound = true;
+    for (struct slice line; sound && next_text(lines, &line);) {
+        sound = change_from_json(&importer->packed, line, NULL, error);
+        if (sound)
+            des_evidence_add(&des, change_read(buffer_slice(importer->packed)).values.secret,
+                             lines->number);
+        sound = sound && keep_change(importer, lines->number);
+    }
+    sound = sound && (!lines->fault.text[0] || error_set(error, "%s", lines->fault.text));
+    importer->file.failed_line = sound ? des.line : lines->number;
+    return sound && des_evidence_check(des, error);
 }
 
 static bool read_lines(struct importer *importer, struct lines *lines) {
@@ -155,8 +162,7 @@ static bool read_lines(struct importer *importer, struct lines *lines) {
                 : device_file_read(&importer->file, lines, &provisioner->error))
         return true;
     return plan_check(provisioner, importer->plan) &&
-           import_fail_at(provisioner, "bad_request",
-                          is_json ? lines->number : importer->file.failed_line);
+           import_fail_at(provisioner, "bad_request", importer->file.failed_line);
 }
 
 static int give_turn(void *context) {

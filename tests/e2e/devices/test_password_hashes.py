@@ -51,12 +51,14 @@ def test_a_hash_that_cannot_be_verified_is_refused_by_line(gateway, secret, caus
     assert cause in result.stderr and secret not in result.stderr
 
 
-def test_a_list_of_des_hashes_is_refused_by_line(gateway):
-    result = configure(gateway, {"a": "plain", **{end: DES[:-1] + end for end in "26AEI"}}).check()
-    assert result.returncode == 1 and "devices.csv:3: " in result.stderr and "DES hashes" in result.stderr
+@pytest.mark.parametrize("endings", ["6", "26", "26AEI", "26AEIMd"])
+def test_a_list_with_des_hashes_is_refused_by_line(gateway, endings):
+    result = configure(gateway, {"a": "MySecretPass1", **{end: DES[:-1] + end for end in endings}}).check()
+    assert result.returncode == 1 and "devices.csv:3: " in result.stderr and "DES hash" in result.stderr
 
 
-@pytest.mark.parametrize("secrets", [["MySecretPass2"] * 6, [DES[:-1] + end for end in "26AEId"]])
+@pytest.mark.parametrize("secrets", [["MySecretPass2"] * 6, ["Summer2026Abc", "0123456789abc", "SN00000000042"],
+                                     [DES[:-1] + end for end in "26AEId"]])
 def test_plain_secrets_of_a_des_hash_s_length_stay_plain(gateway, secrets):
     secrets = {f"d{n}": it for n, it in enumerate(secrets)}
     device = configure(gateway, secrets).start().connect()

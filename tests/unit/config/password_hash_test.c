@@ -60,3 +60,32 @@ TEST(password_hash_of_another_kind_is_never_a_plain_secret) {
     for (size_t i = 0; i < COUNT_OF(PLAIN); i++)
         assert_true(secret_matches(PLAIN[i], slice_text(PLAIN[i])));
 }
+
+static bool passes_as_plain(const char *const *secrets, size_t count) {
+    struct des_evidence evidence = {0};
+    for (uint32_t i = 0; i < count; i++)
+        des_evidence_add(&evidence, secrets[i], i + 1);
+    return des_evidence_check(evidence, &(struct error){0});
+}
+
+TEST(password_hash_of_des_is_told_from_a_chosen_secret) {
+    static const char *const CHOSEN[] = {"MySecretPass2", "Password12346", "AcmeGPSUnit02",
+                                         "Fleet.Pass.26", "0123456789abc", "SN00000000042"};
+    for (size_t i = 0; i < COUNT_OF(CHOSEN); i++)
+        assert_true(passes_as_plain(&CHOSEN[i], 1));
+
+    static struct crypt_data work;
+    size_t missed = 0;
+    for (unsigned i = 0; i < 26 * 26; i++) {
+        const char salt[] = {(char)('a' + i / 26), (char)('A' + i % 26), '\0'};
+        const char *hash = crypt_rn("word", salt, &work, sizeof work);
+        missed += passes_as_plain(&hash, 1);
+    }
+    assert_true(missed < 26 * 26 / 20);
+}
+
+TEST(password_hash_of_des_is_told_from_random_secrets_by_their_endings) {
+    static const char *const RANDOM[] = {"Xk3pQ9vTz2LmA", "r7WqB2nYx5KdF", "hT4zN8cVb1JsP"};
+    assert_false(passes_as_plain(RANDOM, 1));
+    assert_true(passes_as_plain(RANDOM, COUNT_OF(RANDOM)));
+}
