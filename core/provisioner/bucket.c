@@ -51,7 +51,7 @@ static bool follow_to(struct provisioner *provisioner, struct stream_info info) 
     struct buffer *batch = NULL;
     bool sound = true;
     while (sound && position.sequence < info.last_sequence) {
-        sound = jetstream_read_after(provisioner, position.sequence, &message);
+        sound = jetstream_read_after(provisioner, position.sequence, ">", &message);
         if (!message.sequence) /* The last messages have been purged. */
             message = (struct stream_message){info.last_sequence, .value = message.value};
         sound = sound && apply(provisioner, &message, &batch, &position);

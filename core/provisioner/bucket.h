@@ -1,7 +1,8 @@
 /* In a cluster, a bucket is the truth about the entries, and each node's store follows it in order.
  *
  *     device.HASH         one device's whole entry, or its deletion
- *     part.IMPORT.N       a batch of an import's entries, which means nothing by itself
+ *     part.IMPORT.N       a batch of an import's entries, which means nothing by itself; see
+ *                         also sweep.h
  *     stage.IMPORT.COUNT  asks the nodes to stage that import's parts so far; see parts.h
  *     import.IMPORT.COUNT applies that import's parts in order, all or none
  *     numbers             the mark of leases.h

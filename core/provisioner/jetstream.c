@@ -109,10 +109,11 @@ static bool read_message(struct provisioner *provisioner, struct buffer **query,
     return conclude(provisioner, &reply, JS_NO_MESSAGE);
 }
 
-bool jetstream_read_after(struct provisioner *provisioner, uint64_t sequence,
+bool jetstream_read_after(struct provisioner *provisioner, uint64_t sequence, const char *pattern,
                           struct stream_message *message) {
     struct buffer *query = NULL;
-    buffer_printf(&query, "{\"seq\":%" PRIu64 ",\"next_by_subj\":\">\"}", sequence + 1);
+    buffer_printf(&query, "{\"seq\":%" PRIu64 ",\"next_by_subj\":\"$KV." BUCKET ".%s\"}",
+                  sequence + 1, cluster_name(provisioner), pattern);
     return read_message(provisioner, &query, message);
 }
 

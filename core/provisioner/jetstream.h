@@ -21,7 +21,8 @@ struct stream_message {
     struct buffer *value;
 };
 
-bool jetstream_read_after(struct provisioner *provisioner, uint64_t sequence,
+/* Reads the next message whose key matches the pattern. */
+bool jetstream_read_after(struct provisioner *provisioner, uint64_t sequence, const char *pattern,
                           struct stream_message *message);
 bool jetstream_read_key(struct provisioner *provisioner, const char *key,
                         struct stream_message *message);

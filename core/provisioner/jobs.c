@@ -7,6 +7,7 @@
 #include "provisioner/bucket.h"
 #include "provisioner/changes.h"
 #include "provisioner/leases.h"
+#include "provisioner/sweep.h"
 
 /* A node is told of each write. It also asks this often, in case that word was lost. */
 enum { POLL_US = 1000 * 1000, CUT_OFF_POLL_US = 50 * 1000 };
@@ -14,6 +15,7 @@ enum { POLL_US = 1000 * 1000, CUT_OFF_POLL_US = 50 * 1000 };
 /* In a cluster, the caller is answered once the other nodes have the change too. */
 void jobs_conclude(struct provisioner *provisioner, const struct provisioner_job *job, bool done,
                    struct buffer **payload) {
+    sweep_ask(&provisioner->sweep); /* Even a job that failed may have been stored. */
     if (!done) {
         buffer_clear(*payload);
         outcome_pack_error(payload, provisioner->code, provisioner->error.text);
@@ -77,5 +79,6 @@ uint64_t jobs_serve_waiting(struct provisioner *provisioner) {
         provisioner->next_poll_us = poll_bucket(provisioner);
     uint64_t next = parts_stage(provisioner);
     next = clock_earlier(next, leases_renew(provisioner));
+    next = clock_earlier(next, sweep_step(provisioner));
     return provisioner->jobs.size ? 0 : clock_earlier(provisioner->next_poll_us, next);
 }

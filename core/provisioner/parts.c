@@ -83,13 +83,12 @@ bool parts_inspect(struct provisioner *provisioner, const char *key, struct slic
     return false;
 }
 
-/* Leaves `*batch` empty if the part is missing. */
-static bool read_next(struct provisioner *provisioner, struct parts *parts,
-                      char key[BUCKET_KEY_LIMIT], struct buffer **batch) {
-    struct stream_message part = {.value = *batch};
+bool parts_read_next(struct provisioner *provisioner, struct parts *parts,
+                     struct stream_message *part) {
+    char key[BUCKET_KEY_LIMIT];
     name_key(key, PART, parts->import, parts->next++);
-    bool sound = jetstream_read_key(provisioner, key, &part);
-    *batch = part.value;
+    bool sound = jetstream_read_key(provisioner, key, part);
+    memcpy(part->key, key, sizeof key);
     return sound;
 }
 
@@ -106,13 +105,12 @@ uint64_t parts_stage(struct provisioner *provisioner) {
             parts_abandon(provisioner);
         return provisioner->staged_until_us;
     }
-    char key[BUCKET_KEY_LIMIT];
-    struct buffer *batch = NULL;
+    struct stream_message part = {0};
     if ((!staged->next && !local_undo(provisioner)) ||
-        !read_next(provisioner, staged, key, &batch) || !buffer_size(batch) ||
-        !local_stage(provisioner, buffer_slice(batch)))
+        !parts_read_next(provisioner, staged, &part) || !buffer_size(part.value) ||
+        !local_stage(provisioner, buffer_slice(part.value)))
         parts_abandon(provisioner);
-    buffer_release(&batch);
+    buffer_release(&part.value);
     provisioner->staged_until_us = clock_us() + STAGED_US;
     return 0;
 }
@@ -131,10 +129,13 @@ static bool next_part(struct provisioner *provisioner, void *context, struct buf
     struct parts *parts = context;
     buffer_clear(*batch);
     while (!buffer_size(*batch) && parts->next < parts->count) {
-        char key[BUCKET_KEY_LIMIT];
-        if (!read_next(provisioner, parts, key, batch))
+        struct stream_message part = {.value = *batch};
+        bool sound = parts_read_next(provisioner, parts, &part);
+        *batch = part.value;
+        if (!sound)
             return false;
-        parts_inspect(provisioner, key, buffer_slice(*batch));
+        if (!part.sequence || buffer_size(*batch)) /* A sweep may have left a part empty. */
+            parts_inspect(provisioner, part.key, buffer_slice(*batch));
     }
     return true;
 }

@@ -25,6 +25,10 @@ void parts_withdraw(struct provisioner *provisioner, struct parts parts);
 /* Returns whether all of a key's value is entries, and tells the open plans of them. */
 bool parts_inspect(struct provisioner *provisioner, const char *key, struct slice entries);
 
+/* Reads part `next`, and moves on. The message has its key even if the part is missing. */
+bool parts_read_next(struct provisioner *provisioner, struct parts *parts,
+                     struct stream_message *part);
+
 /* Returns false if the key is no request to stage an import. */
 bool parts_read_request(const char *key, struct parts *parts);
 
@@ -33,6 +37,9 @@ uint64_t parts_stage(struct provisioner *provisioner);
 
 /* Takes back what was staged. */
 void parts_abandon(struct provisioner *provisioner);
+
+/* This pattern matches the keys of all commits. */
+#define PARTS_COMMITS "import.>"
 
 /* Returns false if the key is no import's commit. */
 bool parts_read_commit(const char *key, struct parts *parts);

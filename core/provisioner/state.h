@@ -25,6 +25,15 @@ struct parts {
     uint64_t next; /* This one is read next. */
 };
 
+/* See sweep.h. */
+struct sweep {
+    bool is_needless;   /* This node has changed nothing since the last sweep began. */
+    uint64_t bucket;    /* This is the identity of the bucket that is being swept, or 0. */
+    uint64_t sequence;  /* This is the commit's, of the import that is being swept. */
+    struct parts parts; /* These are that import's. */
+    uint64_t rest_us, next_us;
+};
+
 struct provisioner {
     struct bus *bus;
     const struct config *config; /* No reload changes what we read of it. */
@@ -40,6 +49,7 @@ struct provisioner {
     struct plan *plan;        /* This is the newest that is open. */
 
     struct leases leases;
+    struct sweep sweep;
 
     const char *code; /* These two say why the job has failed. */
     struct error error;

@@ -1,4 +1,6 @@
 """The registry's entries are the same on every node."""
+import base64
+
 import pytest
 
 from harness.binary import wait_until
@@ -95,6 +97,33 @@ def test_nodes_catch_up_and_logins_go_on_without_nats(start, nats):
     assert refusal.failure == (503, "unreachable") and "nothing was changed" in refusal.body["message"]
     nats.start()
     wait_until(lambda: put(b.backend, "changed", secret="newer").status == 200, pause=0.1)
+
+
+def read_bucket(nats):
+    found, sequence = b"", 0
+    with nats.client() as client:
+        while message := client.jetstream("STREAM.MSG.GET.KV_moongate_main_registry", seq=sequence + 1,
+                                          next_by_subj=">").get("message"):
+            found, sequence = found + base64.b64decode(message.get("data", "")), message["seq"]
+    return found
+
+
+def test_the_bucket_drops_replaced_rows_of_imports_and_nodes_still_catch_up(start, nats):
+    hash, password = "$2a$05$CCCCCCCCCCCCCCCCCCCCC.E5YPO9kmyuRGyh0XouQYb4YMJKvyOeW", "U*U"
+    a, away = join(start("a"), start("away"))
+    upload(a.backend, "id,secret\ndeleted,oldest\nrotated,oldest\n").value
+    away.stop()
+    upload(a.backend, f"id,secret\ndeleted,{hash}\nkept,{hash}\nrotated,{hash}\n").value
+    upload(a.backend, f"id,secret\nimported twice,{hash}\n").value
+    assert read_bucket(nats).count(hash.encode()) >= 4
+    upload(a.backend, "id,secret\nimported twice,new\n").value
+    put(a.backend, "rotated", secret="new").value
+    a.backend.delete(path("deleted")).value
+    wait_until(lambda: read_bucket(nats).count(hash.encode()) == 1, pause=0.1)
+    for node in a, restart(away), start("new"):
+        assert verdict(node, "kept", password) == "ok" and verdict(node, "deleted", "oldest") == "unknown_id"
+        assert {verdict(node, id, "new") for id in ("rotated", "imported twice")} == {"ok"}
+        assert "damaged or missing" not in node.log.text
 
 
 def test_entries_survive_joining_a_cluster_and_the_loss_of_the_bucket(start, new_gateway, nats):
