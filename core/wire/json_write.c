@@ -1,11 +1,9 @@
-#include <fenv.h>
-#include <float.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <math.h>
 
 #include "wire/base64.h"
 #include "wire/json.h"
 #include "wire/pack.h"
+#include "wire/shortest_double.h"
 
 static inline void write_literal(struct buffer **out, const char *text) {
     buffer_append(out, slice_text(text));
@@ -62,24 +60,6 @@ void json_from_text(struct buffer **out, struct slice text) {
         (pack_is_utf8(text) ? write_text : write_base64)(out, text);
 }
 
-static bool reads_back(char *text, size_t size, double number, int digits, int rounding) {
-    fesetround(rounding);
-    snprintf(text, size, "%.*g", digits, number);
-    fesetround(FE_TONEAREST);
-    return strtod(text, NULL) == number;
-}
-
-static void format_double(char *text, size_t size, double number) {
-    /* Doubles are twice as far apart above a power of two, so rounding outwards may do. */
-    bool lopsided = fabs(frexp(number, &(int){0})) == 0.5;
-    int outwards = number > 0 ? FE_UPWARD : FE_DOWNWARD;
-    /* %g drops trailing zeros, so for a normal double 15 digits find every shorter form too. */
-    for (int digits = isnormal(number) ? DBL_DIG : 1; digits <= DBL_DECIMAL_DIG; digits++)
-        if (reads_back(text, size, number, digits, FE_TONEAREST) ||
-            (lopsided && reads_back(text, size, number, digits, outwards)))
-            return;
-}
-
 /* Writes `digits` with a point before the last `decimals` of them. */
 void json_from_decimal(struct buffer **out, bool negative, uint64_t digits, int decimals) {
     char text[32], *end = text + sizeof text, *at = end;
@@ -96,8 +76,10 @@ void json_from_decimal(struct buffer **out, bool negative, uint64_t digits, int 
 /* This is the fast path for readings with a few decimals. No two decimals of up to 15 digits are
  * the same double, so digits that divide back to the number are the shortest form. */
 static bool write_short_double(struct buffer **out, double number) {
+    enum { DECIMALS_LIMIT = 7 };
     double size = fabs(number), scale = 1;
-    for (int decimals = 1; size >= 1e-4 && size * scale < 1e14; decimals++) {
+    for (int decimals = 1; decimals <= DECIMALS_LIMIT && size >= 1e-4 && size * scale < 1e14;
+         decimals++) {
         scale *= 10;
         int64_t digits = (int64_t)(size * scale + 0.5); // NOLINT(bugprone-incorrect-roundings)
         if ((double)digits / scale == size) {
@@ -115,9 +97,8 @@ static void write_double(struct buffer **out, double number) {
     } else if (size <= (double)TAPE_EXACT_LIMIT && size == (double)(int64_t)size) {
         json_from_decimal(out, signbit(number), (uint64_t)size, size == 0 && signbit(number));
     } else if (!write_short_double(out, number)) {
-        char text[48];
-        format_double(text, sizeof text, number);
-        write_literal(out, text);
+        char *text = (char *)buffer_reserve(out, SHORTEST_DOUBLE_SIZE);
+        (*out)->end += shortest_double(text, number);
     }
 }
 

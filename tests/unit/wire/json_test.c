@@ -59,6 +59,12 @@ TEST(json_prints_the_fewest_digits_of_a_float) {
         {0.1, "0.1"},
         {0.1 + 0.2, "0.30000000000000004"},
         {-0.0, "-0.0"},
+        {22.546096666666667, "22.546096666666667"},
+        {0.00012345678901234567, "0.00012345678901234567"},
+        {0.0000123, "1.23e-05"},
+        {1000000000000000.5, "1000000000000000.5"},
+        {9.1e15, "9.1e+15"},
+        {1.234567890123456e16, "1.234567890123456e+16"},
         {1e23, "1e+23"},
         {0x1p-1074, "5e-324"},
         {0x1p-24, "5.960464477539063e-08"},
@@ -91,6 +97,21 @@ TEST(json_agrees_with_the_c_library_on_short_decimals) {
     }
     assert_packs("-0.0", LITERAL("\xcb\x80\0\0\0\0\0\0\0"));
     assert_packs("2.0", LITERAL("\xcb\x40\0\0\0\0\0\0\0"));
+}
+
+TEST(json_prints_a_float_as_the_c_library_does_with_enough_digits) {
+    for (int round = 0; round < 5000; round++) {
+        double number = ldexp((double)(int64_t)test_random(), (int)test_random_below(90) - 85);
+        if (number == trunc(number) && fabs(number) <= 0x1p53)
+            continue;
+        char text[48] = "";
+        for (int digits = 15; strtod(text, NULL) != number; digits++)
+            snprintf(text, sizeof text, "%.*g", digits, number);
+        struct buffer *msgpack = NULL;
+        pack_double(&msgpack, number);
+        assert_prints(buffer_slice(msgpack), text);
+        buffer_release(&msgpack);
+    }
 }
 
 TEST(json_checks_its_text_at_every_offset) {
