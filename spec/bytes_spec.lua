@@ -77,6 +77,18 @@ describe("digests", function()
     raises('no such digest: "sha9"', gw.hmac, "sha9", "", "")
   end)
 
+  it("keep nothing of the call before", function()
+    for _ = 1, 2 do
+      gw.hmac("md5", "key", "text")
+      assert.equal("74e6f7298a9c2d168935f58c001bad88", hex(gw.hmac("md5", "", "")))
+      raises('no such digest: "sha9"', gw.hmac, "sha9", "", "")
+      raises('no such digest: "sha9"', gw.hmac, "sha9", "", "")
+      raises('no such digest: ""', gw.digest, "", "")
+      assert.equal(20, #gw.digest("sha1", ""))
+      assert.equal("d41d8cd98f00b204e9800998ecf8427e", hex(gw.digest("md5", "")))
+    end
+  end)
+
   it("come with secrets to make and compare", function()
     local secret = gw.random_bytes(16)
     assert.equal(16, #secret)

@@ -1,13 +1,13 @@
 #include "admin/grants.h"
 
 #include <openssl/crypto.h>
-#include <openssl/sha.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #include "admin/token.h"
 #include "base/memory.h"
+#include "wire/sha256.h"
 
 static bool add(struct grants *grants, const struct token_config *token, struct error *error) {
     struct grant *grant = &grants->all[grants->count++];
@@ -55,7 +55,7 @@ const struct grant *grants_admit(const struct grants *grants, const char *author
     size_t size = strcspn(text, " \t");
     uint8_t digest[SECRET_DIGEST_SIZE];
     if (!size || text[size + strspn(text + size, " \t")] ||
-        !SHA256((const uint8_t *)text, size, digest))
+        !sha256_of(slice_of(text, size), digest))
         return NULL;
     const struct grant *found = NULL;
     for (const struct grant *it = grants->all; it < grants->all + grants->count; it++)

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <openssl/sha.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -12,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "wire/sha256.h"
 
 enum { ADDRESS_LIMIT = 1024, FILE_LIMIT = 256 << 20, TOTAL_LIMIT = 1 << 30, QUIET_SECONDS = 3 };
 
@@ -77,7 +77,7 @@ static struct open_file *read_whole(int fd, const struct stat *identity, struct 
                            : refuse(error, "bad_file", "reading it failed");
     }
     open->file = (struct file){open->content, size};
-    SHA256(open->content, size, open->file.sha256);
+    sha256_of(slice_of(open->content, size), open->file.sha256);
     return open;
 }
 

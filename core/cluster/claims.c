@@ -1,11 +1,11 @@
 #include "cluster/claims.h"
 
 #include <nats/nats.h>
-#include <openssl/sha.h>
 
 #include "wire/base64.h"
 #include "wire/hex.h"
 #include "wire/json.h"
+#include "wire/sha256.h"
 
 /* nats-server 2.11 and later answer this while another write to the key is being replicated. The
  * winner cannot be read until that is done, and may yet fail, so the claim is tried again. */
@@ -15,7 +15,7 @@ enum { JS_WRITE_UNDER_WAY = 10164, RETRY_MS = 10 };
 struct claim {
     claim_continuation *continuation;
     uint64_t retry_until;
-    char key[2 * SHA256_DIGEST_LENGTH + 1];
+    char key[2 * SHA256_SIZE + 1];
 };
 
 static struct claim claim_of(const struct cluster_call *call) {
@@ -98,9 +98,9 @@ static void conclude_creation(struct cluster *cluster, struct cluster_call *call
 void claim_key(struct cluster *cluster, const struct requester *caller, const struct submission *it,
                claim_continuation *continuation) {
     struct claim claim = {continuation, cluster->loop.now + cluster_timeout_ms(cluster)};
-    uint8_t digest[SHA256_DIGEST_LENGTH];
+    uint8_t digest[SHA256_SIZE];
     struct slice both = NODE_MESSAGE(cluster, "key", as_bytes(it->device), as_bytes(it->key));
-    hex_encode(claim.key, slice_of(SHA256(both.bytes, both.size, digest), sizeof digest));
+    hex_encode(claim.key, slice_of(sha256_of(both, digest), sizeof digest));
 
     struct cluster_call *call =
         call_begin(cluster, caller, cluster_timeout_ms(cluster), conclude_creation);

@@ -3,12 +3,12 @@
  * device, so that its commands stay in order whichever node is called. A job stays with the node
  * that was called. */
 #include <endian.h>
-#include <openssl/sha.h>
 
 #include "cluster/claims.h"
 #include "cluster/peers.h"
 #include "cluster/services.h"
 #include "shared/fleet_job.h"
+#include "wire/sha256.h"
 
 static const char UNCLAIMED[] =
     "an Idempotency-Key cannot be checked without JetStream; repeat the call with its key";
@@ -132,8 +132,8 @@ static void conclude_offer(struct cluster *cluster, struct cluster_call *call,
 
 static uint64_t rank(struct cluster *cluster, struct slice device, uint64_t store) {
     struct slice both = NODE_MESSAGE(cluster, "rank", as_bytes(device), as_number(store));
-    uint64_t digest[SHA256_DIGEST_LENGTH / sizeof(uint64_t)];
-    SHA256(both.bytes, both.size, (uint8_t *)digest);
+    uint64_t digest[SHA256_SIZE / sizeof(uint64_t)];
+    sha256_of(both, (uint8_t *)digest);
     return le64toh(digest[0]);
 }
 

@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "wire/sha256.h"
 
 static struct certificate_id id_of(const X509_NAME *issuer, const ASN1_INTEGER *serial) {
     /* This hash is of the name's canonical form, so its string types and case do not matter. */
@@ -16,8 +17,8 @@ static struct certificate_id id_of(const X509_NAME *issuer, const ASN1_INTEGER *
     buffer_append(&text, slice_of(head, sizeof head));
     buffer_append(&text,
                   slice_of(ASN1_STRING_get0_data(serial), (size_t)ASN1_STRING_length(serial)));
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-    SHA256(buffer_slice(text).bytes, buffer_size(text), digest);
+    uint8_t digest[SHA256_SIZE];
+    sha256_of(buffer_slice(text), digest);
     buffer_release(&text);
     struct certificate_id id;
     memcpy(id.bytes, digest, sizeof id.bytes);

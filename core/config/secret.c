@@ -1,13 +1,13 @@
 #include "config/secret.h"
 
 #include <openssl/crypto.h>
-#include <openssl/sha.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #include "base/memory.h"
 #include "wire/hex.h"
+#include "wire/sha256.h"
 
 static const char PREFIX[] = "sha256:";
 
@@ -16,7 +16,7 @@ static const char PREFIX[] = "sha256:";
  * looks like a password hash of an unknown kind. */
 static const char SALTED[] = "$ssha256$";
 
-enum { SALT_DIGITS = 24, DIGEST_DIGITS = 2 * SHA256_DIGEST_LENGTH };
+enum { SALT_DIGITS = 24, DIGEST_DIGITS = 2 * SHA256_SIZE };
 
 /* NULL unless the secret is salted. */
 static const char *salt_of(const char *stored) {
@@ -26,9 +26,9 @@ static const char *salt_of(const char *stored) {
 }
 
 static void add_salt(const char *salt, const uint8_t *digest, char hex[DIGEST_DIGITS]) {
-    uint8_t both[SALT_DIGITS + SHA256_DIGEST_LENGTH], salted[SHA256_DIGEST_LENGTH];
-    memcpy(mempcpy(both, salt, SALT_DIGITS), digest, SHA256_DIGEST_LENGTH);
-    hex_encode(hex, slice_of(SHA256(both, sizeof both, salted), sizeof salted));
+    uint8_t both[SALT_DIGITS + SHA256_SIZE], salted[SHA256_SIZE];
+    memcpy(mempcpy(both, salt, SALT_DIGITS), digest, SHA256_SIZE);
+    hex_encode(hex, slice_of(sha256_of(slice_of(both, sizeof both), salted), sizeof salted));
 }
 
 /* NULL for a plain secret. */
@@ -38,8 +38,7 @@ static const char *hex_of(const char *stored) {
 
 static bool read_digest(const char *hex, uint8_t *digest) {
     size_t size = 0;
-    return OPENSSL_hexstr2buf_ex(digest, SHA256_DIGEST_LENGTH, &size, hex, '\0') &&
-           size == SHA256_DIGEST_LENGTH;
+    return OPENSSL_hexstr2buf_ex(digest, SHA256_SIZE, &size, hex, '\0') && size == SHA256_SIZE;
 }
 
 bool secret_is_password_hash(const char *stored) {
@@ -47,7 +46,7 @@ bool secret_is_password_hash(const char *stored) {
 }
 
 bool secret_is_sound(const char *stored) {
-    uint8_t digest[SHA256_DIGEST_LENGTH];
+    uint8_t digest[SHA256_SIZE];
     return !hex_of(stored) || read_digest(hex_of(stored), digest);
 }
 
@@ -58,7 +57,7 @@ bool secret_is_digest(const char *stored) {
 bool secret_digest(const char *stored, uint8_t digest[SECRET_DIGEST_SIZE]) {
     if (hex_of(stored))
         return read_digest(hex_of(stored), digest);
-    return SHA256((const uint8_t *)stored, strlen(stored), digest);
+    return sha256_of(slice_text(stored), digest);
 }
 
 bool secret_check(const char *stored, struct error *error) {
@@ -74,7 +73,7 @@ static bool digest_of(const char *stored, uint8_t *digest) {
 }
 
 void secret_salt(const char *stored, char salted[PASSWORD_HASH_LIMIT]) {
-    uint8_t digest[SHA256_DIGEST_LENGTH], random[SALT_DIGITS / 2];
+    uint8_t digest[SHA256_SIZE], random[SALT_DIGITS / 2];
     if (!digest_of(stored, digest)) {
         snprintf(salted, PASSWORD_HASH_LIMIT, "%s", stored);
         return;
@@ -88,12 +87,12 @@ void secret_salt(const char *stored, char salted[PASSWORD_HASH_LIMIT]) {
 }
 
 uint32_t secret_fingerprint(const char *stored) {
-    uint8_t digest[SHA256_DIGEST_LENGTH];
+    uint8_t digest[SHA256_SIZE];
     uint32_t fingerprint;
     if (salt_of(stored)) /* Its last digits are as good as a hash of it. */
         return (uint32_t)strtoul(stored + strlen(stored) - 2 * sizeof fingerprint, NULL, 16);
     if (!digest_of(stored, digest))
-        SHA256((const uint8_t *)stored, strlen(stored), digest);
+        sha256_of(slice_text(stored), digest);
     memcpy(&fingerprint, digest, sizeof fingerprint);
     return fingerprint;
 }
@@ -105,19 +104,18 @@ static bool has_digest(const char *stored, const uint8_t *digest) {
         add_salt(salt, digest, hex);
         return !CRYPTO_memcmp(hex, salt + SALT_DIGITS + 1, sizeof hex);
     }
-    uint8_t expected[SHA256_DIGEST_LENGTH];
+    uint8_t expected[SHA256_SIZE];
     return digest_of(stored, expected) && !CRYPTO_memcmp(expected, digest, sizeof expected);
 }
 
 bool secret_matches(const char *stored, struct slice presented) {
     /* Comparing digests hides the length of a plain secret, too. */
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-    return SHA256(presented.bytes, presented.size, digest) && has_digest(stored, digest) &&
-           presented.size;
+    uint8_t digest[SHA256_SIZE];
+    return sha256_of(presented, digest) && has_digest(stored, digest) && presented.size;
 }
 
 bool secret_is_same(const char *one, const char *other) {
-    uint8_t digest[SHA256_DIGEST_LENGTH];
+    uint8_t digest[SHA256_SIZE];
     if (!strcmp(one, other) || !*one || !*other)
         return !strcmp(one, other);
     return digest_of(one, digest) ? has_digest(other, digest)

@@ -7,6 +7,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "wire/sha256.h"
 
 enum { LIFETIME_S = 86400, NAME_SIZE = 16, KEY_SIZE = 32 };
 
@@ -88,7 +89,7 @@ static int forbids_ticket(SSL *ssl, int forward_secure) {
 
 static void set_scope(SSL_CTX *context, const char *listener) {
     struct buffer *scope = NULL;
-    uint8_t digest[SHA256_DIGEST_LENGTH];
+    uint8_t digest[SHA256_SIZE];
     buffer_printf(&scope, "%d %zu %s", SSL_CTX_get_verify_mode(context), strlen(listener),
                   listener);
     STACK_OF(X509) *trusted = X509_STORE_get1_all_certs(SSL_CTX_get_cert_store(context));
@@ -96,7 +97,7 @@ static void set_scope(SSL_CTX *context, const char *listener) {
         if (X509_digest(sk_X509_value(trusted, i), EVP_sha256(), digest, NULL))
             buffer_append(&scope, slice_of(digest, sizeof digest));
     sk_X509_pop_free(trusted, X509_free);
-    SHA256(scope->bytes, buffer_size(scope), digest);
+    sha256_of(buffer_slice(scope), digest);
     SSL_CTX_set_session_id_context(context, digest, sizeof digest);
     buffer_release(&scope);
 }

@@ -1,12 +1,12 @@
 #include "limits/login_failures.h"
 
 #include <assert.h>
-#include <openssl/sha.h>
 #include <pthread.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
 #include "config/device_cell.h"
+#include "wire/sha256.h"
 
 enum { SETS = 8192, WAYS = 8 };
 
@@ -37,11 +37,10 @@ static uint64_t name_of(const struct failures *failures, const struct address *p
                         struct slice id) {
     assert(id.size <= DEVICE_ID_LIMIT);
     struct address from = address_subscriber(peer);
-    uint8_t text[sizeof failures->key + sizeof from + DEVICE_ID_LIMIT],
-        digest[SHA256_DIGEST_LENGTH];
+    uint8_t text[sizeof failures->key + sizeof from + DEVICE_ID_LIMIT], digest[SHA256_SIZE];
     uint8_t *end = mempcpy(text, failures->key, sizeof failures->key);
     end = mempcpy(mempcpy(end, &from, sizeof from), id.bytes, id.size);
-    SHA256(text, (size_t)(end - text), digest);
+    sha256_of(slice_of(text, (size_t)(end - text)), digest);
     uint64_t name;
     memcpy(&name, digest, sizeof name);
     return name;

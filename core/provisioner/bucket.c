@@ -1,9 +1,8 @@
 #include "provisioner/bucket.h"
 
-#include <openssl/sha.h>
-
 #include "base/log.h"
 #include "wire/hex.h"
+#include "wire/sha256.h"
 
 static const char DEVICE[] = "device.";
 
@@ -88,8 +87,8 @@ static enum write_result commit(struct provisioner *provisioner, const char *key
 enum write_result bucket_write_entry(struct provisioner *provisioner, struct slice id,
                                      struct slice packed) {
     char key[BUCKET_KEY_LIMIT] = "";
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-    hex_encode(stpcpy(key, DEVICE), slice_of(SHA256(id.bytes, id.size, digest), sizeof digest));
+    uint8_t digest[SHA256_SIZE];
+    hex_encode(stpcpy(key, DEVICE), slice_of(sha256_of(id, digest), sizeof digest));
     return commit(provisioner, key, packed);
 }
 

@@ -1,12 +1,12 @@
 #include "store/fleet_jobs.h"
 
 #include <math.h>
-#include <openssl/sha.h>
 
 #include "store/commands.h"
 #include "store/fleet_job_selection.h"
 #include "store/running_commands.h"
 #include "store/steady_clock.h"
+#include "wire/sha256.h"
 
 /* The caller waits this long for the selection to end, so that it usually gets the final total. */
 enum { ANSWER_WAIT_MS = 2000 };
@@ -109,9 +109,8 @@ static void create(struct store *store, struct caller caller, const struct submi
 
 void fleet_jobs_submit(struct store *store, const struct STORE_SUBMIT_COMMAND *call,
                        const struct submission *it) {
-    uint8_t bytes[SHA256_DIGEST_LENGTH];
-    struct slice digest =
-        slice_of(SHA256(it->arguments.bytes, it->arguments.size, bytes), sizeof bytes);
+    uint8_t bytes[SHA256_SIZE];
+    struct slice digest = slice_of(sha256_of(it->arguments, bytes), sizeof bytes);
     if (it->key.size && repeat(store, call->caller, it->key, digest))
         return;
     if (call->only_repeat || !fleet_job_selection_has_room(store))

@@ -11,17 +11,31 @@ static int finish(lua_State *lua, struct buffer **out, const char *fault) {
     return vm_return_buffer(lua, out, fault);
 }
 
+static bool digest(struct buffer *out, const EVP_MD *algorithm, struct slice bytes) {
+    unsigned size = 0;
+    bool done =
+        algorithm && EVP_Digest(bytes.bytes, bytes.size, out->bytes, &size, algorithm, NULL);
+    out->end = size;
+    return done;
+}
+
+/* A Lua string is never NULL, which would stand for the previous key. */
+static bool hmac(struct buffer *out, EVP_MAC_CTX *context, struct slice bytes, struct slice key) {
+    return context && EVP_MAC_init(context, key.bytes, key.size, NULL) &&
+           EVP_MAC_update(context, bytes.bytes, bytes.size) &&
+           EVP_MAC_final(context, out->bytes, &out->end, EVP_MAX_MD_SIZE);
+}
+
 /* With a key as the third argument, this gives the HMAC. */
 static int core_digest(lua_State *lua) {
+    struct crypto_cache *cache = &vm_of(lua)->crypto_cache;
     const char *name = luaL_checkstring(lua, 1);
     struct slice bytes = vm_check_slice(lua, 2);
     bool keyed = !lua_isnoneornil(lua, 3);
     struct slice key = keyed ? vm_check_slice(lua, 3) : slice_text("");
     struct buffer *out = buffer_acquire(EVP_MAX_MD_SIZE);
-    bool done =
-        keyed ? EVP_Q_mac(NULL, "HMAC", NULL, name, NULL, key.bytes, key.size, bytes.bytes,
-                          bytes.size, out->bytes, EVP_MAX_MD_SIZE, &out->end) != NULL
-              : EVP_Q_digest(NULL, name, NULL, bytes.bytes, bytes.size, out->bytes, &out->end) == 1;
+    bool done = keyed ? hmac(out, crypto_cache_hmac(cache, name), bytes, key)
+                      : digest(out, crypto_cache_digest(cache, name), bytes);
     return finish(lua, &out, done ? NULL : "OpenSSL has no such digest");
 }
 
@@ -41,15 +55,14 @@ static int core_random(lua_State *lua) {
 
 /* crypto.lua has checked the sizes of the key, the iv and the tag. */
 struct job {
-    const char *cipher;
+    const EVP_CIPHER *cipher;
     bool encrypt, padding;
     struct slice key, iv, input, aad;
     int tag_size; /* 0 unless the cipher authenticates; the tag follows the ciphertext */
 };
 
 static bool start(EVP_CIPHER_CTX *context, const struct job *job) {
-    if (!EVP_CipherInit_ex(context, EVP_get_cipherbyname(job->cipher), NULL, NULL, NULL,
-                           job->encrypt))
+    if (!EVP_CipherInit_ex(context, job->cipher, NULL, NULL, NULL, job->encrypt))
         return false;
     if (job->tag_size &&
         EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_SET_IVLEN, (int)job->iv.size, NULL) <= 0)
@@ -77,7 +90,7 @@ static bool run(struct buffer *out, EVP_CIPHER_CTX *context, const struct job *j
 
 static int core_cipher(lua_State *lua) {
     struct job job = {
-        .cipher = luaL_checkstring(lua, 1),
+        .cipher = crypto_cache_cipher(&vm_of(lua)->crypto_cache, luaL_checkstring(lua, 1)),
         .encrypt = lua_toboolean(lua, 2),
         .padding = lua_toboolean(lua, 3),
         .key = vm_check_slice(lua, 4),

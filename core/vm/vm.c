@@ -55,6 +55,7 @@ void vm_renew(struct vm *vm) {
 void vm_free(struct vm *vm) {
     vm_rest(vm);
     guard_close(&vm->guard);
+    crypto_cache_close(&vm->crypto_cache);
     free(vm);
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "vm/collector.h"
+#include "vm/crypto_cache.h"
 #include "vm/ffi.h"
 #include "vm/guard.h"
 #include "vm/luajit/encoder.h"
@@ -26,6 +27,7 @@ struct vm {
     struct buffer *converted; /* to or from JSON */
     const struct layout_table *encoder_input;
     struct shape_cache shape_cache;
+    struct crypto_cache crypto_cache;
     struct error fault;
 };
 
