@@ -66,6 +66,15 @@ describe("gw.pack and gw.unpack", function()
     assert.same({ 3, 4 }, { gw.unpack("B", gw.bin("\1\2\3"), -1) })
   end)
 
+  it("take a length that is written into the format", function()
+    for size = 0, 600 do
+      local format, text = ("c%d B Xc9 c%d"):format(size, 600 - size), ("a"):rep(size)
+      local bytes = gw.pack(format, text, 7, "")
+      assert.same({ text, 7, ("\0"):rep(600 - size), 602 }, { gw.unpack(format, bytes) })
+    end
+    assert.error_matches(function() gw.unpack("c1 B Xc9 c99999999", "") end, "up to 16 MiB")
+  end)
+
   it("refuse a value that does not fit", function()
     for _, case in ipairs {
       { "B", 256 }, { "B", -1 }, { "b", 128 }, { "b", -129 }, { "I2", 1.5 }, { "I2", "1" },

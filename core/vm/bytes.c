@@ -13,6 +13,13 @@ void vm_hex(void *text, const uint8_t *bytes, size_t size) {
     hex_encode(text, slice_of(bytes, size));
 }
 
+bool vm_is_bcd(const uint8_t *bytes, size_t size) {
+    for (size_t i = 0; i < size; i++)
+        if (bytes[i] > 0x99 || (bytes[i] & 0xf) > 9)
+            return false;
+    return true;
+}
+
 int vm_split(const uint8_t *text, size_t size, uint8_t separator, uint32_t *starts, size_t room) {
     return (int)text_split(slice_of(text, size), separator, starts, room);
 }

@@ -46,6 +46,8 @@ bool vm_stopped(struct vm *vm);
 /* Writes twice `size` bytes to `text`. */
 void vm_hex(void *text, const uint8_t *bytes, size_t size);
 
+bool vm_is_bcd(const uint8_t *bytes, size_t size);
+
 /* These are wire/text_fields.h. `first` and `last` count from 1, and a range outside the text
  * gives NaN. A `base` of 0 reads a decimal number. */
 int vm_split(const uint8_t *text, size_t size, uint8_t separator, uint32_t *starts, size_t room);

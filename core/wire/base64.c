@@ -10,16 +10,19 @@ void base64_encode(struct buffer **out, struct slice bytes) {
 
 /* OpenSSL would take a "=" in the middle for a digit, so it is given only digits. */
 static bool collect_digits(struct buffer **digits, struct slice text, struct error *error) {
+    static const uint8_t SIGNS[256] = {['+'] = '+', ['-'] = '+', ['/'] = '/', ['_'] = '/'};
+    uint8_t *start = buffer_reserve(digits, text.size + strlen("==")), *to = start;
     bool padded = false;
     for (size_t i = 0; i < text.size; i++) {
-        uint8_t letter = text.bytes[i] == '-' ? '+' : text.bytes[i] == '_' ? '/' : text.bytes[i];
-        if (letter == '=')
+        uint8_t byte = text.bytes[i], digit = (isalnum(byte) ? byte : 0) | SIGNS[byte];
+        if (digit && !padded)
+            *to++ = digit;
+        else if (byte == '=')
             padded = true;
-        else if (!padded && (isalnum(letter) || letter == '+' || letter == '/'))
-            buffer_append(digits, slice_of(&letter, 1));
-        else if (!isspace(letter))
-            return error_set(error, "not base64: byte 0x%02x at offset %zu", text.bytes[i], i);
+        else if (!isspace(byte))
+            return error_set(error, "not base64: byte 0x%02x at offset %zu", byte, i);
     }
+    (*digits)->end += (size_t)(to - start);
     return buffer_size(*digits) % 4 != 1 || error_set(error, "not base64: it is cut short");
 }
 

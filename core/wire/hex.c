@@ -1,7 +1,6 @@
 #include "wire/hex.h"
 
 #include <ctype.h>
-#include <openssl/crypto.h>
 
 void hex_encode(char *text, struct slice bytes) {
     static const char DIGITS[] = "0123456789abcdef";
@@ -11,16 +10,24 @@ void hex_encode(char *text, struct slice bytes) {
     }
 }
 
+/* A digit's entry is 1 more than its value, and any other byte's is 0. */
+static const uint8_t VALUES[256] = {
+    ['0'] = 1, 2,  3,  4,  5,  6,          7,  8,  9,  10, ['A'] = 11,
+    12,        13, 14, 15, 16, ['a'] = 11, 12, 13, 14, 15, 16,
+};
+
 bool hex_decode(struct buffer **out, struct slice text, struct error *error) {
+    uint8_t *start = buffer_reserve(out, text.size / 2), *to = start;
     for (size_t i = 0; i < text.size; i++) {
-        if (isspace(text.bytes[i]))
+        int high = VALUES[text.bytes[i]];
+        if (!high && isspace(text.bytes[i]))
             continue;
-        int high = OPENSSL_hexchar2int(text.bytes[i]);
-        int low = i + 1 < text.size ? OPENSSL_hexchar2int(text.bytes[i + 1]) : -1;
-        if (high < 0 || low < 0)
+        int low = i + 1 < text.size ? VALUES[text.bytes[i + 1]] : 0;
+        if (!high || !low)
             return error_set(error, "not hex: there is no pair of digits at offset %zu", i);
-        buffer_append(out, slice_of(&(uint8_t){(uint8_t)(high << 4 | low)}, 1));
+        *to++ = (uint8_t)((high - 1) << 4 | (low - 1));
         i++;
     }
+    (*out)->end += (size_t)(to - start);
     return true;
 }

@@ -2,6 +2,7 @@
 local arguments = require "moongate.runtime.arguments"
 local c_api = require "moongate.runtime.c_api"
 local codec = require "moongate.runtime.codec"
+local digits = require "moongate.runtime.digits"
 local errors = require "moongate.runtime.errors"
 local scheduler = require "moongate.runtime.scheduler"
 local services = require "moongate.runtime.services"
@@ -66,7 +67,7 @@ end
 ---@param text string
 ---@return string
 local function percent_encode(text)
-  return (text:gsub("[^A-Za-z0-9._~-]", PERCENT))
+  return (digits.originals.gsub(text, "[^A-Za-z0-9._~-]", PERCENT))
 end
 
 --- A value as one segment of a URL's path. Raises `invalid` for "", "." and "..", which would lead

@@ -1,6 +1,11 @@
 -- The values that msgpack has and Lua lacks, and text for any value that keeps every digit.
+local c_api = require "moongate.runtime.c_api"
 local core = require "moongate.core"
 local ffi = require "ffi"
+
+local C = c_api.C
+
+local SPACE = 32
 
 local values = {
   --- nil inside an array or a map.
@@ -122,8 +127,12 @@ end
 ---@param value any
 ---@return any
 function values.from_digits(value)
-  return type(value) == "string" and #value <= 15 and value:find("^ *[+-]?[%d.]+ *$")
-    and tonumber(value) or value
+  if type(value) ~= "string" or #value > 15 then
+    return value
+  end
+  local text = value:byte(-1) == SPACE and value:match("^(.-) *$") or value
+  local number = C.vm_number(text, #text, 1, #text, 0)
+  return number == number and number or value
 end
 
 values.SECONDS_RULE = "a time is a number of seconds, from 0 to 20 days"

@@ -22,7 +22,12 @@ local OPTIONS = {
   c = { "fixed", nil, true }, z = { "ended", 1 }, x = { "pad", 1 },
 }
 
----@alias (private) moongate.Field { kind: string, size: integer, order: string, align: integer }
+---@class (private) moongate.Field
+---@field kind string
+---@field size integer
+---@field order string
+---@field align integer
+---@field nth integer How many "c" options the format has up to here.
 
 ---@param format string
 ---@param complaint string
@@ -52,7 +57,7 @@ end
 ---@param format string
 ---@return moongate.Field[]
 local function parse(format)
-  local fields, order, max_align, only_align = {}, NATIVE, 1, false
+  local fields, order, max_align, only_align, nth = {}, NATIVE, 1, false, 0
   for letter, digits in format:gmatch("([^ ])(%d*)") do
     if only_align or not (letter == "!" or digits == "" and (ORDERS[letter] or letter == "X")) then
       local kind, size = read_option(format, letter, digits)
@@ -61,7 +66,8 @@ local function parse(format)
         reject(format, ("it aligns to %d, which is no power of 2"):format(align))
       end
       kind, size, only_align = only_align and "pad" or kind, only_align and 0 or size, false
-      fields[#fields + 1] = { kind = kind, size = size, order = order, align = align }
+      nth = nth + (letter == "c" and 1 or 0)
+      fields[#fields + 1] = { kind = kind, size = size, order = order, align = align, nth = nth }
     elseif letter == "!" then
       max_align = math.max(tonumber(digits) or MAX_ALIGN, 1) --[[@as integer]]
     else
@@ -168,28 +174,29 @@ end
 
 --- In these templates, @ becomes the value's number and $NAME comes from its field.
 local PACK = {
-  head = "local out, put, check = ... return function(%s) out:reset()",
+  head = "local out, put, check = ... return function(sizes) return function(%s) out:reset()",
   align = "out:put(('\\0'):rep(-#out % $align))",
   pad = "out:put(('\\0'):rep($size))",
+  fixed = "check(@, v@, put.fixed(v@, sizes[$nth]))",
   value = "check(@, v@, put.$kind(v@, $size, '$order'))",
-  tail = "return (out:tostring()) end",
+  tail = "return (out:tostring()) end end",
 }
 local UNPACK = {
-  head = "return function(r) local %s",
+  head = "return function(sizes) return function(r) local %s",
   align = "r:skip(-r:offset() % $align)",
   pad = "r:skip($size)",
   int = "v@ = r:int($size, '$order')",
   uint = "v@ = r:uint($size, '$order')",
   float = "v@ = $size == 4 and r:f32('$order') or r:f64('$order')",
-  fixed = "v@ = r:bytes($size)",
+  fixed = "v@ = r:bytes(sizes[$nth])",
   counted = "v@ = r:bytes(r:uint($size, '$order'))",
   ended = "v@ = r:cstring()",
-  tail = "last = r:offset() + 1 return %s end",
+  tail = "last = r:offset() + 1 return %s end end",
 }
 
 ---@param templates table<string, string>
 ---@param format string
----@return function
+---@return fun(sizes: integer[]): function # Takes the sizes of the "c" options.
 local function compile(templates, format)
   local lines, names = {}, {}
   for _, field in ipairs(parse(format)) do
@@ -207,12 +214,29 @@ local function compile(templates, format)
   return assert(load(table.concat(source, "\n"), "=moongate/format"))(out, put, check)
 end
 
+--- Scripts write a length into a format, as in `"c" .. size`. Compiling each such format would take
+--- ten times as long as this, which compiles once for all that differ only in those sizes.
+---@param templates table<string, string>
+---@param makers table<string, function> By the format without those sizes.
+---@param format string
+---@return function
+local function make(templates, makers, format)
+  local sizes = {}
+  local key = format:gsub("c(%d+)", function(digits)
+    sizes[#sizes + 1] = select(2, read_option(format, "c", digits))
+    return "c0"
+  end)
+  sizes.maker = makers[key] or compile(templates, format) -- It lasts while a function has it.
+  makers[key] = sizes.maker
+  return sizes.maker(sizes)
+end
+
 --- The function for each format, made when first needed. A script that builds formats on the fly
 --- cannot fill the memory with them.
 ---@param templates table<string, string>
 ---@return table<string, function>
 local function cache(templates)
-  local count = 0
+  local count, makers = 0, setmetatable({}, { __mode = "v" })
   return setmetatable({}, {
     __index = function(compiled, format)
       if type(format) ~= "string" then
@@ -221,7 +245,7 @@ local function cache(templates)
         count = 0
         clear(compiled)
       end
-      compiled[format], count = compile(templates, format), count + 1
+      compiled[format], count = make(templates, makers, format), count + 1
       return compiled[format]
     end,
   })

@@ -3,11 +3,13 @@
 -- Fields are loaded with `string.byte`, which compiles to plain loads, is quick in the interpreter
 -- too, and stays inside the string whatever a script does to the reader. Results are in
 -- parentheses, since a trace may hold only 15 tail calls.
+local c_api = require "moongate.runtime.c_api"
 local encodings = require "moongate.bytes.encodings"
 local errors = require "moongate.runtime.errors"
 local ffi = require "ffi"
 local values = require "moongate.api.values"
 
+local C = c_api.C
 local byte, slice = string.byte, string.sub
 local arshift, band, bxor, lshift, tobit = bit.arshift, bit.band, bit.bxor, bit.lshift, bit.tobit
 
@@ -158,9 +160,10 @@ end
 ---@param size integer
 ---@return string
 function Reader:bcd(size)
-  local digits = self:hex(size)
-  if digits:find("%D") then
-    self.at = self.at - size
+  local bytes = self:bytes(size)
+  local digits = encodings.hex.encode(bytes)
+  if not C.vm_is_bcd(bytes, #bytes) then
+    self.at = self.at - #bytes
     error(errors.failure("bad_body", ("%s at offset %d is not BCD"):format(digits, self.at)))
   end
   return digits
