@@ -2,8 +2,32 @@
 
 #include <errno.h>
 #include <iconv.h>
+#include <pthread.h>
+#include <strings.h>
+
+#include "base/memory.h"
 
 enum { LONGEST_CHARACTER = 16 };
+
+/* glibc unloads a character set once others have been used in between, and loading it again takes
+ * as long as a hundred conversions. So the first few each keep a converter open, which is not used.
+ */
+static void keep_loaded(const char *charset) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct {
+        char name[32];
+        iconv_t converter;
+    } kept[16];
+    size_t at = 0, size = strlen(charset) + 1;
+    pthread_mutex_lock(&lock);
+    while (at < COUNT_OF(kept) && kept[at].converter && strcasecmp(kept[at].name, charset) != 0)
+        at++;
+    if (at < COUNT_OF(kept) && !kept[at].converter && size <= sizeof kept->name) {
+        memcpy(kept[at].name, charset, size);
+        kept[at].converter = iconv_open("UTF-8", charset);
+    }
+    pthread_mutex_unlock(&lock);
+}
 
 static bool open_converter(iconv_t *converter, const char *to, const char *from,
                            struct error *error) {
@@ -31,6 +55,7 @@ bool charset_decode(struct buffer **out, const char *charset, struct slice bytes
     iconv_t converter;
     if (!open_converter(&converter, "UTF-8", charset, error))
         return false;
+    keep_loaded(charset);
     while ((bytes = convert(out, converter, bytes)).size) {
         buffer_append(out, slice_text("\uFFFD"));
         bytes = slice_skip(bytes, 1);
@@ -45,6 +70,7 @@ bool charset_encode(struct buffer **out, const char *charset, struct slice text,
     iconv_t converter;
     if (!open_converter(&converter, charset, "UTF-8", error))
         return false;
+    keep_loaded(charset);
     size_t left = convert(out, converter, text).size;
     convert(out, converter, (struct slice){0});
     iconv_close(converter);
