@@ -9,6 +9,8 @@
 local gw = require "moongate"
 local polling = require "common.polling"
 
+gw.declare_settings(polling.SETTINGS)
+gw.declare_settings { "password", "operator", "zone" }
 local settings = gw.settings
 local ZONE = settings.zone or "+08:00"
 gw.time.offset(ZONE)

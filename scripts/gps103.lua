@@ -14,6 +14,7 @@ local ALARMS = { ["help me"] = "sos", ["low battery"] = "low_battery", stockade 
 local IGNITION = { ["acc on"] = true, ["acc off"] = false }
 local SWITCH = { ["0"] = false, ["1"] = true }
 
+gw.declare_settings { "zone" }
 local OFFSET = gw.settings.zone and gw.time.offset(gw.settings.zone)
 --- Without a zone, the clock is taken to be within 12 hours of this: from -10:30 to +13:30.
 local USUAL_OFFSET = 5400

@@ -17,6 +17,7 @@ end
 local PLACE_AS_TEXT = "^Current position!Lat:([NS])(%d+%.%d+),Lon:([EW])(%d+%.%d+),"
   .. "Course:(%d+%.?%d-),Speed:(%d+%.?%d-),DateTime:(%d+)%-(%d+)%-(%d+) +(%d+):(%d+):(%d+)"
 
+gw.declare_settings { "zone" }
 local ZONE = gw.settings.zone
 gw.time.offset(ZONE or "UTC")
 local UTF16 = gw.charset("UTF-16BE")

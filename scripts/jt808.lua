@@ -5,6 +5,8 @@ local frames = require "jt808.frames"
 local gw = require "moongate"
 local reports = require "jt808.reports"
 
+gw.declare_settings { "zone" }
+
 local acknowledge = frames.acknowledge
 
 local HEARTBEAT, ASK_TIME, REGISTER, AUTHENTICATE = 0x0002, 0x0004, 0x0100, 0x0102

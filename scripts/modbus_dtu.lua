@@ -12,6 +12,8 @@ local gw = require "moongate"
 local modbus = require "common.modbus"
 local polling = require "common.polling"
 
+gw.declare_settings(polling.SETTINGS)
+
 local FAILED, CHECK = modbus.FAILED, { "crc16/modbus", type = "u16le" }
 --- By function. A reply of size 0 counts its data in its third byte.
 local REPLY_SIZES = { 0, 0, 0, 0, 8, 8, [15] = 8, [16] = 8, [17] = 0, [23] = 0 }

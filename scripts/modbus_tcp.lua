@@ -6,6 +6,8 @@ local gw = require "moongate"
 local modbus = require "common.modbus"
 local polling = require "common.polling"
 
+gw.declare_settings(polling.SETTINGS)
+
 --- The exception with which a converter says that the unit behind it is silent.
 local NO_RESPONSE = 11
 local HEARTBEAT_START = gw.settings.heartbeat and gw.settings.heartbeat:byte()

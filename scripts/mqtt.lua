@@ -2,6 +2,8 @@
 -- publish is an event.
 local gw = require "moongate"
 
+gw.declare_settings { "json", "session_expiry" }
+
 local device = gw.protocol { frame = "mqtt", session_expiry = gw.settings.session_expiry }
 
 function device.on.connect(conn, connect)

@@ -13,6 +13,8 @@ local rpc = require "ocpp.rpc"
 ---@type table<string, ocpp.Version>
 local VERSIONS = { ["1.6"] = require "ocpp.v16", ["2.0.1"] = require "ocpp.v201" }
 
+gw.declare_settings { "id_tags", "accept_any_tag", "backend", "security_profile", "identity_only",
+  "versions", "default_version", "heartbeat", "timeout" }
 local settings = read_settings(gw.settings, VERSIONS)
 
 local subprotocols, by_subprotocol = {}, {}

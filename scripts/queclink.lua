@@ -8,6 +8,8 @@
 local gw = require "moongate"
 local lib = gw.lib
 
+gw.declare_settings { "password" }
+
 local ALARMS = { GTSOS = "sos", GTSPD = "speed", GTTOW = "towed", GTMPF = "power_cut",
   GTEPF = "power_cut", GTPFA = "power_off", GTBPL = "low_battery", GTCRA = "collision",
   GTJDR = "jamming", GTTEM = "temperature", GTIDN = "idling", GTGIN = "fence_in",

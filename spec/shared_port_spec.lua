@@ -224,19 +224,30 @@ describe("the settings of shipped scripts", function()
     assert.is_false(fault({ "h02", "gt06" }, { zone = "UTC" }))
     assert.is_false(fault({ "h02", "spec/support/wrapper.lua" }, { mine = 1 }))
   end)
+
+  it("join those that a wrapper declares", function()
+    local wrapper = "spec/support/declaring_wrapper.lua"
+    assert.is_false(fault(wrapper, { zone = "UTC", site = "north" }))
+    assert.is_false(fault({ wrapper, "queclink" }, { site = "north", password = "gv300" }))
+    assert.matches('"stie" for .*declaring_wrapper.lua %(did you mean "site"',
+      fault(wrapper, { stie = "north" }))
+    assert.matches('"stie"', fault({ wrapper, "h02" }, { stie = "north" }))
+  end)
 end)
 
 it("each setting that a shipped script reads is one that it may be given", function()
   local shipped = require "moongate.runtime.shipped"
-  local function check(path, source)
+  local function check(declared, source)
     for key in source.text:gmatch("settings%.([%w_]+)") do
-      assert.is_nil(shipped.check_settings({ path }, { [key] = true }))
+      assert.matches(" " .. key .. ",", declared)
     end
     for name in source.text:gmatch('require "(%w+%.[%w_]+)"') do
-      check(path, shipped.find(name) or { text = "" })
+      check(declared, shipped.find(name) or { text = "" })
     end
   end
   for _, name in ipairs(shipped.names()) do
-    check(shipped.find(name).path, shipped.find(name))
+    local _, err = pcall(test.load, name, { settings = { no_such_name = true },
+      listener = { transport = name == "ocpp" and "websocket" or nil } })
+    check(tostring(err):match("there are(.*)") .. ",", shipped.find(name))
   end
 end)

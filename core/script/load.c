@@ -26,12 +26,8 @@ static void push_listener(lua_State *lua, size_t index, const struct listener_co
     lua_setfield(lua, -2, "script_settings");
     lua_pushboolean(lua, listener->scripts.count > 0);
     lua_setfield(lua, -2, "is_shared");
-    lua_newtable(lua);
-    for (size_t i = 0; i < listener->scripts.count; i++) {
-        lua_pushstring(lua, ((const struct script_entry *)listener->scripts.items)[i].path);
-        lua_rawseti(lua, -2, (int)i + 1);
-    }
-    lua_setfield(lua, -2, "shared_paths");
+    lua_pushinteger(lua, (lua_Integer)scripts_count(listener));
+    lua_setfield(lua, -2, "script_count");
     lua_pushstring(lua, listener->block.name);
     lua_setfield(lua, -2, "name");
     lua_pushstring(lua, listener->script.path ? listener->script.path : "");

@@ -23,7 +23,10 @@ local POINT_ERRORS = { exception = true, bad_body = true, timeout = true }
 ---@field into_blocks fun(points: table[]): polling.Block[]
 ---@field read fun(conn: moongate.Connection, address: any, block: any, values: table) Adds by name.
 
-local polling = { TIMEOUT = TIMEOUT }
+local polling = {
+  TIMEOUT = TIMEOUT,
+  SETTINGS = { "units", "id", "registration", "heartbeat", "interval", "timeout", "quiet", "gap" },
+}
 
 ---@param driver polling.Driver
 ---@param address polling.Address

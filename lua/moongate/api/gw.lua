@@ -27,6 +27,7 @@ local values = require "moongate.api.values"
 
 ---@class moongate
 ---@field settings table The listener's `settings`.
+---@field declare_settings fun(names: string[]) Names its settings, so that any other is refused.
 ---@field transport "tcp"|"udp"|"websocket" The listener's, so that a script can pick its rules.
 ---@field extend fun(name: string, settings: table?): moongate.Protocol Loads a shipped script.
 ---@field null lightuserdata nil inside an array or a map. It is true in a condition.

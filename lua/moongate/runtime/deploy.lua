@@ -14,6 +14,7 @@ local protocol = require "moongate.api.protocol"
 local protocols = require "moongate.runtime.protocols"
 local sandbox = require "moongate.runtime.sandbox"
 local scheduler = require "moongate.runtime.scheduler"
+local settings = require "moongate.runtime.settings"
 local shapes = require "moongate.runtime.shapes"
 local shipped = require "moongate.runtime.shipped"
 local timers = require "moongate.runtime.timers"
@@ -29,7 +30,7 @@ local deploy = {}
 ---@field script_number integer
 ---@field script_settings string msgpack, or empty
 ---@field is_shared boolean
----@field shared_paths string[] Of all the scripts on a shared port.
+---@field script_count integer Of the listener's scripts.
 ---@field name string
 ---@field path string The script's.
 ---@field named_at string The start of a message about the config's `script` key.
@@ -47,31 +48,42 @@ local deploy = {}
 ---@type table<integer, moongate.Running>
 local prepared = {}
 
+--- What the scripts of the listener that is being surveyed have declared so far, in their order.
+---@type moongate.DeclaredSettings[]
+local surveyed = {}
+
 -- Without a seed, every worker and every gateway would draw the same numbers.
 math.randomseed(api.reader(crypto.random_bytes(4)):u32be())
 
 --- Runs a script's file with a `gw` of its own, and returns what the file returns.
 ---@param listener moongate.Listener
 ---@param sources moongate.Sources Gains each file that had to be read.
----@param settings table
+---@param given table Its settings.
 ---@return any
-local function run_script(listener, sources, settings)
-  local gw = values.merge({}, api)
-  gw.settings, gw.transport = settings, listener.transport
+---@return moongate.DeclaredSettings
+local function run_script(listener, sources, given)
+  local gw, path = values.merge({}, api), tostring(sources[""].path)
+  local shipped_name = shipped.name_of(path)
+  -- A shipped script that declares no settings has none.
+  local declared = { script = shipped_name or listener.script_name, names = {},
+    is_complete = shipped_name ~= nil }
+  gw.settings, gw.declare_settings = given, settings.declarer(declared)
+  gw.transport = listener.transport
   gw.msgpack, gw.json = codec.limited_to(listener.max_decoded)
 
-  function gw.extend(name, own_settings)
+  function gw.extend(name, own)
     local source = type(name) == "string" and shipped.find(name)
-    if not source or type(own_settings or {}) ~= "table" then
+    if not source or type(own or {}) ~= "table" then
       error("gw.extend: " .. (source and "the settings are a table"
         or shipped.complain(values.text(name))), 2)
     end
-    local fault = shipped.check_settings({ source.path }, own_settings or {})
+    local inner = { [""] = source }
+    local script, inherited = run_script(listener, inner, values.merge({}, given, own or {}))
+    local fault = settings.check(own or {}, { inherited })
     if fault then
       error("gw.extend: " .. fault, 2)
     end
-    local inner = { [""] = source }
-    local script = run_script(listener, inner, values.merge({}, settings, own_settings or {}))
+    values.merge(declared.names, inherited.names)
     for _, each in pairs(inner) do
       sources[each.path] = each -- they count towards the version
     end
@@ -83,27 +95,41 @@ local function run_script(listener, sources, settings)
     io = listener.allow_io and io or nil,
     os = listener.allow_os and os or nil,
   }
-  return modules.load(tostring(sources[""].path), sources, globals, gw, listener.allow_ffi)
+  return modules.load(path, sources, globals, gw, listener.allow_ffi), declared
+end
+
+---@param packed string msgpack, or empty
+---@return table
+local function read_settings(packed)
+  return packed ~= "" and values.as_written(codec.msgpack.decode(packed)) or {}
 end
 
 ---@param listener moongate.Listener
 ---@param sources moongate.Sources
 ---@return moongate.Running
+---@return moongate.DeclaredSettings
 local function load_script(listener, sources)
-  local settings = values.as_written(codec.msgpack.decode(listener.settings))
-  local own = listener.script_settings ~= ""
-    and values.as_written(codec.msgpack.decode(listener.script_settings)) or {}
-  local alone = { listener.path }
-  local fault = shipped.check_settings(alone, own)
-    or shipped.check_settings(listener.is_shared and listener.shared_paths or alone, settings)
+  local given = read_settings(listener.settings)
+  values.merge(given, read_settings(listener.script_settings))
+  local secrets = masking.secrets_in(given) -- before the script can change them
+  local script, declared = run_script(listener, sources, given)
+  local running = protocols.prepare(script, listener)
+  running.has_password, running.secrets = given.password ~= nil, secrets
+  return running, declared
+end
+
+--- The listener's own settings may be meant for any of its scripts, so they wait for the last.
+---@param listener moongate.Listener
+---@param declared moongate.DeclaredSettings
+local function check_settings(listener, declared)
+  surveyed = listener.script_number == 0 and {} or surveyed
+  surveyed[#surveyed + 1] = declared
+  local fault = settings.check(read_settings(listener.script_settings), { declared })
+    or #surveyed == listener.script_count
+    and settings.check(read_settings(listener.settings), surveyed)
   if fault then
     error(listener.named_at .. fault, 0)
   end
-  values.merge(settings, own)
-  local secrets = masking.secrets_in(settings) -- before the script can change them
-  local running = protocols.prepare(run_script(listener, sources, settings), listener)
-  running.has_password, running.secrets = settings.password ~= nil, secrets
-  return running
 end
 
 ---@param listener moongate.Listener
@@ -157,7 +183,8 @@ end
 function deploy.survey(listener)
   log.muted = true
   local sources = { [""] = read_script(listener) }
-  local running = load_script(listener, sources)
+  local running, declared = load_script(listener, sources)
+  check_settings(listener, declared)
   local packed = codec.msgpack.encode(sources)
   return packed, running.login_types, running.defaults, running.place,
     framing.with_source(running, sources), summarise(listener, sources, running),
