@@ -248,4 +248,16 @@ function values.text(value)
   return rawequal(value, core.null) and "null" or tostring(value)
 end
 
+--- A line of a text, counting from 1. It is empty if there is no such line.
+---@param text string
+---@param number number
+---@return string
+function values.line_of(text, number)
+  local next_line, line = text:gmatch("([^\n]*)\n?"), nil
+  for _ = 1, number do
+    line = next_line()
+  end
+  return line or ""
+end
+
 return values

@@ -1,4 +1,6 @@
 -- Advice for an error in loading a file, since Lua's own message tells a newcomer little.
+local values = require "moongate.api.values"
+
 local load_hints = {}
 
 --- Each row has a pattern for Lua's message, one for the line that it blames, and the advice.
@@ -22,12 +24,9 @@ local HINTS = {
 ---@param source string
 ---@return string
 function load_hints.add(message, source)
-  local next_line, line = source:gmatch("([^\n]*)\n?"), nil
-  for _ = 1, tonumber(message:match(":(%d+): ")) or 0 do
-    line = next_line()
-  end
+  local line = values.line_of(source, tonumber(message:match(":(%d+): ")) or 0)
   for _, hint in ipairs(HINTS) do
-    if message:find(hint[1]) and (line or ""):find(hint[2]) then
+    if message:find(hint[1]) and line:find(hint[2]) then
       return ("%s (%s)"):format(message, hint[3])
     end
   end

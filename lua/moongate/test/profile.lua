@@ -5,6 +5,7 @@ local sandbox = require "moongate.runtime.sandbox"
 local shipped = require "moongate.runtime.shipped"
 local show = require "moongate.test.show"
 local testbed = require "moongate.testbed"
+local values = require "moongate.api.values"
 
 --- The profile ends at this many seconds of CPU time.
 local SECONDS = 2
@@ -58,12 +59,8 @@ end
 local function quote(line)
   local name = shipped.name_of(line.file)
   local source = name and shipped.find(name)
-  local next_line = (source and source.text or sandbox.read(line.file) or ""):gmatch("([^\n]*)\n?")
-  local text
-  for _ = 1, line.line do
-    text = next_line()
-  end
-  text = (text or ""):gsub("%s+", " "):match("^ ?(.-) ?$"):sub(1, SOURCE_WIDTH)
+  local text = values.line_of(source and source.text or sandbox.read(line.file) or "", line.line)
+  text = text:gsub("%s+", " "):match("^ ?(.-) ?$"):sub(1, SOURCE_WIDTH)
   return ("%s:%d  %s"):format(show.text(line.file), line.line, show.text(text))
 end
 
