@@ -225,6 +225,10 @@ describe("the settings of shipped scripts", function()
     assert.is_false(fault({ "h02", "spec/support/wrapper.lua" }, { mine = 1 }))
   end)
 
+  it("may be spare if the config names the script by its path", function()
+    assert.is_false(fault("scripts/gt06.lua", { spare = 1 }))
+  end)
+
   it("join those that a wrapper declares", function()
     local wrapper = "spec/support/declaring_wrapper.lua"
     assert.is_false(fault(wrapper, { zone = "UTC", site = "north" }))

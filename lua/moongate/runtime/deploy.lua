@@ -184,6 +184,8 @@ function deploy.survey(listener)
   log.muted = true
   local sources = { [""] = read_script(listener) }
   local running, declared = load_script(listener, sources)
+  -- A config that names a shipped script by its path may have spare settings, and must still load.
+  declared.is_complete = declared.is_complete and not shipped.is_copy(sources[""])
   check_settings(listener, declared)
   local packed = codec.msgpack.encode(sources)
   return packed, running.login_types, running.defaults, running.place,

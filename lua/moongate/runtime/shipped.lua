@@ -22,6 +22,14 @@ function shipped.name_of(path)
   return path:match("^" .. FOLDER .. "(.*)%.lua$")
 end
 
+--- Whether a file is a shipped script, unchanged.
+---@param source moongate.Source
+---@return boolean
+function shipped.is_copy(source)
+  local name = not shipped.name_of(source.path) and source.path:match("([%w_]+)%.lua$")
+  return name and core.shipped_script(name) == source.text or false
+end
+
 ---@return string[]
 function shipped.names()
   local names = {}
