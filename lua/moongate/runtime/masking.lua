@@ -132,6 +132,7 @@ end
 function masking.secrets_in(settings)
   local secrets, found = { texts = {} }, {}
   pcall(masking.copy, settings, secrets) -- it raises if they are too deep
+  masking.remember(secrets, settings.key) -- in a body, that name is seldom a secret's
   for text in pairs(secrets.texts) do
     found[#found + 1] = #text >= LEAST_SETTING and text or nil
   end

@@ -63,6 +63,7 @@ def test_a_report_is_kept_if_its_type_is_the_only_login_type(gateway):
 
 
 @pytest.mark.parametrize("settings, secret", [('{ secret = "hunter2" }', "gw.settings.secret"),
+                                              ('{ key = "hunter2" }', "gw.settings.key"),
                                               ('{ d = { password = "hunter2" }, pin = "1234" }',
                                                "gw.settings.d.password")])
 def test_a_repeated_login_with_a_secret_from_the_settings_is_neither_kept_nor_logged(gateway, settings, secret):
