@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "wire/little_endian.h"
 
 enum { IS_ONLINE = 1, WAS_HEARD = 2, FLAG_BITS = 2, LEVEL_LIMIT = 32 };
 
@@ -15,7 +16,7 @@ static uint64_t entry_at(const void *bytes, size_t index) {
 
 static void offer(struct device_sample *sample, uint64_t entry) {
     if (!(entry >> FLAG_BITS & ((UINT64_C(1) << sample->level) - 1)))
-        buffer_append(&sample->entries, slice_of(&(uint64_t){htole64(entry)}, sizeof entry));
+        le64_append(&sample->entries, entry);
 }
 
 static void offer_all(struct device_sample *sample, struct slice entries) {

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "wire/little_endian.h"
 
 enum {
     SLICES_END = offsetof(struct device_record, source),
@@ -15,23 +16,10 @@ enum {
     NUMBER_COUNT = (sizeof(struct device_record) - SLICES_END) / sizeof(uint64_t),
 };
 
-static void put_number(struct buffer **out, uint64_t number) {
-    number = htole64(number);
-    buffer_append(out, slice_of(&number, sizeof number));
-}
-
 static void put_slice(struct buffer **out, struct slice bytes) {
     uint32_t size = htole32((uint32_t)bytes.size);
     buffer_append(out, slice_of(&size, sizeof size));
     buffer_append(out, bytes);
-}
-
-static bool take_number(struct slice *rest, uint64_t *number) {
-    if (rest->size < sizeof *number)
-        return false;
-    memcpy(number, slice_take(rest, sizeof *number).bytes, sizeof *number);
-    *number = le64toh(*number);
-    return true;
 }
 
 static bool take_slice(struct slice *rest, struct slice *bytes) {
@@ -52,7 +40,7 @@ void device_record_append(struct buffer **out, const struct device_record *recor
     for (size_t i = 0; i < SLICE_COUNT; i++)
         put_slice(out, ((const struct slice *)fields)[i]);
     for (size_t i = 0; i < NUMBER_COUNT; i++)
-        put_number(out, ((const uint64_t *)(fields + SLICES_END))[i]);
+        le64_append(out, ((const uint64_t *)(fields + SLICES_END))[i]);
 }
 
 bool device_record_take(struct slice *rest, struct device_record *record) {
@@ -66,7 +54,7 @@ bool device_record_take(struct slice *rest, struct device_record *record) {
         if (!take_slice(rest, i < SLICE_COUNT ? &slices[i] : &unknown_slice))
             return false;
     for (size_t i = 0; i < counts[1]; i++)
-        if (!take_number(rest, i < NUMBER_COUNT ? &numbers[i] : &unknown_number))
+        if (!le64_take(rest, i < NUMBER_COUNT ? &numbers[i] : &unknown_number))
             return false;
     return record->id.size <= DEVICE_ID_LIMIT && record->source <= SOURCE_API;
 }
@@ -74,13 +62,13 @@ bool device_record_take(struct slice *rest, struct device_record *record) {
 void latest_append(struct buffer **out, struct latest value) {
     put_slice(out, value.topic);
     put_slice(out, value.data);
-    put_number(out, value.time);
+    le64_append(out, value.time);
     put_slice(out, value.tenant);
 }
 
 bool latest_take(struct slice *rest, struct latest *value) {
     return take_slice(rest, &value->topic) && take_slice(rest, &value->data) &&
-           take_number(rest, &value->time) && take_slice(rest, &value->tenant);
+           le64_take(rest, &value->time) && take_slice(rest, &value->tenant);
 }
 
 /* Keeps `kept` sorted from the oldest to the newest, and returns its new count. */

@@ -1,11 +1,11 @@
 #include "sink/read_ahead.h"
 
-#include <endian.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/hash.h"
 #include "base/memory.h"
+#include "wire/little_endian.h"
 
 enum { LEAST_SHARES = 64, SHARE_READ_PAUSE_MS = 2, SAVED_QUEUE_LIMIT = 4096 };
 
@@ -253,28 +253,16 @@ uint64_t read_ahead_done_after(const struct read_ahead *reads, uint64_t confirme
 /* On disk, each number has 8 bytes and is little-endian:
  *
  *     | head | first owed | count owed | size of id | id | first owed | ... */
-static void put_number(struct buffer **out, uint64_t number) {
-    buffer_append(out, slice_of(&(uint64_t){htole64(number)}, sizeof number));
-}
-
-static bool take_number(struct slice *rest, uint64_t *number) {
-    if (rest->size < sizeof *number)
-        return false;
-    memcpy(number, slice_take(rest, sizeof *number).bytes, sizeof *number);
-    *number = le64toh(*number);
-    return true;
-}
-
 void read_ahead_save(struct read_ahead *reads, struct buffer **out) {
     if (reads->window->queue_count > SAVED_QUEUE_LIMIT)
         return;
-    put_number(out, reads->head);
+    le64_append(out, reads->head);
     for (struct device_queue *it = NULL; (it = window_next_queue(reads->window, it));) {
         if (!first_owed(it) || first_owed(it) > reads->head)
             continue;
-        put_number(out, first_owed(it));
-        put_number(out, it->count + it->skipped);
-        put_number(out, it->node.key.size);
+        le64_append(out, first_owed(it));
+        le64_append(out, it->count + it->skipped);
+        le64_append(out, it->node.key.size);
         buffer_append(out, it->node.key);
     }
 }
@@ -284,10 +272,10 @@ void read_ahead_init(struct read_ahead *reads, struct window *window, uint64_t c
     *reads = (struct read_ahead){window, WINDOW_SIZE, confirmed};
     list_init(&reads->behind);
     uint64_t head, first, count, size;
-    if (!take_number(&progress, &head) || head <= confirmed)
+    if (!le64_take(&progress, &head) || head <= confirmed)
         return;
-    while (take_number(&progress, &first) && take_number(&progress, &count) &&
-           take_number(&progress, &size) && size <= progress.size) {
+    while (le64_take(&progress, &first) && le64_take(&progress, &count) &&
+           le64_take(&progress, &size) && size <= progress.size) {
         struct slice device = slice_take(&progress, size);
         if (!window_find(window, device))
             skip(reads, window_add_queue(window, device), MAX(first, confirmed + 1), head, count);
