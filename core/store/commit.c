@@ -22,7 +22,8 @@ enum { COMMIT_BYTE_LIMIT = 2 << 20, GATHER_BYTE_LIMIT = 64 << 10, PAGE_BYTES = 4
 /* Events that nobody awaits leave time for the workers' share of a commit to arrive. */
 enum { UNAWAITED_DELAY_MS = 2 };
 
-/* So many logins and logouts, with nothing else, are a storm. Its commits are further apart. */
+/* So many logins and logouts, with nothing else but the values that they save, are a storm. Its
+ * commits are further apart. */
 enum { STORM_SIZE = 8 * sizeof(struct STORE_PRESENCE), STORM_COMMIT_MS = 50 };
 
 static void refuse(struct store *store, struct caller caller, size_t size) {
@@ -34,9 +35,14 @@ static void refuse(struct store *store, struct caller caller, size_t size) {
 }
 
 void commit_add(struct store *store, const struct message *message) {
+    /* A login that saves an MQTT will or session does not wait for the disk. */
+    bool is_unawaited_save =
+        message->kind == STORE_SAVE_VALUES && !FIELDS(message, STORE_SAVE_VALUES)->caller.ticket;
     if (message->kind == STORE_PRESENCE || message->kind == STORE_EMIT ||
-        message->kind == STORE_AUDIT || message->kind == STORE_SWITCHED)
+        message->kind == STORE_AUDIT || message->kind == STORE_SWITCHED || is_unawaited_save)
         store->unawaited_size += message_span(message->size);
+    if (is_unawaited_save)
+        store->saves_size += message_span(message->size);
     if (message->kind == STORE_PRESENCE)
         store->presence_size += message_span(message->size);
     if (store->failing && message->kind == STORE_SUBMIT_COMMAND)
@@ -204,7 +210,7 @@ uint64_t commit_due_time(const struct store *store) {
     bool may_wait = size == store->unawaited_size && size < GATHER_BYTE_LIMIT && !store->draining;
     if (!may_wait)
         return 0;
-    if (size == store->presence_size && size >= STORM_SIZE)
+    if (size == store->presence_size + store->saves_size && store->presence_size >= STORM_SIZE)
         return store->committed_at + STORM_COMMIT_MS;
     return next_shared_commit(store->committed_at) + UNAWAITED_DELAY_MS;
 }
@@ -239,7 +245,7 @@ bool commit_run(struct store *store) {
     sink_cursors_saved(store);
     space_review(store, maintenance);
     acknowledge(store, written);
-    store->unawaited_size = store->presence_size = 0;
+    store->unawaited_size = store->presence_size = store->saves_size = 0;
     if (written)
         store->committed_at = store->loop.now;
     return true;

@@ -4,6 +4,7 @@
 #include "limits/savers.h"
 #include "limits/store_quota.h"
 #include "presence/remote_devices.h"
+#include "store/commit.h"
 #include "store/journal.h"
 #include "store/running_commands.h"
 #include "store/saved_rows.h"
@@ -59,7 +60,7 @@ void saved_values_receive(struct store *store, const struct message *message) {
         }
         store_quota_charge(store->bus->store_quota, message->size);
     }
-    message_copy(&store->backlog, message);
+    commit_add(store, message);
 }
 
 void saved_values_written(struct store *store, const struct message *message) {

@@ -159,6 +159,7 @@ struct store {
     struct chain backlog;  /* messages for the next transaction */
     size_t unawaited_size; /* Nobody waits for so many of its bytes. */
     size_t presence_size;  /* So many of those are logins and logouts. */
+    size_t saves_size;     /* So many others of those are saved values. */
     uint64_t committed_at;
     uint64_t time; /* of the current transaction, in Unix milliseconds */
     struct totals totals;

@@ -1,4 +1,5 @@
 """What MQTT devices have sent, through a crash and a store that is full or fails."""
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -163,3 +164,14 @@ def test_qos_0_messages_wait_for_a_disk_that_fails_for_longer_than_handler_timeo
         wait_until(lambda: len(gateway.log.find(WAITING)) >= 2)
     assert wait_for_numbers(api, 5) == list(range(5))
     assert not gateway.log.find("script error")
+
+
+def test_logins_with_wills_share_their_commits(gateway):
+    parts = Shipped.parts("mqtt.lua", DEVICES)
+    api = gateway.start(**{**parts, "config": "devices { allow_any = true }"}).api()
+    began = time.monotonic()
+    clients = [connect(gateway, f"d{number}", will=("state", "gone")) for number in range(300)]
+    sync(clients[-1])
+    commits = api.metrics()["store_commit_seconds_count"]
+    # A shared commit comes at most every 10 ms, and one for maintenance every 250 ms.
+    assert commits < 20 + (time.monotonic() - began) * (100 + 4)
