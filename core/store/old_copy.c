@@ -1,6 +1,8 @@
 #include "store/old_copy.h"
 
 #include <endian.h>
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -10,18 +12,27 @@ struct last_synced {
     uint64_t store, number;
 };
 
+/* Tells the store's file from its copies, and is never 0. The time of birth outlasts a rename and
+ * a new mount, and unlike the inode's number it is not given again after a deletion. */
+static uint64_t file_identity(struct store *store) {
+    struct statx file = {0};
+    statx(AT_FDCWD, sqlite3_db_filename(store->db.handle, "main"), 0, STATX_BTIME, &file);
+    if (!(file.stx_mask & STATX_BTIME))
+        return 1;
+    return 1 + (uint64_t)file.stx_btime.tv_sec * 1000000000 + file.stx_btime.tv_nsec;
+}
+
 void old_copy_check(struct store *store, bool has_log) {
     struct last_synced last = {0};
-    if (pread(store->lock, &last, sizeof last, 0) == sizeof last &&
-        le64toh(last.store) == store->id) {
-        uint64_t end = store->totals.end.number;
-        store->old_copy.lost = MAX(le64toh(last.number), end) - end;
-        store->old_copy.is_found = store->old_copy.lost > 0;
-        return;
-    }
-    /* A gateway that crashed leaves a log, so this file was copied from one that went on. */
-    store->old_copy.is_found =
-        !has_log && db_number_at(db_run(&store->db, "SELECT running FROM store"), 0);
+    bool knows_last = pread(store->lock, &last, sizeof last, 0) == sizeof last &&
+                      le64toh(last.store) == store->id;
+    uint64_t end = store->totals.end.number;
+    store->old_copy.lost = knows_last ? MAX(le64toh(last.number), end) - end : 0;
+    /* A gateway that crashed leaves its own file and a log. Anything else that is marked as running
+     * was copied from a gateway that may have gone on. */
+    uint64_t running = db_number_at(db_run(&store->db, "SELECT running FROM store"), 0);
+    bool is_copy = running && (running != file_identity(store) || (!knows_last && !has_log));
+    store->old_copy.is_found = store->old_copy.lost > 0 || is_copy;
 }
 
 /* Start-up ends every command that is marked as sent as `unknown`, and stores an event for it. */
@@ -71,6 +82,6 @@ void old_copy_note_commit(struct store *store) {
 
 void old_copy_set_running(struct store *store, bool is_running) {
     DB_QUERY(&store->db, "UPDATE store SET running = ?1 WHERE running != ?1",
-             db_number(is_running));
+             db_number(is_running ? file_identity(store) : 0));
     db_end(&store->db);
 }

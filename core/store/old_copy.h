@@ -2,7 +2,10 @@
  * its place, or SQLite has dropped the end of a damaged write-ahead log, which it does silently.
  *
  * The lock file holds the number of the last event that was synced. That file is never synced
- * itself, so after a power cut the number may be too low, but never too high. */
+ * itself, so after a power cut the number may be too low, but never too high.
+ *
+ * A copy of all of data_dir has a lock file that matches. So while the gateway runs, the store also
+ * holds the identity of its own file. */
 #pragma once
 
 #include "store/state.h"

@@ -1,5 +1,7 @@
 """A store whose file lacks what the gateway had acknowledged."""
+import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -67,11 +69,31 @@ def test_restore_takes_a_volume_that_was_rolled_back_in_place(gateway):
     assert data_of(api.events(topic="report")) == ["only in the log"]
 
 
-@pytest.mark.parametrize("end", ["stop", "kill"])
 @pytest.mark.parametrize("left_out", ["lock", "nothing"])
-def test_a_store_that_is_only_moved_keeps_its_commands(gateway, end, left_out):
+def test_a_folder_that_was_copied_from_a_running_gateway_runs_no_command_twice(gateway, left_out):
+    command, data, copy = queue(start(gateway), "once"), gateway.folder / "data", gateway.folder / "copy"
+    if subprocess.check_output(["stat", "--format=%W", data]) == b"0\n":
+        pytest.skip("the file system keeps no time of birth")
+    gateway.kill()  # This leaves the files as a backup finds them, but at rest.
+    shutil.copytree(data, copy, ignore=shutil.ignore_patterns(left_out))
+    log_in(gateway.start())
+    wait_for_command(gateway.api(), command, "failed")  # It has had its turn.
+    gateway.stop()
+    shutil.rmtree(data)
+    shutil.copytree(copy, data)
+    assert gateway.start().api().get(command).value["state"] == "unknown"
+    assert gateway.log.wait("queued commands end as unknown")["commands"] == 1
+    later = queue(gateway.api(), "later")
+    gateway.kill()
+    assert gateway.start().api().get(later).value["state"] == "queued"
+
+
+@pytest.mark.parametrize("end, transfer", [("stop", shutil.copy), ("kill", os.rename)])
+@pytest.mark.parametrize("left_out", ["lock", "nothing"])
+def test_a_store_that_is_only_moved_keeps_its_commands(gateway, end, transfer, left_out):
     command, data = queue(start(gateway), "once"), gateway.folder / "data"
     getattr(gateway, end)()
-    shutil.copytree(data.rename(gateway.folder / "old"), data, ignore=shutil.ignore_patterns(left_out))
+    shutil.copytree(data.rename(gateway.folder / "old"), data, ignore=shutil.ignore_patterns(left_out),
+                    copy_function=transfer)
     assert gateway.start().api().get(command).value["state"] == "queued"
     assert not gateway.log.find(LOST)
