@@ -15,6 +15,8 @@
 
 enum { ADDRESS_LIMIT = 1024, FILE_LIMIT = 256 << 20, TOTAL_LIMIT = 1 << 30, QUIET_SECONDS = 3 };
 
+static const char STILL_WRITTEN[] = "it was written to within the last 3 seconds";
+
 struct open_file {
     struct file file;
     struct list link;
@@ -42,28 +44,31 @@ static bool is_remote(int fd) {
            system.f_type == CIFS_SUPER_MAGIC || system.f_type == SMB2_SUPER_MAGIC;
 }
 
-/* The kernel grants a read lease only while nobody has the file open for writing. Only the file's
- * owner and a process with CAP_LEASE may ask, so others go by the time of the last write. */
-static bool is_being_written(int fd, const struct stat *identity) {
+/* Returns why the file may be unfinished, or NULL. The kernel grants a read lease only while nobody
+ * has the file open for writing. Only the file's owner and a process with CAP_LEASE may ask, so
+ * others go by the time of the last write. */
+static const char *why_unfinished(int fd, const struct stat *identity) {
     if (!is_remote(fd)) {
         fcntl(fd, F_SETSIG, SIGURG); /* A writer's arrival would send SIGIO, which is fatal. */
         if (!fcntl(fd, F_SETLEASE, F_RDLCK)) {
             fcntl(fd, F_SETLEASE, F_UNLCK);
-            return false;
+            return NULL;
         }
         if (errno == EAGAIN)
-            return true;
+            return "a program has it open for writing";
     }
     /* Only a write sets both times. A later rename or change of mode shows that the copy has ended.
      */
     bool was_last_written = identity->st_mtim.tv_sec == identity->st_ctim.tv_sec &&
                             identity->st_mtim.tv_nsec == identity->st_ctim.tv_nsec;
-    return was_last_written && llabs(time(NULL) - identity->st_mtime) < QUIET_SECONDS;
+    bool is_recent = llabs(time(NULL) - identity->st_mtime) < QUIET_SECONDS;
+    return was_last_written && is_recent ? STILL_WRITTEN : NULL;
 }
 
 static struct open_file *read_whole(int fd, const struct stat *identity, struct file_error *error) {
-    if (is_being_written(fd, identity))
-        return refuse(error, "file_busy", "it is still being written");
+    const char *unfinished = why_unfinished(fd, identity);
+    if (unfinished)
+        return refuse(error, "file_busy", unfinished);
     size_t size = (size_t)identity->st_size, done = 0;
     struct open_file *open = calloc(1, sizeof *open + size);
     if (!open)
@@ -73,7 +78,7 @@ static struct open_file *read_whole(int fd, const struct stat *identity, struct 
     bool has_changed = !fstat(fd, &open->identity) && !same_version(&open->identity, identity);
     if (has_changed || done < size) {
         free(open);
-        return has_changed ? refuse(error, "file_busy", "it is still being written")
+        return has_changed ? refuse(error, "file_busy", STILL_WRITTEN)
                            : refuse(error, "bad_file", "reading it failed");
     }
     open->file = (struct file){open->content, size};

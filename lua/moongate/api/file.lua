@@ -112,7 +112,8 @@ end
 
 --- Reads a block of a file in the listener's `files` folder. If the file is replaced, a connection
 --- [goes on with the old one](jobs.md#when-the-file-is-replaced) until it starts again at offset 0.
---- Raises `unknown_file` if there is no such file, and `bad_offset` past its end.
+--- Raises `unknown_file` if there is no such file, `busy` if it is still being written, and
+--- `bad_offset` past its end.
 ---@async
 ---@param name string
 ---@param offset integer? From 0, which is the default.

@@ -100,7 +100,8 @@ end
 ---@field address number|ffi.cdata*
 ---@field holders integer
 
---- Waits for as long as somebody is writing the file.
+--- Waits while somebody is writing the file. It gives up just before the handler's time ends, since
+--- a timeout would not name the cause.
 ---@param conn moongate.Connection
 ---@param name string
 ---@return number|ffi.cdata* address
@@ -111,12 +112,15 @@ local function load(conn, name)
     local address, err = calls.await(ticket, math.huge, close)
     if not err then
       return address
-    elseif err.code ~= "file_busy" then
-      local cause = err.message:gsub("^.*: ", "") -- a device must not learn the folder's path
-      error(errors.failure(err.code, ("cannot read %s: %s"):format(name, cause), err.message))
+    end
+    local cause = err.message:gsub("^.*: ", "") -- a device must not learn the folder's path
+    local is_unfinished = err.code == "file_busy"
+    if not is_unfinished or scheduler.after(2 * RETRY_SECONDS) > scheduler.task().deadline then
+      local code = is_unfinished and "busy" or err.code
+      error(errors.failure(code, ("cannot read %s: %s"):format(name, cause), err.message))
     end
     log.write("warn", "a transfer waits for a file that is still being written",
-      connections.describe(conn, { file = name }), "file busy")
+      connections.describe(conn, { file = name, cause = cause }), "file busy")
     scheduler.wait(scheduler.after(RETRY_SECONDS))
     if connections.slot(conn) == 0 then
       error(errors.closed())

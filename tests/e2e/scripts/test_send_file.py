@@ -1,10 +1,14 @@
 """conn:send_file."""
+import os
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness.binary import wait_until
 from harness.gateway import ECHO, PUSH, WORK
+from harness.store import log_in
 
 SCRIPT = """
     p.on[WORK] = function(conn, it)
@@ -59,6 +63,31 @@ def test_a_file_that_is_being_copied_is_sent_only_when_it_is_whole(gateway):
         gateway.log.wait("a transfer waits for a file that is still being written")
         copy.write(b"second half")
     assert [it["data"] for it in fetched.result()[0]] == [b"first half, second half"]
+
+
+@pytest.mark.parametrize("call", ['conn:send_file(PUSH, "a.bin")', 'gw.file("a.bin")'])
+def test_a_file_that_stays_open_for_writing_fails_with_that_cause(gateway, call):
+    api = gateway.start(f"""
+        p.on[LOGIN] = function(conn, id) conn:login(id) end
+        function p.commands.update(conn) {call} end
+        p.on[WORK] = p.commands.update
+    """, files={"files/a.bin": b"image"}, admin="", gateway="handler_timeout = 1").api()
+    device = log_in(gateway)
+    with open(gateway.folder / "files/a.bin", "ab"):
+        cause = "cannot read a.bin: a program has it open for writing"
+        wait_until(lambda: cause in str(api.command("d", "update", None, timeout=1).body))
+        assert wait_until(lambda: (it := fetch(device)[1]).code == "busy" and it).body["message"] == cause
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file to another user")
+def test_another_users_file_is_sent_without_cap_lease(gateway):
+    gateway.configure(SCRIPT, files={"files/a.bin": b"old"})
+    device = gateway.start(prefix=["setpriv", "--bounding-set=-lease", "--inh-caps=-lease"]).connect()
+    os.chown(gateway.folder / "files/a.bin", 12345, 12345)
+    with open(gateway.folder / "files/a.bin", "wb", 0) as copy:
+        copy.write(b"new")
+        assert [it["data"] for it in fetch(device, name="a.bin")[0]] == [b"new"]
+        assert time.time() - os.fstat(copy.fileno()).st_mtime > 1.9
 
 
 def test_check_warns_of_a_missing_folder(gateway):
