@@ -46,6 +46,13 @@ static const struct tape_item *redact(struct buffer **out, const struct tape_ite
     return item;
 }
 
+static bool names_secret(const struct tape_item *value) {
+    for (const struct tape_item *item = value, *end = tape_after(value); item < end; item++)
+        if (item->kind == TAPE_STR && secret_is_named(tape_bytes(item)))
+            return true;
+    return false;
+}
+
 /* Returns false if the arguments are too large, or too deep to go inside an event's data. */
 static bool pack_arguments(struct buffer **out, struct slice arguments) {
     if (arguments.size > ARGUMENTS_LIMIT)
@@ -55,9 +62,12 @@ static bool pack_arguments(struct buffer **out, struct slice arguments) {
     pack_array(&nested, 1);
     buffer_append(&nested, arguments);
     bool fits = !json_fault(&tape, buffer_slice(nested));
-    if (fits)
+    if (fits && names_secret(tape.items + 1)) {
         redact(&json, tape.items + 1);
-    fits = fits && json_to_msgpack(out, buffer_slice(json), &(struct error){0});
+        fits = json_to_msgpack(out, buffer_slice(json), &(struct error){0});
+    } else if (fits) {
+        buffer_append(out, arguments);
+    }
     tape_release(&tape);
     buffer_release(&nested);
     buffer_release(&json);
@@ -116,7 +126,9 @@ static bool store(struct request *request, unsigned status, struct slice record)
 }
 
 static void name_call(const struct request *request, struct buffer **call) {
-    buffer_printf(call, "%s %.*s", request->audit.method, PATH_LIMIT, request->audit.path);
+    buffer_append(call, slice_text(request->audit.method));
+    buffer_append(call, slice_text(" "));
+    buffer_append(call, slice_of(request->audit.path, strnlen(request->audit.path, PATH_LIMIT)));
 }
 
 static void pack_event(const struct request *request, unsigned status, uint64_t omitted,
