@@ -4,6 +4,7 @@ local calls = require "moongate.runtime.calls"
 local codec = require "moongate.runtime.codec"
 local connections = require "moongate.runtime.connections"
 local errors = require "moongate.runtime.errors"
+local new_table = require "table.new"
 local parts = require "moongate.runtime.parts"
 local presence = require "moongate.runtime.presence"
 local scheduler = require "moongate.runtime.scheduler"
@@ -39,7 +40,7 @@ Commands.admit, Commands.stop, Commands.close = release, release, release
 ---@return moongate.Commands
 local function commands_of(conn)
   return parts.get(conn, Commands) or parts.add(conn, Commands,
-    { count = 0, held = {}, running = {} })
+    { count = 0, held = {}, running = new_table(1, 0) })
 end
 
 --- Call this just before each write to a device. It raises in a command that has expired.

@@ -86,7 +86,11 @@ function parts.add(conn, kind, part)
   assert(kind.name, "a kind of part must come from parts.define, which says how it is saved")
   if connections.slot(conn) ~= 0 then
     local _, previous = find(conn, kind)
-    following[previous], following[part] = setmetatable(part, kind), following[previous]
+    local next_part = following[previous]
+    following[previous] = setmetatable(part, kind)
+    if next_part then -- Storing even a nil takes a place in the table, until that is rebuilt.
+      following[part] = next_part
+    end
   end
   return part
 end
@@ -96,7 +100,11 @@ end
 function parts.remove(conn, kind)
   local part, previous = find(conn, kind)
   if part then
-    following[previous], following[part] = following[part], nil
+    local next_part = following[part]
+    following[previous] = next_part
+    if next_part then
+      following[part] = nil
+    end
   end
 end
 

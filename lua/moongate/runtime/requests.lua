@@ -3,6 +3,7 @@
 local c_api = require "moongate.runtime.c_api"
 local connections = require "moongate.runtime.connections"
 local errors = require "moongate.runtime.errors"
+local new_table = require "table.new"
 local parts = require "moongate.runtime.parts"
 local scheduler = require "moongate.runtime.scheduler"
 local trace = require "moongate.runtime.trace"
@@ -80,32 +81,38 @@ local function begin_gap(queue)
   queue.free_at = gap > 0 and scheduler.after(gap) or 0
 end
 
---- Lets as many waiting requests go as the limits allow.
+---@param request moongate.Request
+local function grant(request)
+  local queue = request.queue
+  queue.in_flight[request.key], queue.count, request.stage = request, queue.count + 1, "granted"
+  begin_gap(queue)
+  if not request.question then
+    scheduler.wake(request.task)
+  elseif pcall(request.question.write, queue.conn, request.question) then
+    request.stage = "sent"
+  else
+    queue.in_flight[request.key], queue.count = nil, queue.count - 1
+  end
+end
+
+--- Lets as many waiting requests go as the limits allow. It calls itself, since a loop would end
+--- the JIT's trace.
 ---@param queue moongate.RequestQueue
-local function advance(queue)
+---@param place integer? Where to go on among those that wait.
+local function advance(queue, place)
   if queue.is_closing then
     return
   end
-  local place = 1
-  while queue.count < math.min(pacing_of(queue).inflight, queue.inflight or math.huge) do
+  place = place or 1
+  if queue.count < math.min(pacing_of(queue).inflight, queue.inflight or math.huge) then
     local request = queue.waiting[place]
-    if queue.free_at > scheduler.now() then
+    if queue.free_at > 0 and queue.free_at > scheduler.now() then
       return scheduler.set_alarm(queue, queue.free_at)
-    elseif not request then
-      break
-    elseif queue.in_flight[request.key] then
-      place = place + 1
-    else
-      table.remove(queue.waiting, place)
-      queue.in_flight[request.key], queue.count, request.stage = request, queue.count + 1, "granted"
-      begin_gap(queue)
-      if not request.question then
-        scheduler.wake(request.task)
-      elseif pcall(request.question.write, queue.conn, request.question) then
-        request.stage = "sent"
-      else
-        queue.in_flight[request.key], queue.count = nil, queue.count - 1
-      end
+    elseif request and queue.in_flight[request.key] then
+      return advance(queue, place + 1)
+    elseif request then
+      grant(table.remove(queue.waiting, place))
+      return advance(queue, place)
     end
   end
   if queue.count == 0 then
@@ -243,8 +250,9 @@ end
 ---@param conn moongate.Connection
 ---@return moongate.RequestQueue
 local function queue_of(conn)
-  return parts.get(conn, Queue) or parts.add(conn, Queue,
-    { conn = conn, waiting = {}, in_flight = {}, count = 0, free_at = 0, ring = advance })
+  -- Its tables have room for one request, since growing costs more than making them.
+  return parts.get(conn, Queue) or parts.add(conn, Queue, { conn = conn, waiting = new_table(1, 0),
+    in_flight = new_table(0, 1), count = 0, free_at = 0, ring = advance })
 end
 
 --- Sends the question once the limits allow. Nobody waits for its reply, so its timeout starts
