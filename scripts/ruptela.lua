@@ -20,9 +20,9 @@ local IS_REPLY = { [3] = true, [7] = true, [17] = true }
 local ALARMS = { [88] = "jamming", [134] = "harsh_braking", [136] = "harsh_acceleration",
   [410] = "towed", [411] = "collision" }
 
-local tracker = gw.lib.tracker {
+local tracker = gw.lib.tracker({
   { length = { type = "u16be", adjust = 2 }, check = { "crc16/kermit", from = 2 }, max = 2052 },
-}
+}, true) -- it repeats the records that are not acknowledged
 
 --- Without a fix, a tracker sends its last place with no satellites, or the lowest number there is.
 ---@param fields table `lat` and `lon` are as they were sent.

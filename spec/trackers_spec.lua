@@ -7,7 +7,7 @@ local ROUNDS = check.FUZZ_ROUNDS
 local PIECES = { ",", ";", "*", "|", ".", "-", " ", "\0", "\255", "0", "9", "A", "V", "N", "W", "L",
   "nan", "1e9", "0x1f", "999999999999999999999", ",,,,,,,,", ";;;;;;;;" }
 
-local REPEATS_POSITIONS = { jt808 = true, teltonika = true }
+local REPEATS_POSITIONS = { jt808 = true, ruptela = true, teltonika = true }
 
 local function mutate(bytes, other)
   for _ = 1, math.random(3) do

@@ -128,7 +128,7 @@ def full_store(gateway):
         yield
 
 
-@pytest.mark.parametrize("protocol", [name for name in REPORTERS if name != "native"])
+@pytest.mark.parametrize("protocol", [name for name in REPORTERS if name not in ("native", "gt06")])
 def test_a_full_store_gets_no_shipped_script_to_answer(gateway, protocol):
     reporter = REPORTERS[protocol](gateway)
     with full_store(gateway):
@@ -156,19 +156,26 @@ def test_a_charger_is_kept_offline_until_its_transaction_can_be_stored(gateway, 
     charger.read_acknowledgement()
 
 
-def test_a_tracker_is_kept_offline_while_the_store_is_full(gateway):
+def test_a_trackers_frames_wait_for_a_full_store_and_its_next_login_is_refused(gateway):
     """It would send its buffered positions right after the login, and never again."""
-    tracker = Gt06(gateway).device
+    reporter = Gt06(gateway)
     with full_store(gateway):
-        tracker.write(gt06_frame(0x10, GT06_FIX))
-        assert tracker.read_to_end() == b""
+        reporter.device.write(gt06_frame(0x10, GT06_FIX) * 3)
+        reporter.report()
+        gateway.log.wait("a device's events wait for the store")
         tracker = gateway.connect()
         tracker.write(gt06_login())
         assert tracker.read_to_end() == b""
-    gateway.log.wait("the store has room again")
-    tracker = gateway.connect()
-    tracker.write(gt06_login())
-    assert tracker.read(10) == gt06_frame(0x01)
+    reporter.read_acknowledgement()
+    assert len(gateway.api().events(topic="position")) == 3
+
+    def logs_in():
+        tracker = gateway.connect()
+        tracker.write(gt06_login())
+        tracker.half_close()
+        return tracker.read_to_end() == gt06_frame(0x01)
+
+    wait_until(logs_in, pause=0.2)
 
 
 def test_a_device_that_emits_without_pause_is_slowed_and_another_is_served(gateway):
