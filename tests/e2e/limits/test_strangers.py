@@ -98,8 +98,8 @@ def test_the_oldest_stranger_of_the_address_with_the_most_makes_room(gateway, li
     strangers = []
     for source in ["127.0.0.8"] * 2 + [HOG] * 6:
         strangers.append(gateway.connect(source=source))
-        assert is_served(strangers[-1])
-        time.sleep(0.005)  # so that their ages differ on every reactor's clock
+        # Its age counts from just after the first answer, which the second answer shows to be past.
+        assert is_served(strangers[-1]) and is_served(strangers[-1])
     for n, source in enumerate([GOOD, "127.0.0.9"]):
         assert is_served(gateway.connect(source=source))
         assert gateway.close_reason(strangers[2 + n]) == "displaced"
