@@ -94,7 +94,8 @@ def test_a_command_that_expires_on_its_way_neither_starts_nor_writes(gateway):
     api = start(gateway, """
         p.on[LOGIN] = function(conn, id) conn:login(id) if id == "held" then gate() end end
         function p.commands.drop(conn) conn:close() end""")
-    paths = queue(api, None, "drop", "held", ttl=1), queue(api, 1, "slow", "started", ttl=1)
+    # The time to live must outlast four commits, or the commands would never be on their way.
+    paths = queue(api, None, "drop", "held", ttl=3), queue(api, 1, "slow", "started", ttl=3)
     held, started = gateway.connect(), log_in(gateway, "started")
     held.send(LOGIN, "held")
     expires = max(wait_for_command(api, path, "sent")["expires"] for path in paths)
