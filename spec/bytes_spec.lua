@@ -43,6 +43,8 @@ describe("character sets", function()
 
   it("never lose a device's text to a bad byte", function()
     assert.equal("a\u{fffd}粤\u{fffd}", gw.gbk.decode("a\xff\xd4\xc1\xd4"))
+    local beyond_unicode = "a\xf4\x90\x80\x80é"
+    assert.equal("a" .. ("\u{fffd}"):rep(4) .. "é", gw.charset("UTF-8").decode(beyond_unicode))
   end)
 
   it("refuse what they cannot write", function()

@@ -4,6 +4,7 @@
 #include <iconv.h>
 #include <pthread.h>
 #include <strings.h>
+#include <unistr.h>
 
 #include "base/memory.h"
 
@@ -50,18 +51,31 @@ static struct slice convert(struct buffer **out, iconv_t converter, struct slice
     return slice_of(next, input.size);
 }
 
+/* glibc takes numbers beyond Unicode from UTF-8 and UCS-4, and writes them as invalid UTF-8. */
+static void append_valid(struct buffer **out, struct slice text) {
+    for (const uint8_t *bad; text.size && (bad = u8_check(text.bytes, text.size));) {
+        buffer_append(out, slice_take(&text, (size_t)(bad - text.bytes)));
+        buffer_append(out, slice_text("\uFFFD"));
+        text = slice_skip(text, 1);
+    }
+    buffer_append(out, text);
+}
+
 bool charset_decode(struct buffer **out, const char *charset, struct slice bytes,
                     struct error *error) {
     iconv_t converter;
     if (!open_converter(&converter, "UTF-8", charset, error))
         return false;
     keep_loaded(charset);
-    while ((bytes = convert(out, converter, bytes)).size) {
-        buffer_append(out, slice_text("\uFFFD"));
+    struct buffer *text = NULL;
+    while ((bytes = convert(&text, converter, bytes)).size) {
+        buffer_append(&text, slice_text("\uFFFD"));
         bytes = slice_skip(bytes, 1);
     }
-    convert(out, converter, (struct slice){0});
+    convert(&text, converter, (struct slice){0});
     iconv_close(converter);
+    append_valid(out, buffer_slice(text));
+    buffer_release(&text);
     return true;
 }
 
