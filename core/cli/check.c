@@ -26,15 +26,18 @@ static struct path beside(const char *path, const char *name) {
     return result;
 }
 
-/* The package gives its folder to root and to the group of the service's user, who has the same
- * name. Returns NULL for any other folder, and unless this process can become that user. */
+/* The package opens its folder only to root and to the group of the service's user, who is a system
+ * user of the same name. Returns NULL for any other folder, since root may run that gateway, and
+ * unless this process can become that user. */
 static const struct passwd *find_service_user(const char *path) {
+    enum { LAST_SYSTEM_USER = 999 };
     struct stat folder;
-    if (geteuid() || stat(beside(path, ".").text, &folder) || folder.st_uid)
+    if (geteuid() || stat(beside(path, ".").text, &folder) || folder.st_uid ||
+        folder.st_mode & S_IRWXO)
         return NULL;
     const struct group *group = getgrgid(folder.st_gid);
     const struct passwd *user = group ? getpwnam(group->gr_name) : NULL;
-    return user && user->pw_uid ? user : NULL;
+    return user && user->pw_uid && user->pw_uid <= LAST_SYSTEM_USER ? user : NULL;
 }
 
 static bool check_data_dir(const char *data_dir, struct error *error) {

@@ -89,6 +89,9 @@ def test_roots_check_finds_what_the_service_cannot_use():
         check("a.lua", script, 0o644)
         status, message = check("moongate.lua", listener, 0o644)
         assert status == 1 and f"the user daemon cannot write to the data_dir {folder}/data" in message
+        folder.chmod(0o755)  # It is not the package's, so root may be the one to run it.
+        assert check("moongate.lua", listener, 0o644) == (0, "")
+        folder.chmod(0o750)
         config = listener + 'gateway { data_dir = "/var/lib/moongate" }\n'
         assert check("moongate.lua", config, 0o644) == (0, "")
         status, message = check("a.lua", script, 0o600)
