@@ -46,6 +46,16 @@ describe("modbus_dtu.lua", function()
     assert.equal(rtu "01 03 0000 0002", reload_with(2))
   end)
 
+  it("does not put off a poll that is nearly due for a shorter interval", function()
+    bridge:send(rtu "01 03 04 0000 0000")
+    gateway:advance(0)
+    bridge:send(rtu "02 03 04 0000 0000"):read()
+    gateway:advance(59.9)
+    gateway:reload { settings = { interval = 59, gap = 0, units = { METER } } }
+    gateway:advance(0.2)
+    assert.equal(rtu "01 03 0000 0002", bridge:read())
+  end)
+
   it("takes a byte order as a meter's manual spells it", function()
     local points = { a = { address = 0, type = "u32", order = "ABCD" },
       b = { address = 2, type = "u32", order = "dcba" } }

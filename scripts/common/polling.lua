@@ -131,11 +131,18 @@ local function poll(conn, driver, unit)
 end
 
 ---@param conn moongate.Connection
+---@param delay number
+local function plan_poll(conn, delay)
+  conn.state.next_poll = os.time() + delay
+  conn:after(delay, "poll")
+end
+
+---@param conn moongate.Connection
 ---@param id string
 local function log_in(conn, id)
   conn:login(id)
   conn.state.misses = {} -- by unit, for those that are online
-  conn:after(0, "poll")
+  plan_poll(conn, 0)
 end
 
 ---@param condition boolean
@@ -205,15 +212,13 @@ function polling.serve(bridge, driver, decode)
 
   -- A shorter interval must not wait for the end of the old one. The bridges are spread over it.
   function bridge.on_reload(conn)
-    if INTERVAL < (conn.state.interval or 0) then
-      conn.state.interval = INTERVAL
-      conn:after(math.random() * INTERVAL, "poll")
+    if (conn.state.next_poll or 0) > os.time() + INTERVAL then
+      plan_poll(conn, math.random() * INTERVAL)
     end
   end
 
   function bridge.timers.poll(conn)
-    conn.state.interval = INTERVAL
-    conn:after(INTERVAL, "poll")
+    plan_poll(conn, INTERVAL)
     for _, unit in ipairs(units) do
       local ok, err = pcall(poll, conn, driver, unit) ---@type boolean, any
       if not ok and err.code ~= "unauthorized" then -- a disabled unit does not stop the others
