@@ -82,12 +82,9 @@ static bool write_enabled(struct ctl_request *request, struct buffer **body, str
     return true;
 }
 
-/* Any id is taken, even before its first login, so a mistyped one would go unnoticed. */
 static void show_enabled(const struct answer *answer) {
     const struct tape_item *enabled = tape_member(answer->value, "enabled");
     puts(tape_is(enabled, TAPE_BOOL) && enabled->truth ? "enabled" : "disabled");
-    if (tape_is(tape_member(answer->value, "last_heard"), TAPE_NIL))
-        fputs("moongate ctl: no device has been heard under this id; check its spelling\n", stderr);
 }
 
 // clang-format off
@@ -99,10 +96,10 @@ const struct verb ENTRY_VERBS[] = {
      .body = "JSON", .make_body = write_change, .show = show_record, .extra_seconds = 60},
     {"disable", "Disconnect a device and keep it out",
      "PUT", "/v1/registry/{ID}", .make_body = write_enabled, .show = show_enabled,
-     .extra_seconds = 60},
+     .doubts_new_id = true, .extra_seconds = 60},
     {"enable", "Let a disabled device in again",
      "PUT", "/v1/registry/{ID}", .make_body = write_enabled, .show = show_enabled,
-     .extra_seconds = 60},
+     .doubts_new_id = true, .extra_seconds = 60},
     {"delete", "Disconnect a device, and forget its credentials and its record",
      "DELETE", "/v1/registry/{ID}", .confirmation = "deleted", .extra_seconds = 60},
     {"import", "Add or change the devices of a CSV or JSON lines file, all or none",

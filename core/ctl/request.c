@@ -18,7 +18,7 @@ static const char FOLLOW_WAIT[] = "25";
 
 struct progress {
     struct ctl_request *request;
-    bool first;
+    bool first, has_events;
     char *next; /* the `after` of the page to ask for */
     FILE *file; /* for a download */
     FILE *upload;
@@ -165,6 +165,8 @@ static int conclude(struct progress *progress, const struct api_call *call) {
         show(progress, answer);
     else
         status = refuse(request, call->status, answer);
+    const struct tape_item *events = tape_member(answer.value, "events");
+    progress->has_events |= tape_is(events, TAPE_ARRAY) && events->size;
     const struct tape_item *next = tape_member(answer.value, "next");
     if (tape_is(next, TAPE_STR) && wants_next_page(request, answer.value))
         progress->next = memory_copy(next->bytes, next->size);
@@ -260,6 +262,54 @@ static void remind_of_reload(const struct api *api, const struct ctl_request *re
     complain(&note, EXIT_SUCCESS);
 }
 
+static bool names_new_id(struct api *api, const struct ctl_request *request) {
+    struct buffer *target = NULL;
+    write_target(&target, request);
+    struct api_call call = {"GET", .target = buffer_slice(target), .timeout = CALL_SECONDS};
+    bool is_new = api_call(api, &call, &(struct error){0}) && call.status == 404;
+    buffer_release(&call.answer);
+    buffer_release(&target);
+    return is_new;
+}
+
+/* A reader that goes on from a cursor or a sink expects to find nothing at times. */
+static bool searches_events(struct ctl_request *request) {
+    return !strcmp(request->verb->name, "events") &&
+           (request_given(request, "--topic") || request_given(request, "--device")) &&
+           !request_given(request, "--after") && !request_given(request, "--sink");
+}
+
+static int call_for_all_pages(struct api *api, struct progress *progress) {
+    struct ctl_request *request = progress->request;
+    const struct verb *verb = request->verb;
+    int status = verb->uploads || verb->make_body ? call_with_input(api, progress)
+                 : verb->downloads                ? call_to_file(api, progress)
+                                                  : call_once(api, progress);
+    while (progress->next && !ferror(stdout)) {
+        if (request_given(request, "--last"))
+            *request_value(request, "--last") = NULL;
+        *request_value(request, "--after") = progress->next;
+        status = call_once(api, progress);
+    }
+    free(progress->next);
+    return status;
+}
+
+/* Also points out a success that a typo would explain. */
+static int call_with_hints(struct api *api, struct ctl_request *request) {
+    struct progress progress = {request, .first = true};
+    bool is_new_id = !request->json && request->verb->doubts_new_id && names_new_id(api, request);
+    bool is_search = !request->json && searches_events(request);
+    int status = call_for_all_pages(api, &progress);
+    if (status == EXIT_SUCCESS && is_new_id)
+        fputs("moongate ctl: the gateway did not know this id; check its spelling\n", stderr);
+    if (status == EXIT_SUCCESS && is_search && !progress.has_events)
+        fputs("moongate ctl: no stored event matches; `moongate ctl events --last 10` shows some "
+              "topics and ids\n",
+              stderr);
+    return status;
+}
+
 int request_run(struct ctl_request *request) {
     struct api api;
     struct error error;
@@ -274,18 +324,7 @@ int request_run(struct ctl_request *request) {
     remind_of_reload(&api, request);
     if (request_given(request, "--follow") && !request_given(request, "--wait"))
         *request_value(request, "--wait") = FOLLOW_WAIT;
-    struct progress progress = {request, .first = true};
-    const struct verb *verb = request->verb;
-    int status = verb->uploads || verb->make_body ? call_with_input(&api, &progress)
-                 : verb->downloads                ? call_to_file(&api, &progress)
-                                                  : call_once(&api, &progress);
-    while (progress.next && !ferror(stdout)) {
-        if (request_given(request, "--last"))
-            *request_value(request, "--last") = NULL;
-        *request_value(request, "--after") = progress.next;
-        status = call_once(&api, &progress);
-    }
-    free(progress.next);
+    int status = call_with_hints(&api, request);
     api_close(&api);
     if (!ferror(stdout))
         return status;

@@ -39,6 +39,7 @@ struct verb {
 
     long extra_seconds; /* that the call may take beyond the usual */
     bool only_reloads;  /* The token in reload.token allows it. */
+    bool doubts_new_id; /* The call takes any id, so a mistyped one would go unnoticed. */
     bool uploads;       /* The body is the file whose name is the last operand. */
     bool downloads;     /* The answer is saved to a file, whose name is the last operand. */
     bool streams;       /* The answer has no time limit, and is handled as it arrives. */

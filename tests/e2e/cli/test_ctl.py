@@ -99,10 +99,25 @@ def test_a_records_values_line_up(ctl):
 def test_likely_mistakes_are_pointed_out(gateway, ctl):
     assert "did you mean --secret-file?" in ctl("register", "a", "--secret", "x", status=2)
     gateway.connect().call(LOGIN, ["a"])
-    for id, is_doubted in ("a", False), ("aa", True):
-        for verb in "disable", "enable":
+    gateway.write("new.csv", "id,secret\nimported,s\n")
+    ctl("import", "new.csv")
+    wait_until(lambda: gateway.api().get("/v1/registry/a").status == 200)
+    for verb in "disable", "enable":
+        for id, is_doubted in ("a", False), ("imported", False), (f"mistyped-{verb}", True):
             result = moongate("ctl", "-c", "ctl.lua", verb, id, cwd=gateway.folder)
             assert (result.stdout, "check its spelling" in result.stderr) == (f"{verb}d\n", is_doubted)
+
+
+def test_a_search_that_finds_no_event_says_so(gateway, ctl):
+    def complaint(*options):
+        return moongate("ctl", "-c", "ctl.lua", "events", *options, cwd=gateway.folder).stderr
+
+    device = gateway.connect()
+    device.call(LOGIN, ["a"])
+    device.call(WORK, [1])
+    assert "no stored event matches" in complaint("--topic", "reprot")
+    assert "no stored event matches" in complaint("--device", "aa", "--last", "5")
+    assert complaint("--topic", "report") == complaint("--topic", "reprot", "--json") == ""
 
 
 def test_where_the_address_and_token_come_from(gateway, ctl):
