@@ -2,9 +2,12 @@
 
 #include <endian.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/hash.h"
 #include "base/log.h"
 
 /* The content of the lock file. Both are little-endian. */
@@ -12,14 +15,35 @@ struct last_synced {
     uint64_t store, number;
 };
 
-/* Tells the store's file from its copies, and is never 0. The time of birth outlasts a rename and
- * a new mount, and unlike the inode's number it is not given again after a deletion. */
-static uint64_t file_identity(struct store *store) {
+/* Returns 0 if the file system keeps none. A rename or a new mount does not change it, and unlike
+ * the inode's number it is not given again after a deletion. */
+static uint64_t time_of_birth(const char *path) {
     struct statx file = {0};
-    statx(AT_FDCWD, sqlite3_db_filename(store->db.handle, "main"), 0, STATX_BTIME, &file);
+    statx(AT_FDCWD, path, 0, STATX_BTIME, &file);
     if (!(file.stx_mask & STATX_BTIME))
-        return 1;
-    return 1 + (uint64_t)file.stx_btime.tv_sec * 1000000000 + file.stx_btime.tv_nsec;
+        return 0;
+    return (uint64_t)file.stx_btime.tv_sec * 1000000000 + file.stx_btime.tv_nsec;
+}
+
+/* The high half is a hash of where the store's file is, and the low half one of its birth. The
+ * result is never 0. The place includes the folder above data_dir, since a new machine or container
+ * may have the same path. */
+static uint64_t file_identity(struct store *store) {
+    const char *path = sqlite3_db_filename(store->db.handle, "main");
+    struct stat file = {0};
+    stat(path, &file);
+    char parent[PATH_MAX];
+    snprintf(parent, sizeof parent, "%s/..", store->config->gateway.data_dir);
+    struct hash_key place = {{file.st_dev, time_of_birth(parent)}};
+    struct hash_key birth = {{time_of_birth(path)}};
+    return hash_bytes(&place, slice_text(path)) >> 33 << 32 |
+           (uint32_t)hash_bytes(&birth, slice_text(path)) | 1;
+}
+
+/* A copy in another place is taken for a move, since moving a store after a crash must not end its
+ * commands. */
+static bool has_replaced(uint64_t identity, uint64_t original) {
+    return identity >> 32 == original >> 32 && identity != original;
 }
 
 void old_copy_check(struct store *store, bool has_log) {
@@ -28,10 +52,11 @@ void old_copy_check(struct store *store, bool has_log) {
                       le64toh(last.store) == store->id;
     uint64_t end = store->totals.end.number;
     store->old_copy.lost = knows_last ? MAX(le64toh(last.number), end) - end : 0;
-    /* A gateway that crashed leaves its own file and a log. Anything else that is marked as running
-     * was copied from a gateway that may have gone on. */
+    /* A gateway that crashed leaves its own file and a log. Another file in its place, or one with
+     * no log, was copied from a gateway that may have gone on. */
     uint64_t running = db_number_at(db_run(&store->db, "SELECT running FROM store"), 0);
-    bool is_copy = running && (running != file_identity(store) || (!knows_last && !has_log));
+    bool is_copy =
+        running && (has_replaced(file_identity(store), running) || (!knows_last && !has_log));
     store->old_copy.is_found = store->old_copy.lost > 0 || is_copy;
 }
 

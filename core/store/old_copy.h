@@ -5,7 +5,7 @@
  * itself, so after a power cut the number may be too low, but never too high.
  *
  * A copy of all of data_dir has a lock file that matches. So while the gateway runs, the store also
- * holds the identity of its own file. */
+ * holds the identity and the place of its own file. */
 #pragma once
 
 #include "store/state.h"

@@ -97,3 +97,17 @@ def test_a_store_that_is_only_moved_keeps_its_commands(gateway, end, transfer, l
                     copy_function=transfer)
     assert gateway.start().api().get(command).value["state"] == "queued"
     assert not gateway.log.find(LOST)
+
+
+@pytest.mark.parametrize("target", ["another folder", "the same path on another machine"])
+def test_a_store_that_is_copied_to_a_new_place_after_a_crash_keeps_its_commands(gateway, target):
+    """`mv` copies when it crosses file systems, and so does a container's overlay."""
+    gateway.start(REPORTER, admin='token = "0123456789abcdef"', gateway='data_dir = "disk/data"')
+    command, disk = queue(gateway.api("0123456789abcdef"), "once"), gateway.folder / "disk"
+    gateway.kill()
+    if target == "another folder":
+        shutil.copytree(disk / "data", disk / "new")
+        gateway.configure(gateway='data_dir = "disk/new"')
+    else:
+        shutil.copytree(disk.rename(gateway.folder / "old"), disk)
+    assert gateway.start().api("0123456789abcdef").get(command).value["state"] == "queued"
