@@ -77,30 +77,72 @@ describe("modbus_tcp.lua", function()
       gateway:set_store("failing")
     end)
 
-    for _, state in ipairs { "failing", "stalled" } do
-      it("keeps the reading with its time, and polls no more, while the store is " .. state,
-        function()
-          gateway:set_store(state)
-          round(1)
-          gateway:advance(200)
-          assert.equal("", link:read())
-          gateway:set_store("working")
-          gateway:advance(1.1)
-          round(2)
-          assert.same({
-            { unit = 1, values = { n = 1 }, time = state == "failing" and 1731666645 or nil },
-            { unit = 1, values = { n = 2 } },
-          }, gateway:events("reading"))
-        end)
-    end
+    it("keeps the readings, and stores them in order and with their times", function()
+      for n = 1, 150 do
+        round(n)
+      end
+      gateway:set_store("working")
+      round(151)
+      local readings = gateway:events("reading")
+      assert.equal(151, #readings)
+      for n, reading in ipairs(readings) do
+        local time = n <= 150 and 1731666645 + 60 * (n - 1) or nil
+        assert.same({ unit = 1, values = { n = n }, time = time }, reading)
+      end
+    end)
 
-    it("keeps the reading of a connection that closes", function()
+    it("keeps those of a unit that then falls silent", function()
       round(1)
-      link:close()
+      gateway:advance(300)
+      gateway:set_store("working")
+      gateway:advance(120)
+      assert.equal(1, gateway:events("reading")[1].values.n)
+      assert.equal("offline", gateway:command("hall-1", "read", { address = 0 }).error.code)
+    end)
+
+    it("goes on polling if the disk only stalls, and stores each reading once", function()
+      gateway:set_store("stalled")
+      for n = 1, 3 do
+        round(n)
+      end
+      gateway:set_store("working")
+      round(4)
+      assert.equal(4, #gateway:events("reading"))
+    end)
+
+    it("bounds what it keeps, and says so", function()
+      gateway, link = start("modbus_tcp", { units = { { [("n"):rep(10000)] = { address = 0 } } } })
+      gateway:set_store("failing")
+      for n = 1, 27 do
+        round(n)
+      end
+      assert.matches("a reading is lost", gateway:logs()[1].message)
+      gateway:set_store("working")
+      round(28)
+      assert.equal(27, #gateway:events("reading"))
+    end)
+
+    it("keeps those of a connection that closes", function()
+      for n = 1, 149 do
+        round(n)
+      end
+      link:send(mbap(gw.unpack(">I2", link:read()), hex "01 03 02 0096")):close()
       gateway:advance(600)
       gateway:set_store("working")
       gateway:advance(2)
-      assert.equal(1, gateway:events("reading")[1].values.n)
+      local readings = gateway:events("reading")
+      assert.same({ 150, 150 }, { #readings, readings[150].values.n })
+    end)
+
+    it("stores each reading once if the connection closes while they are being stored", function()
+      round(1)
+      gateway:set_store("stalled")
+      link:send(mbap(gw.unpack(">I2", link:read()), hex "01 03 02 0002")):close()
+      gateway:advance(10)
+      gateway:set_store("working")
+      gateway:advance(2)
+      local readings = gateway:events("reading")
+      assert.same({ 2, 1, 2 }, { #readings, readings[1].values.n, readings[2].values.n })
     end)
   end)
 

@@ -1,6 +1,7 @@
 -- What the scripts for meters share. The gateway is the master of a bus behind a bridge: it asks
 -- each unit in turn, and publishes a `reading` for it. A bridge that dials in first sends its name.
 -- One that the gateway dials sends none, and has `settings.id` instead.
+local backlog = require "common.backlog"
 local gw = require "moongate"
 
 local settings = gw.settings
@@ -113,12 +114,11 @@ local function poll(conn, driver, unit)
     local device = attach(conn, id)
     if device then
       device.state.unit, misses[address] = address, 0
-      -- The event's own time will be that of storing.
-      reading.time = gw.store_state(id) ~= "ready" and os.time() or nil
-      device:publish("reading", reading)
+      backlog.publish(conn, device, reading)
     end
   else
     gw.log.warn("a unit does not answer", { unit = address })
+    backlog.flush(conn, id)
     misses[address] = misses[address] and misses[address] + 1
     if misses[address] == MISSES_UNTIL_OFFLINE then
       misses[address] = nil
@@ -205,6 +205,8 @@ function polling.serve(bridge, driver, decode)
       log_in(conn, id)
     end
   end
+
+  bridge.on_close = backlog.on_close
 
   function bridge.on_unmatched(conn, _, reply)
     gw.lib.publish_raw(conn, reply.data, "no request awaits it")

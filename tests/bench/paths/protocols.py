@@ -111,7 +111,8 @@ def poll_meters(script, units, meter, stored):
     """The gateway asks, so a round trip is a meter's answer and the next question."""
     settings = f"settings = {{ interval = 1e-6, gap = 0, units = {{ {units} }} }}"
     polling = shipped("common/polling")
-    files = {"common/polling.lua": polling if stored else unstored(polling)}
+    direct = polling.replace("backlog.publish(conn, device, ", 'device:publish("reading", ')
+    files = {"common/polling.lua": polling if stored else unstored(direct)}
     question, answer = meter()
     with moongate(shipped(script), listener=settings, files=files, config=ANYBODY) as gateway:
         bridges = [gateway.connect() for _ in NUMBERS]
