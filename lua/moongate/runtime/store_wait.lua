@@ -20,6 +20,9 @@ local AFTER_WAIT_MS = 2000
 
 local store_wait = {}
 
+---@class moongate.Task
+---@field may_use_reserve? boolean Its next event tries the store's reserve before it waits.
+
 --- The running job's connection, if the job is to outwait the store. The sender of a request or a
 --- command is told of the failure instead.
 ---@return moongate.Connection?
@@ -67,6 +70,14 @@ function store_wait.retry(fault, at, send)
   local conn, cause = store_wait.connection(), ffi.string(fault) ---@type any, string?
   if not conn then
     return cause
+  end
+  local task = scheduler.task()
+  if task.may_use_reserve then
+    task.may_use_reserve = nil
+    C.script_use_reserve(script)
+    if send() == nil then
+      return nil
+    end
   end
   begin(conn, cause --[[@as string]])
   local seconds, is_last = FIRST_RETRY_SECONDS, false

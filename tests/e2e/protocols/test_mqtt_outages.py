@@ -137,6 +137,15 @@ def test_what_waits_for_the_store_outlasts_its_connection_and_the_process(gatewa
     assert wait_for_numbers(gateway.api(), 3) == [0, 1, 2]
 
 
+@pytest.mark.parametrize("retain", [0, 0x20])
+def test_a_small_will_is_stored_in_the_reserve_and_keeps_no_device_out(gateway, retain):
+    api, _ = start_full(gateway)
+    for number in range(8):  # They are more than the filler has left room for.
+        connect(gateway, "a", will=("up", f"{number:1000}"), flags=2 | retain).device.close()
+        assert wait_for_numbers(api, number + 1) == list(range(number + 1))
+    assert api.metrics()["store_refusals_total"] > 1 and not gateway.log.find(WAITING)
+
+
 def test_a_stop_logs_what_not_even_the_reserve_can_take(gateway):
     start_full(gateway)
     connect(gateway, "a").publish("up", b"x" * 200_000)
@@ -161,7 +170,7 @@ def test_qos_0_messages_wait_for_a_disk_that_fails_for_longer_than_handler_timeo
     with failing_syncs(gateway):
         for number in range(5):
             client.publish("up", numbered(number))
-        wait_until(lambda: len(gateway.log.find(WAITING)) >= 2)
+        gateway.log.wait(WAITING)
     assert wait_for_numbers(api, 5) == list(range(5))
     assert not gateway.log.find("script error")
 

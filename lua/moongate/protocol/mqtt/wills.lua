@@ -16,6 +16,10 @@ local values = require "moongate.api.values"
 
 local KEY = saved.SESSION .. session.WILL
 
+--- A will that waits for the store keeps its device out. So one of up to this size may use the
+--- store's reserve, as the `offline` event does.
+local SMALL_WILL = 1024
+
 local wills = {}
 
 --- The part is a copy of the will, with `will_delay` only if it is delayed, and with `is_saved`.
@@ -125,6 +129,7 @@ function Will.close(will, conn, reason)
   task.conn, task.label, task.fn = conn, "will", connections.protocol(conn).script.on.publish
   if not (will.will_delay and lasting) then
     delete_row(conn, will) -- This goes first, so that no crash finds the event and the row.
+    task.may_use_reserve = #will.topic + #will.payload <= SMALL_WILL
     inbound.handle_with_state(conn, as_message(will))
   elseif reason ~= "replaced" then
     local delay = math.min(will.will_delay, lasting.expiry)
