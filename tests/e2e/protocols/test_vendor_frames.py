@@ -1,4 +1,5 @@
 """Framing by a vendor's rules, on the reactor and, with a size function, on the worker."""
+import contextlib
 import functools
 import operator
 import os
@@ -180,14 +181,16 @@ def test_keepalives_reset_the_idle_clock_and_noise_does_not(gateway, start):
     noisy = gateway.connect()
     for device in alive, noisy:
         device.write(frame(b"one"))
-    for _ in range(12):
+
+    def outlasts_the_noise():
         alive.write(b"\xff")
-        noisy.write(b"x")
-        time.sleep(0.05)
+        with contextlib.suppress(ConnectionError):
+            noisy.write(b"x")
+        return gateway.log.find("connection closed", peer=noisy.peer, reason="idle_timeout")
+
+    wait_until(outlasts_the_noise, pause=0.02)
     alive.write(frame(b"two"))
     answers(alive, b"one", b"two")
-    assert any(line.get("peer") == noisy.peer and line.get("reason") == "idle_timeout"
-               for line in gateway.log.lines)
 
 
 def test_a_keepalive_gets_its_reply(start):

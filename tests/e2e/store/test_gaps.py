@@ -69,7 +69,7 @@ def test_a_start_finds_gaps_and_a_sink_goes_on_once_they_are_skipped(gateway):
     edit(gateway, "UPDATE batches SET crc = crc + 1 WHERE last IN (2, 5)")
     start(gateway)
     gaps = gateway.api().get("/v1/gaps").value["gaps"]
-    assert [it["events"] for it in gaps] == [1, 1] and gateway.log.find(DAMAGED)
+    assert [it["events"] for it in gaps] == [1, 1] and gateway.log.wait(DAMAGED)
 
     with Webhook() as receiver:
         api = gateway.restart(config=f'sink "out" {{ {receiver.sink} }}').api()

@@ -47,7 +47,7 @@ def test_a_full_store_withholds_the_acknowledgement_and_recovers(gateway):
         api.get("/v1/events", sink="backend", after=events[-1]["id"])
         acknowledged = fill(device, numbers)
         assert is_at_max_size(api) and acknowledged
-    assert gateway.log.find("the store has room again")
+    gateway.log.wait("the store has room again")
     assert api.get("/v1/events", after=first).failure == (410, "trimmed")
     gateway.stop()
     assert store_file(gateway).stat().st_size <= 2 ** 20
