@@ -12,8 +12,7 @@ void sweep_ask(struct sweep *sweep) {
     sweep->is_needless = false;
 }
 
-/* The store has followed the bucket past this entry, so only a later one can have made it differ.
- */
+/* The store has followed the bucket past this entry, so only a later one can differ from it. */
 static bool is_replaced(struct provisioner *provisioner, const struct device_entry *entry) {
     struct device_entry now;
     entries_group(provisioner->bus, BUS_PROVISIONER);

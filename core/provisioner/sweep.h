@@ -7,8 +7,7 @@
 
 #include "provisioner/state.h"
 
-/* Asks for a sweep, because this node has changed entries. A node also sweeps once it has started.
- */
+/* Asks for a sweep, because this node has changed entries. A node also sweeps as it starts. */
 void sweep_ask(struct sweep *sweep);
 
 /* Sweeps one more part, if any is due. Returns the `clock_us` at which to call again. */

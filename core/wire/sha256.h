@@ -1,5 +1,4 @@
-/* OpenSSL's own `SHA256` looks the algorithm up on each call, which costs more than a short hash.
- */
+/* OpenSSL's `SHA256` looks the algorithm up on each call, which costs more than a short hash. */
 #pragma once
 
 #include "base/slice.h"

@@ -17,7 +17,7 @@ local protocol = {}
 ---@field identity_only? boolean Its devices have no secret to present, so listed ids need none.
 ---@field subprotocols? string[] For a WebSocket, the preferred one first.
 ---@field close_on_error? string A frame's handler that raises closes the connection as this.
----@field wait_for_store? boolean `publish` [outwaits](events.md#when-the-store-refuses) a refusal.
+---@field wait_for_store? boolean `publish` [waits](events.md#when-the-store-refuses) and retries.
 ---@field lenient_utf8? boolean A WebSocket's text message that is not UTF-8 is taken as it is.
 ---@field tls_ciphers? string Further ciphers for TLS 1.2, unless the listener has `tls.ciphers`.
 ---@field frame? moongate.Rule|moongate.Rule[]|string Makes it a vendor protocol. Tried in order.

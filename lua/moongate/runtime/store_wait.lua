@@ -1,5 +1,5 @@
--- `wait_for_store`: where a device will not send its data again, a handler outwaits a store that is
--- full or failing. The connection's later frames queue behind it, until reading pauses.
+-- `wait_for_store`: where a device will not send its data again, a handler waits for a store that
+-- is full or failing. The connection's later frames queue behind it, until reading pauses.
 local c_api = require "moongate.runtime.c_api"
 local calls = require "moongate.runtime.calls"
 local connections = require "moongate.runtime.connections"
@@ -23,8 +23,8 @@ local store_wait = {}
 ---@class moongate.Task
 ---@field may_use_reserve? boolean Its next event tries the store's reserve before it waits.
 
---- The running job's connection, if the job is to outwait the store. The sender of a request or a
---- command is told of the failure instead.
+--- The running job's connection, if the job is to wait for the store. The sender of a request or
+--- a command is told of the failure instead.
 ---@return moongate.Connection?
 function store_wait.connection()
   local task = scheduler.task()
