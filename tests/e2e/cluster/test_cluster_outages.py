@@ -23,6 +23,7 @@ def test_a_dead_nodes_devices_turn_offline_and_its_commands_wait_for_it(start):
     device = log_in(a)
     for gateway in b, c:
         wait_for_device(gateway.backend, "d")
+    a.backend.wait_for_events(1, device="d")  # A login does not wait for the disk.
     a.kill()
     for gateway in b, c:
         wait_for_offline(gateway.backend, "d")
