@@ -85,7 +85,7 @@ end
 ---@param tenant string?
 function presence.login(conn, id, tenant)
   check_room()
-  store_wait.check_login(id)
+  store_wait.check_login(conn, id)
   rawset(conn, READ_ONLY.id, id)
   if tenant then
     rawset(conn, READ_ONLY.tenant, tenant)

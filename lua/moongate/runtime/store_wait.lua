@@ -43,9 +43,13 @@ local function refuse_logins(conn, ms)
 end
 
 --- Once in, the device would send and forget what it has queued, and each of its connections would
---- leave another handler waiting.
+--- leave another handler waiting. Other protocols do neither, so their logins skip the lookup.
+---@param conn moongate.Connection
 ---@param id string
-function store_wait.check_login(id)
+function store_wait.check_login(conn, id)
+  if not connections.protocol(conn).wait_for_store then
+    return
+  end
   local key = WAITING .. id
   C.script_shared_get(script, key, #key)
   if C.script_shared_value_size(script) > 0 then
