@@ -43,6 +43,15 @@ static int core_collect(lua_State *lua) {
     return 0;
 }
 
+/* Compiled code does not write a local that it no longer needs. Its slot keeps what an earlier call
+ * left there, and so keeps that alive for as long as the coroutine waits. */
+static int core_clear_stack(lua_State *lua) {
+    enum { SLOTS = 64 }; /* The calls from a transfer to its wait take less than half of these. */
+    luaL_checkstack(lua, SLOTS, NULL);
+    lua_settop(lua, SLOTS);
+    return 0;
+}
+
 static int core_enforce(lua_State *lua) {
     guard_enforce(&vm_of(lua)->guard, lua);
     return 0;
@@ -115,6 +124,7 @@ static int core_log(lua_State *lua) {
 void bindings_open(lua_State *lua) {
     static const luaL_Reg FUNCTIONS[] = {
         {"builder", builder_new},
+        {"clear_stack", core_clear_stack},
         {"collect", core_collect},
         {"count", core_count},
         {"declarations", core_declarations},

@@ -3,6 +3,7 @@
 local c_api = require "moongate.runtime.c_api"
 local calls = require "moongate.runtime.calls"
 local connections = require "moongate.runtime.connections"
+local core = require "moongate.core"
 local encodings = require "moongate.bytes.encodings"
 local errors = require "moongate.runtime.errors"
 local ffi = require "ffi"
@@ -182,7 +183,9 @@ function files.send(conn, name, offset, chunk, send)
       send(ffi.string(file.bytes + offset, length), offset, size)
       offset = offset + length
     end
-    C.script_ignore_growth(script) -- or slow transfers would keep other work waiting for hours
+    -- A transfer may wait for hours, so its sent chunks must neither stay alive nor take room.
+    core.clear_stack()
+    C.script_ignore_growth(script)
     await_flush(conn)
   until offset == size
   files.release(file)

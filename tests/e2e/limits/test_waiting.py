@@ -5,7 +5,7 @@ import pytest
 
 from harness.binary import wait_until
 from harness.device import Device
-from harness.gateway import OTHER, PUSH, WORK
+from harness.gateway import LOGIN, OTHER, PUSH, WORK
 from harness.protocols import PROTOCOLS, Vendor
 from harness.tls import SERVER, TLS, TlsDevice
 from harness.websocket import WEBSOCKET, WebSocketDevice
@@ -276,3 +276,25 @@ def test_chunks_that_were_sent_take_no_room(gateway):
         device.send(WORK, offset)
         device.read(1)
     assert gateway.connect().call(OTHER) == 10
+
+
+def test_chunks_that_were_sent_are_freed(gateway):
+    """What stays on a fiber's stack depends on how the code was compiled, so each round starts anew."""
+    gateway.start("""
+        p.on[LOGIN] = function() require("jit").flush() end
+        p.on[OTHER] = function() collectgarbage() return collectgarbage("count") * 1024 end
+        p.on[WORK] = function(conn, offset)
+          conn:send_file(PUSH, "a.bin", { offset = offset, chunk = 2 ^ 17 })
+        end""", files={"files/a.bin": random.Random(1).randbytes(400_000)},
+                  listener="send_buffer = 4096, allow_ffi = true")
+    control, stalled = gateway.connect(), 60
+    for empty_transfers in range(0, 500, 50):
+        control.call(LOGIN)
+        for _ in range(empty_transfers):
+            control.call(WORK, 400_000)
+        before = control.call(OTHER)
+        for offset in range(stalled):
+            device = gateway.connect(receive_buffer=4096)
+            device.send(WORK, offset)
+            device.read(1)
+        assert control.call(OTHER) - before < stalled * 16_384
