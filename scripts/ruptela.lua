@@ -22,7 +22,7 @@ local ALARMS = { [88] = "jamming", [134] = "harsh_braking", [136] = "harsh_accel
 
 local tracker = gw.lib.tracker({
   { length = { type = "u16be", adjust = 2 }, check = { "crc16/kermit", from = 2 }, max = 2052 },
-}, true) -- it repeats the records that are not acknowledged
+}, { wait_for_store = false }) -- it repeats the records that are not acknowledged
 
 --- Without a fix, a tracker sends its last place with no satellites, or the lowest number there is.
 ---@param fields table `lat` and `lon` are as they were sent.

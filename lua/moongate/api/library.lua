@@ -335,11 +335,11 @@ end
 --- `gw.protocol` for trackers that put their id into every frame. Any frame logs its device in
 --- before the handler runs, and a reply that nobody awaits goes to the handlers too.
 ---@param frame moongate.Rule[] Noise between frames is skipped.
----@param repeats boolean? The tracker repeats what is not acknowledged, so no `wait_for_store`.
+---@param options moongate.ProtocolOptions? Further options, such as `wait_for_store = false`.
 ---@return moongate.Protocol # Its `decode` must return a `moongate.TrackerMessage` as the body.
-function library.tracker(frame, repeats)
-  local tracker = protocol.new { frame = frame, login = identify, identity_only = true,
-    garbage = "skip", after_timeout = 5, wait_for_store = not repeats }
+function library.tracker(frame, options)
+  local tracker = protocol.new(values.merge({ frame = frame, login = identify, identity_only = true,
+    garbage = "skip", after_timeout = 5, wait_for_store = true }, options))
 
   function tracker.on_unmatched(conn, frame_type, message)
     if identify(conn, frame_type, message) then
