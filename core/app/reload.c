@@ -17,6 +17,10 @@ static const char DRAINING[] = "the gateway is draining";
 static void conclude(struct app *app, const char *failure) {
     struct buffer *payload = NULL;
     metric_add(METRIC_RELOADS + (failure != NULL), 1);
+    /* This comes first, since whoever sees the log or systemd's notice may ask for the status. */
+    if (app->threads.admin)
+        bus_send_now(&app->threads.bus, BUS_ADMIN, NO_HANDLE,
+                     MESSAGE_WITHOUT_FIELDS(ADMIN_RELOADED), slice_text(failure ? failure : ""));
     if (failure) {
         LOG(LOG_ERROR, "reload failed; nothing was changed", log_text("error", failure));
         outcome_pack_error(&payload, "reload_failed", failure);
@@ -25,9 +29,6 @@ static void conclude(struct app *app, const char *failure) {
     }
     if (!app->drain_asked)
         notify_ready(failure);
-    if (app->threads.admin)
-        bus_send_now(&app->threads.bus, BUS_ADMIN, NO_HANDLE,
-                     MESSAGE_WITHOUT_FIELDS(ADMIN_RELOADED), slice_text(failure ? failure : ""));
     for (const struct message *asked; (asked = message_first(&app->reloads_under_way));) {
         struct caller caller = FIELDS(asked, MAIN_RELOAD)->caller;
         if (caller.address != BUS_MAIN)
