@@ -82,7 +82,9 @@ def test_a_script_counter_adds_up_over_workers_and_reloads(gateway):
 
 def test_queues_show_while_they_fill_and_return_to_zero(gateway):
     gateway.start("""
-        p.on[WORK] = function() gw.sleep(0.5) end
+        local is_released = false
+        p.on[LOGIN] = function() is_released = true end
+        p.on[WORK] = function() while not is_released do gw.sleep(0.02) end end
         p.on[OTHER] = function(conn) conn:send(PUSH, ("x"):rep(1e6)) end""",
                   admin="", listener="input_watermark = 1000, send_buffer = 4096")
     api, waiting, slow = gateway.api(), gateway.connect(), gateway.connect(receive_buffer=4096)
@@ -96,6 +98,7 @@ def test_queues_show_while_they_fill_and_return_to_zero(gateway):
     assert during["connections_paused"] >= 1 and during["connection_output_bytes_count"] == 1
 
     assert slow.receive().type == PUSH
+    slow.call(LOGIN)
     waiting.receive_many(51)
     wait_for(api, parked_frames=0, parked_bytes=0, waits=0, output_bytes=0, connections_paused=0,
              worker_queue_bytes=('thread="reactor-0"', 0))

@@ -88,8 +88,8 @@ def test_frames_keep_their_order_behind_a_waiting_handler(start):
 
 def test_login_and_data_in_one_write_before_a_fin(start):
     device = start(HELLO, """
-        function p.on.hello(conn, id) gw.sleep(0.3); conn:login(id); conn:write(id .. "\\n") end
-    """, listener="login_timeout = 0.2, partial_timeout = 0.2")
+        function p.on.hello(conn, id) gw.sleep(1.1); conn:login(id); conn:write(id .. "\\n") end
+    """, listener="login_timeout = 1, partial_timeout = 1")
     device.write(b"HI-abc" + frame(b"one") + frame(b"two"))
     device.half_close()
     assert device.read_to_end() == b"abc\none\ntwo\n"
@@ -135,7 +135,7 @@ def test_a_refused_login_ends_what_was_held(gateway, start):
 
 def test_only_login_types_pass_before_the_login(gateway, start):
     device = start('login = { "hello" }', "function p.on.hello() end",
-                   listener="login_timeout = 0.2")
+                   listener="login_timeout = 1")
     device.write(frame(b"one"))
     assert device.read_to_end() == b""
     assert gateway.log.wait("frame refused", code="unauthorized")["handler"] == 'on["data"]'
@@ -177,7 +177,7 @@ def test_garbage_closes_after_the_frames_before_it(gateway, start):
 
 def test_keepalives_reset_the_idle_clock_and_noise_does_not(gateway, start):
     alive = start('garbage = "skip"', more_rules='{ start = "\\xff", drop = true }',
-                  listener="idle_timeout = 0.4")
+                  listener="idle_timeout = 1")
     noisy = gateway.connect()
     for device in alive, noisy:
         device.write(frame(b"one"))

@@ -143,13 +143,13 @@ def test_the_hook_sees_the_request_and_what_it_sends_follows_the_upgrade(gateway
     start(gateway, """
         function p.on_upgrade(conn, request)
           conn:send(gw.json.encode { request, conn.subprotocol })
-          gw.sleep(0.3)
+          gw.sleep(1.1)
           return true
         end
         function p.on_connect(conn) conn:login("a") conn:set_idle(0) conn:send("second") end
         function p.decode() end
         function p.on.login() end""", 'subprotocols = { "v2", "v1" }, login = "login"',
-          "ping_interval = 0.05, ping_timeout = 0.05, idle_timeout = 0.1, login_timeout = 0.1")
+          "ping_interval = 0.5, ping_timeout = 0.5, idle_timeout = 1, login_timeout = 1")
     device = connect(gateway, path="/a//b%2Fc?x=1+2&y=%26&z", subprotocols=["v0", "v1", "v2"],
                      header=["X-Twice: 1", "x-twice: 2 ", "X-Empty:"])
     seen, agreed = json.loads(device.next()[1])
