@@ -64,7 +64,8 @@ class Chaos:
                 while not (response := device.receive()).flags & RESPONSE:
                     assert response.type in (PUSH, GOAWAY)
                 self.check(response, sequence, type, body)
-                self.online.add(id)
+                if type == LOGIN and not response.code:  # the drain may refuse it
+                    self.online.add(id)
                 time.sleep(pause)
 
     def good(self, id, chance, pause=0):
