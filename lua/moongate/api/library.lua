@@ -338,8 +338,9 @@ end
 ---@param options moongate.ProtocolOptions? Further options, such as `wait_for_store = false`.
 ---@return moongate.Protocol # Its `decode` must return a `moongate.TrackerMessage` as the body.
 function library.tracker(frame, options)
-  local tracker = protocol.new(values.merge({ frame = frame, login = identify, identity_only = true,
-    garbage = "skip", after_timeout = 5, wait_for_store = true }, options))
+  local tracker = protocol.new(values.merge(
+    { identity_only = true, garbage = "skip", after_timeout = 5, wait_for_store = true },
+    options or {}, { frame = frame, login = identify }))
 
   function tracker.on_unmatched(conn, frame_type, message)
     if identify(conn, frame_type, message) then
