@@ -7,7 +7,8 @@ local CONNECTION_LIMIT, WORKER_LIMIT = 256 * 1024, 16 * 2 ^ 20
 local BATCH = 100
 --- A slow disk must not stop the polling. The store still writes what it has taken.
 local WAIT = { timeout = 1 }
-local PAUSE = 0.05
+--- A close looks this often whether the last poll has ended.
+local CHECK_SECONDS = 0.05
 
 ---@class backlog.Backlog
 ---@field size integer In bytes.
@@ -112,12 +113,12 @@ end
 ---@param conn moongate.Connection
 function backlog.on_close(conn)
   conn.state.has_closed = true
-  -- The last poll may have a batch and its own reading under way, and waits a while for each.
-  for _ = 1, 3 * WAIT.timeout / PAUSE do
+  -- The last poll may have a batch and its own reading under way, which time out in turn.
+  for _ = 1, (2 * WAIT.timeout + 1) / CHECK_SECONDS do
     if not conn.state.is_storing then
       break
     end
-    gw.sleep(PAUSE)
+    gw.sleep(CHECK_SECONDS)
   end
   while conn.state.backlog do
     local waiting = conn.state.backlog
