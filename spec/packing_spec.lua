@@ -1,3 +1,4 @@
+local check = require "spec.support.check"
 local gw = require "moongate.api.gw"
 
 local function packed(...)
@@ -52,7 +53,7 @@ describe("gw.pack and gw.unpack", function()
       end
     end
     answer(0)
-    jit.flush()
+    check.reset_jit()
     jit.attach(note, "trace")
     for i = 1, 10000 do
       sum = sum + answer(i) - i

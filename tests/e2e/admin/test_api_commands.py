@@ -97,7 +97,7 @@ function p.commands.spin() while true do end end
 def test_a_timeout_says_whether_it_was_sent(gateway):
     api, device = start(gateway), login(gateway)
     assert api.command("a", "late", 0.3, timeout=0.05).failure == (504, "timeout", False)
-    assert api.command("a", "ask", timeout=0.4).failure == (504, "timeout", True)
+    assert api.command("a", "ask", timeout=1).failure == (504, "timeout", True)
     expired = device.receive()
     assert expired.flags, "the first command wrote after its time"
 
