@@ -74,6 +74,9 @@ bool script_has_room(struct script *script);
 /* Says that what the job has allocated since its last wait is garbage, and takes no room. */
 void script_ignore_growth(struct script *script);
 
+/* Whether the job has allocated more between two waits than a waiting handler itself takes. */
+bool script_has_allocated_much(struct script *script);
+
 /* Reads the current frame's body onto the tape. Returns NULL, or the fault. */
 const char *script_body(struct script *script);
 

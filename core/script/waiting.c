@@ -56,6 +56,11 @@ bool script_has_room(struct script *script) {
     return waiting_has_room(script, WORK_SMALL);
 }
 
+bool script_has_allocated_much(struct script *script) {
+    enum { MUCH = 4096 };
+    return waiting_growth(script) > MUCH || script->job.held > MUCH;
+}
+
 void script_ignore_growth(struct script *script) {
     script->heap_mark = (int64_t)script->vm->guard.heap.used;
 }

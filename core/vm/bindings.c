@@ -43,12 +43,12 @@ static int core_collect(lua_State *lua) {
     return 0;
 }
 
-/* Compiled code does not write a local that it no longer needs. Its slot keeps what an earlier call
- * left there, and so keeps that alive for as long as the coroutine waits. */
+/* Compiled code does not write a local that it no longer needs. Its slot may still hold a value of
+ * an earlier call, which then lives for as long as the coroutine waits. */
 static int core_clear_stack(lua_State *lua) {
-    enum { SLOTS = 64 }; /* The calls from a transfer to its wait take less than half of these. */
-    luaL_checkstack(lua, SLOTS, NULL);
-    lua_settop(lua, SLOTS);
+    int slots = luaL_checkint(lua, 1);
+    luaL_checkstack(lua, slots, NULL);
+    lua_settop(lua, slots);
     return 0;
 }
 

@@ -18,7 +18,7 @@
 ---@field base64_decode fun(text: string): string?, string?
 ---@field base64_encode fun(bytes: string): string
 ---@field builder fun(array: table, map: table, leaf: fun(index: integer): any): fun(): any
----@field clear_stack fun() Overwrites with nil what the caller's earlier calls left on the stack.
+---@field clear_stack fun(slots: integer) Overwrites what the caller's earlier calls left there.
 ---@field collect fun() One step of the garbage collector.
 ---@field count fun(table: table): integer Of its keys.
 ---@field declarations fun(): string The headers written for the FFI.

@@ -16,6 +16,9 @@ local C, script = c_api.C, c_api.script
 
 local WINDOW, RETRY_SECONDS = 32 * 1024, 0.5
 
+--- `await_flush` and its calls take less than half of this much stack.
+local FLUSH_SLOTS = 64
+
 local files = {}
 
 --- The part lists the transfers that wait until the socket has taken the connection's output.
@@ -183,8 +186,8 @@ function files.send(conn, name, offset, chunk, send)
       send(ffi.string(file.bytes + offset, length), offset, size)
       offset = offset + length
     end
-    -- A transfer may wait for hours, so its sent chunks must neither stay alive nor take room.
-    core.clear_stack()
+    -- A transfer may wait for hours, so its sent chunks must neither stay alive nor be counted.
+    core.clear_stack(FLUSH_SLOTS)
     C.script_ignore_growth(script)
     await_flush(conn)
   until offset == size

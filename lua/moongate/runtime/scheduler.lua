@@ -22,6 +22,9 @@ local JOB_SIZE = ffi.sizeof(Job) --[[@as integer]]
 --- The pool has room for a thousand handlers that wait for one commit and wake together.
 local POOL_LIMIT = 2048
 
+--- Even a handler that waits deep in calls of its own takes less of its fiber's stack than this.
+local HANDLER_SLOTS = 256
+
 --- What a fiber tells the driver when it yields.
 local IDLE, WAITING, SWITCH, ABANDONED = 1, 2, 3, 4
 
@@ -378,6 +381,9 @@ function scheduler.driver(perform, on_error)
           local cleanup = current.cleanup
           current = nil
           clean_up(running --[[@as moongate.Fiber]], cleanup)
+        end
+        if C.script_has_allocated_much(script) then
+          core.clear_stack(HANDLER_SLOTS) -- or a later job's wait could keep that garbage alive
         end
         if resuming then
           yield(SWITCH)

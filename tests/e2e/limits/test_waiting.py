@@ -298,3 +298,22 @@ def test_chunks_that_were_sent_are_freed(gateway):
             device.send(WORK, offset)
             device.read(1)
         assert control.call(OTHER) - before < stalled * 16_384
+
+
+def test_a_wait_keeps_no_garbage_of_an_earlier_handler(gateway):
+    """It takes over that handler's fiber, and interpreted code leaves the most on the stack."""
+    gateway.start("""
+        local function parse(text, body, depth)
+          return depth == 0 and #text or 1 + parse(text, body, depth - 1)
+        end
+        require("jit").off(parse)
+        p.on[LOGIN] = function() collectgarbage() return collectgarbage("count") * 1024 end
+        p.on[OTHER] = function(_, body) return parse(body.text, body, 40) end
+        p.on[WORK] = function(conn) conn:request(PUSH) end""", listener="allow_ffi = true")
+    uploader, devices = gateway.connect(), [gateway.connect() for _ in range(300)]
+    before = uploader.call(LOGIN)
+    for n, device in enumerate(devices):
+        uploader.call(OTHER, {"text": f"{n:60000}"})
+        device.send(WORK)
+        device.receive()
+    assert uploader.call(LOGIN) - before < len(devices) * 16_384
