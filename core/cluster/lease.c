@@ -79,6 +79,7 @@ static void beat(struct cluster *cluster, const uint64_t *revision) {
         .store = cluster->store,
         .count = ++cluster->lease.sent,
         .timeout = cluster->settings->node_timeout,
+        .seen = cluster->lease.seen,
         .joining = cluster->phase == PHASE_JOINING,
         .behind = cluster->lease.behind,
         .upgrading = cluster->upgrade.stage && cluster->upgrade.stage != UPGRADE_REJOINING,

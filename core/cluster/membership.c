@@ -7,6 +7,7 @@
 #include "cluster/lease.h"
 #include "cluster/peers.h"
 #include "cluster/presence_slots.h"
+#include "cluster/upgrade.h"
 
 static void set_standing(struct cluster *cluster) {
     bool joined = cluster->phase == PHASE_JOINED, whole = true;
@@ -45,6 +46,7 @@ static void on_own_heartbeat(struct cluster *cluster, const struct heartbeat *be
     }
     if (change != LEASE_HELD)
         return;
+    upgrade_on_own_heartbeat(cluster, beat, revision);
     slots_retry_unconfirmed(cluster, beat->count);
     peers_report_losses(cluster, beat->count);
     if (cluster->phase == PHASE_JOINED)

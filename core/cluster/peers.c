@@ -200,8 +200,10 @@ void peers_on_heartbeat(struct cluster *cluster, const struct heartbeat *beat, u
     bool reappears = !peer->revision && cluster->phase == PHASE_JOINED;
     if (!beat->upgrading || was != is)
         send_waiting(cluster, peer, peer->beat.run);
+    /* A node that begins an upgrade waits to hear that we hold our requests. */
+    cluster->lease.urgent |= beat->upgrading && !peer->beat.upgrading;
     peer->beat = *beat;
-    peer->revision = revision;
+    peer->revision = cluster->lease.seen = revision;
     peer->overdue = cluster->loop.now + beat->timeout;
     peer->caught_up = cluster->phase != PHASE_LOADING && !beat->behind;
     cluster->lease.urgent |= is && beat->joining;

@@ -27,6 +27,7 @@ struct heartbeat {
     uint64_t count;   /* The run has sent this many. */
     uint64_t timeout; /* This is the node's `node_timeout`. */
     uint64_t finder;  /* This run found the node lost, and wrote in its place. */
+    uint64_t seen;    /* The node has read the others' heartbeats up to this revision. */
     bool joining;     /* The node wants a heartbeat from every other at once. */
     bool upgrading;   /* The node is being upgraded, so requests to it are to wait. */
     bool behind;      /* Some of its slots are yet to be written. */
@@ -36,6 +37,7 @@ struct heartbeat {
 
 struct lease {
     uint64_t revision;
+    uint64_t seen;                           /* The revision of the latest heartbeat of another. */
     uint64_t sent, echoed, sent_before_load; /* These count heartbeats. */
     uint64_t next;                           /* The next heartbeat is due then. */
     uint64_t progress;                       /* The watch last proved to work then. */
@@ -69,6 +71,7 @@ struct cluster_upgrade {
     } stage;
     bool has_left;
     uint64_t announced_after; /* We had sent this many heartbeats. */
+    uint64_t announcement;    /* The revision of the first one since, once it has come back. */
     uint64_t rejoin_until;
     struct chain held;
 };

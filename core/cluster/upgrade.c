@@ -3,6 +3,7 @@
 #include "bus/to_cluster.h"
 #include "bus/to_store.h"
 #include "cluster/forwarding.h"
+#include "cluster/peers.h"
 #include "cluster/presence_slots.h"
 
 /* The old process sends heartbeats until the new one serves, but never as many as this. */
@@ -35,16 +36,31 @@ uint64_t upgrade_watch_rejoining(struct cluster *cluster) {
     return LOOP_AGAIN;
 }
 
+void upgrade_on_own_heartbeat(struct cluster *cluster, const struct heartbeat *beat,
+                              uint64_t revision) {
+    if (!cluster->upgrade.announcement && beat->count > cluster->upgrade.announced_after)
+        cluster->upgrade.announcement = revision;
+}
+
+/* A node sends requests until it has read the announcement, which may be long after we have. */
+static bool do_all_know(struct cluster *cluster) {
+    bool know = cluster->upgrade.announcement != 0;
+    EACH_PEER(cluster, peer) {
+        know &= peer->beat.seen >= cluster->upgrade.announcement;
+    }
+    return know;
+}
+
 /* Returns whether the other nodes may not know yet, or a call is under way. */
 static bool settle(struct cluster *cluster) {
     if (cluster->upgrade.stage == NOT_UPGRADING) {
         cluster->upgrade.stage = UPGRADE_ANNOUNCED;
         cluster->upgrade.announced_after = cluster->lease.sent;
+        cluster->upgrade.announcement = 0;
         cluster->lease.urgent = true;
     }
     return cluster->calls.records.count ||
-           (cluster->phase == PHASE_JOINED &&
-            cluster->lease.echoed <= cluster->upgrade.announced_after);
+           (cluster->phase == PHASE_JOINED && !do_all_know(cluster));
 }
 
 static void offer(const struct cluster *cluster, struct buffer **out) {

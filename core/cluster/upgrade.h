@@ -10,6 +10,9 @@ void upgrade_cluster(struct cluster *cluster, const struct ORDER_UPGRADE *messag
 /* Takes the record of an ORDER_RESTORE. */
 void upgrade_restore_cluster(struct cluster *cluster, struct slice bytes);
 
+void upgrade_on_own_heartbeat(struct cluster *cluster, const struct heartbeat *beat,
+                              uint64_t revision);
+
 /* Returns true if it has kept the message for later. */
 bool upgrade_holds_call(struct cluster *cluster, const struct message *message);
 

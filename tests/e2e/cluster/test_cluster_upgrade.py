@@ -1,10 +1,12 @@
 """The other nodes of a cluster see nothing of a node's upgrade."""
 
 import itertools
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from harness.cluster import block, nodes, wait_for_device, wait_for_offline
 from harness.cluster_nodes import join, listed, sessions
+from harness.link import Link
 from harness.store import log_in
 
 
@@ -42,6 +44,29 @@ def test_devices_stay_listed_and_commands_wait_in_both_directions(pair):
     log_in(b, "new")
     wait_for_device(a.backend, "new")
     assert listed(a.backend) == [*ids[1:], "new", "other"]
+
+
+def test_an_upgrade_waits_until_a_distant_node_holds_its_commands(nats, start):
+    with Link(nats.port, delay=0.03) as link, ThreadPoolExecutor(8) as pool:
+        a, b = join(start("a", through=link), start("b"))
+        log_in(b, "d")
+        wait_for_device(a.backend, "d")
+        is_over = False
+
+        def call(api, pause):
+            while not is_over:
+                assert api.command("d", "echo", 1, timeout=10).value == 1
+                time.sleep(pause)  # Each caller has its own, so that a command is always on its way.
+
+        callers = [pool.submit(call, a.api(), n / 200) for n in range(8)]
+        try:
+            for _ in range(3):
+                b.upgrade()
+        finally:
+            is_over = True
+        for caller in callers:
+            caller.result()
+        a.stop()
 
 
 def test_an_upgrade_joins_a_cluster_but_does_not_leave_one(nats, start, new_node):
