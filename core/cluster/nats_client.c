@@ -180,10 +180,16 @@ struct condition {
 static const char OF_KEY[] = "Nats-Expected-Last-Subject-Sequence";
 static const char OF_STREAM[] = "Nats-Expected-Last-Sequence";
 
+static void write_reply_subject(char subject[SUBJECT_LIMIT + 1], const struct nats_client *client,
+                                uint64_t ticket) {
+    snprintf(subject, SUBJECT_LIMIT + 1, "%s.%" PRIu64, client->own,
+             ticket + client->ticket_offset);
+}
+
 static natsStatus transmit(struct nats_client *client, const char *subject, struct slice content,
                            uint64_t ticket, const struct condition *condition) {
     char reply[SUBJECT_LIMIT + 1], expected[24];
-    snprintf(reply, sizeof reply, "%s.%" PRIu64, client->own, ticket + client->ticket_offset);
+    write_reply_subject(reply, client, ticket);
     natsMsg *message = NULL;
     natsStatus status = natsMsg_Create(&message, subject, ticket ? reply : NULL,
                                        (const char *)content.bytes, (int)content.size);
@@ -223,6 +229,12 @@ bool nats_client_send(struct nats_client *client, uint64_t run, struct slice fie
 
 bool nats_client_reply(struct nats_client *client, const char *subject, struct slice fields) {
     return *subject && publish(client, subject, fields, 0, NULL);
+}
+
+bool nats_client_echo(struct nats_client *client, uint64_t ticket) {
+    char subject[SUBJECT_LIMIT + 1];
+    write_reply_subject(subject, client, ticket);
+    return publish(client, subject, slice_text(""), ticket, NULL);
 }
 
 bool nats_client_put(struct nats_client *client, const char *key, struct slice value,

@@ -70,6 +70,7 @@ struct cluster_upgrade {
         UPGRADE_REJOINING, /* They still do, until this new process knows the other nodes. */
     } stage;
     bool has_left;
+    bool is_known;            /* Every other node has confirmed the announcement. */
     uint64_t announced_after; /* We had sent this many heartbeats. */
     uint64_t announcement;    /* The revision of the first one since, once it has come back. */
     uint64_t rejoin_until;

@@ -51,16 +51,35 @@ static bool do_all_know(struct cluster *cluster) {
     return know;
 }
 
+static void on_echo(struct cluster *cluster, struct cluster_call *call,
+                    const struct message *answer) {
+    (void)cluster, (void)call, (void)answer;
+}
+
+/* Heartbeats come through another thread than requests, so a confirmation can overtake a node's
+ * last requests. The echo cannot, and the upgrade waits for it as for any call. */
+static void await_last_requests(struct cluster *cluster) {
+    struct cluster_call *call =
+        call_begin(cluster, &(struct requester){0}, cluster_timeout_ms(cluster), on_echo);
+    nats_client_echo(cluster->client, call->waiting.ticket);
+}
+
 /* Returns whether the other nodes may not know yet, or a call is under way. */
 static bool settle(struct cluster *cluster) {
     if (cluster->upgrade.stage == NOT_UPGRADING) {
         cluster->upgrade.stage = UPGRADE_ANNOUNCED;
         cluster->upgrade.announced_after = cluster->lease.sent;
         cluster->upgrade.announcement = 0;
+        cluster->upgrade.is_known = false;
         cluster->lease.urgent = true;
     }
-    return cluster->calls.records.count ||
-           (cluster->phase == PHASE_JOINED && !do_all_know(cluster));
+    if (cluster->phase == PHASE_JOINED && !cluster->upgrade.is_known) {
+        if (!do_all_know(cluster))
+            return true;
+        cluster->upgrade.is_known = true;
+        await_last_requests(cluster);
+    }
+    return cluster->calls.records.count;
 }
 
 static void offer(const struct cluster *cluster, struct buffer **out) {
