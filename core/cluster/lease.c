@@ -7,6 +7,8 @@
 
 void lease_on_watch_begun(struct cluster *cluster) {
     cluster->lease.revision = cluster->lease.taken_until = 0;
+    /* The bucket may be a new one, whose revisions begin again. */
+    cluster->lease.seen = cluster->upgrade.announcement = 0;
     cluster->lease.progress = cluster->loop.now;
 }
 

@@ -31,7 +31,7 @@ bool nats_client_send(struct nats_client *client, uint64_t run, struct slice fie
                       uint64_t ticket);
 bool nats_client_reply(struct nats_client *client, const char *subject, struct slice fields);
 
-/* Sends this run a CLUSTER_REPLY by way of NATS. It arrives after the requests that NATS has. */
+/* Sends this run a CLUSTER_REPLY, which arrives after the requests that our server has for it. */
 bool nats_client_echo(struct nats_client *client, uint64_t ticket);
 
 /* Writes to the presence bucket. If `revision` is given, the key must have it; 0 means absent. */

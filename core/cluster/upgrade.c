@@ -46,7 +46,7 @@ void upgrade_on_own_heartbeat(struct cluster *cluster, const struct heartbeat *b
 static bool do_all_know(struct cluster *cluster) {
     bool know = cluster->upgrade.announcement != 0;
     EACH_PEER(cluster, peer) {
-        know &= peer->beat.seen >= cluster->upgrade.announcement;
+        know &= peer->revision && peer->beat.seen >= cluster->upgrade.announcement;
     }
     return know;
 }
@@ -57,7 +57,7 @@ static void on_echo(struct cluster *cluster, struct cluster_call *call,
 }
 
 /* Heartbeats come through another thread than requests, so a confirmation can overtake a node's
- * last requests. The echo cannot, and the upgrade waits for it as for any call. */
+ * last requests. The echo follows those, and the upgrade waits for it as for any call. */
 static void await_last_requests(struct cluster *cluster) {
     struct cluster_call *call =
         call_begin(cluster, &(struct requester){0}, cluster_timeout_ms(cluster), on_echo);

@@ -383,7 +383,7 @@ function scheduler.driver(perform, on_error)
           clean_up(running --[[@as moongate.Fiber]], cleanup)
         end
         if C.script_has_allocated_much(script) then
-          core.clear_stack(HANDLER_SLOTS) -- or a later job's wait could keep that garbage alive
+          core.clear_stack(HANDLER_SLOTS) -- A later job's wait could keep this garbage alive.
         end
         if resuming then
           yield(SWITCH)
