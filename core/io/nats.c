@@ -45,22 +45,21 @@ static void watch_contexts(void) {
     SSL_CTX_get_ex_new_index(0, NULL, note_context, NULL, NULL);
 }
 
-/* nats.c puts the system's authorities into its TLS context, and has no call that removes them or
- * that returns the context. So we let OpenSSL report the context as nats.c creates it. */
-static natsStatus trust_only(natsOptions *options, const char *ca) {
+/* nats.c has no call that returns its TLS context, so we let OpenSSL report that as it is made. */
+static natsStatus set_tls(natsOptions *options, const struct access *access) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_contexts);
     newest_context = NULL;
     natsStatus status = natsOptions_SetSecure(options, true);
     if (status || !newest_context)
         return status ? status : NATS_SSL_ERROR;
-    SSL_CTX_set_cert_store(newest_context, X509_STORE_new());
-    return natsOptions_LoadCATrustedCertificates(options, ca);
-}
-
-static natsStatus set_tls(natsOptions *options, const struct access *access) {
-    natsStatus status =
-        access->ca ? trust_only(options, access->ca) : natsOptions_SetSecure(options, true);
+    /* Debian's nats.c reads and writes on two threads with no lock. If a server died, OpenSSL would
+     * write an alert from the reading one. NATS itself notices a message that was cut. */
+    SSL_CTX_set_options(newest_context, SSL_OP_IGNORE_UNEXPECTED_EOF);
+    if (access->ca) {
+        SSL_CTX_set_cert_store(newest_context, X509_STORE_new()); /* It had the system's. */
+        status = natsOptions_LoadCATrustedCertificates(options, access->ca);
+    }
     if (!status && access->certificate)
         status = natsOptions_LoadCertificatesChain(options, access->certificate, access->key);
     return status;

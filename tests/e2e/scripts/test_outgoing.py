@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import threading
+import time
 
 import pytest
 
@@ -275,3 +276,18 @@ def test_ca_replaces_the_systems_authorities(gateway, stack, tmp_path, block, ki
     if kind is Nats:  # Without `ca`, those authorities do count.
         gateway.restart(config=f"{block} {{ {keys} }}")
         wait_until(lambda: gateway.log.find("joined the cluster") or server.events(), "a connection")
+
+
+def test_nats_over_tls_outlives_a_connection_that_ends_without_a_goodbye(gateway, stack, tmp_path):
+    """TSan reports it if the reading thread of nats.c then writes to the connection."""
+    security = Security(make_certificate(tmp_path), make_certificate(tmp_path, "client"))
+    server = stack.enter_context(Nats(tmp_path, security))
+    balancer = stack.enter_context(contextlib.closing(ForgetfulBalancer(server.port)))
+    gateway.start(config=f"""cluster {{ nats = "tls://127.0.0.1:{balancer.port}", node_timeout = 6,
+        ca = "{security.server[0]}", certificate = "{security.client[0]}", key = "{security.client[1]}",
+        user = "{USER}", password = {json.dumps(PASSWORD)} }}""")
+    gateway.log.wait("joined the cluster")
+    balancer.forget()
+    time.sleep(0.7)  # A heartbeat leaves meanwhile, and no answer orders the two threads.
+    balancer.connections[-1][0].shutdown(socket.SHUT_WR)
+    gateway.log.wait("joined the cluster", count=2)
