@@ -32,8 +32,7 @@ struct heartbeat heartbeat_read(struct cluster *cluster, struct slice name, stru
     beat.finder = take_number(&fields, UINT64_MAX);
     beat.joining = take_number(&fields, 1);
     beat.behind = take_number(&fields, 1);
-    /* A node of the last release sends neither. It holds no requests, so no upgrade waits for it.
-     */
+    /* A node of the last release sends neither, and holds no requests for an upgrade. */
     beat.upgrading = fields.next != fields.end && take_number(&fields, 1);
     beat.seen = fields.next != fields.end ? take_number(&fields, UINT64_MAX) : UINT64_MAX;
     if (!node_message_is(&fields, "heartbeat"))
