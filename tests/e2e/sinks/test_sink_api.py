@@ -106,7 +106,9 @@ def test_a_rewind_goes_by_time_and_never_forward(gateway, run):
     for since in 0, 2 ** 35:
         assert api.post("/v1/sinks/out/rewind", {"since": since}).value["lag"] >= 2
     hook.start()
-    wait_until(lambda: data_of(hook.events()) == [1, 2, 2, 1, 2])
+    wait_until_caught_up(gateway)
+    # The batch of the first rewind may have been on its way, and the second then sends it again.
+    assert data_of(hook.events())[3:] in ([1, 2], [1, 2, 1, 2])
 
 
 def test_bad_calls_are_refused(gateway):
