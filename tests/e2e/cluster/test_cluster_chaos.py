@@ -70,19 +70,13 @@ class Load:
 
 
 def add_event_stream(server):
-    def created():
-        with server.client() as client, contextlib.suppress(TimeoutError):
-            client.socket.settimeout(1)  # until they have a leader, the servers do not answer
-            return "error" not in client.jetstream("STREAM.CREATE.MOONGATE", name="MOONGATE",
-                                                   subjects=["moongate.events.>"], num_replicas=3)
-
-    wait_until(created, "a stream", pause=0.1)
+    stream = {"name": "MOONGATE", "subjects": ["moongate.events.>"], "num_replicas": 3}
+    wait_until(lambda: "error" not in server.ask("STREAM.CREATE.MOONGATE", **stream), "a stream", pause=0.1)
 
 
 def leader_of_presence(servers):
-    with servers[0].client() as client:
-        call = "STREAM.INFO.KV_moongate_main_presence"
-        leader = wait_until(lambda: client.jetstream(call).get("cluster", {}).get("leader"))
+    call = "STREAM.INFO.KV_moongate_main_presence"
+    leader = wait_until(lambda: servers[0].ask(call).get("cluster", {}).get("leader"))
     return servers[int(leader.removeprefix("nats-"))]
 
 

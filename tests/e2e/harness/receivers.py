@@ -5,6 +5,7 @@ of arrival; and `stop`, `kill` and `start`. With `security` they want TLS, a cli
 password. With `limit` they refuse an event of more bytes than that.
 """
 import base64
+import contextlib
 import json
 import re
 import socket
@@ -101,26 +102,40 @@ class Nats(Receiver, Server):
     def client(self):
         return NatsClient(self.port, self.security)
 
+    def _retry(self, work):
+        """The result of `work(client)`. While servers elect a leader, they drop requests unanswered."""
+        def attempt():
+            with self.client() as client, contextlib.suppress(TimeoutError):
+                client.socket.settimeout(1)
+                return [work(client)]
+
+        return wait_until(attempt, "an answer from JetStream")[0]
+
+    def ask(self, call, **body):
+        """For a JetStream call that does no harm if it is repeated."""
+        return self._retry(lambda client: client.jetstream(call, **body))
+
     def add_stream(self, name, subject, **settings):
         self.stream = name
-        with self.client() as client:
-            answer = client.jetstream(f"STREAM.CREATE.{name}", name=name, subjects=[subject], **settings)
+        answer = self.ask(f"STREAM.CREATE.{name}", name=name, subjects=[subject], **settings)
         assert "error" not in answer, answer
 
     def events(self):
         # nats-server 2.9 crashes if it is asked for a message of a stream that is being created.
         if not any(file.stat().st_size for file in self.folder.glob("jetstream/*/streams/*/msgs/*.blk")):
             return []
-        with self.client() as client:
-            call = f"STREAM.MSG.GET.{self.stream}"
-            while message := client.jetstream(call, seq=len(self._read) + 1).get("message"):
-                event = json.loads(base64.b64decode(message["data"]))
-                headers = base64.b64decode(message["hdrs"]).decode()
-                id = re.search(r"Nats-Msg-Id: (.*)\r\n", headers)[1]
-                self.chained += "Nats-Expected-Last-Msg-Id" in headers
-                assert id.startswith(event["id"])
-                self.message_ids.append(id)
-                self._read.append({**event, "route": message["subject"].split(".")})
+        return self._retry(self._read_new)
+
+    def _read_new(self, client):
+        call = f"STREAM.MSG.GET.{self.stream}"
+        while message := client.jetstream(call, seq=len(self._read) + 1).get("message"):
+            event = json.loads(base64.b64decode(message["data"]))
+            headers = base64.b64decode(message["hdrs"]).decode()
+            id = re.search(r"Nats-Msg-Id: (.*)\r\n", headers)[1]
+            self.chained += "Nats-Expected-Last-Msg-Id" in headers
+            assert id.startswith(event["id"])
+            self.message_ids.append(id)
+            self._read.append({**event, "route": message["subject"].split(".")})
         return self._read
 
 

@@ -268,8 +268,7 @@ def test_a_stream_on_three_servers_gets_three_replicas_and_no_chains(gateway, tm
         log_in(start(gateway, servers[0].sink_at(link.port), "timeout = 2"), "a").call(WORK, list(range(20)))
         expect(servers[0], {"a": list(range(20))})
         assert not servers[0].chained
-        with servers[0].client() as client:
-            assert client.jetstream("STREAM.INFO.MOONGATE")["config"]["num_replicas"] == 3
+        assert servers[0].ask("STREAM.INFO.MOONGATE")["config"]["num_replicas"] == 3
 
 
 def test_a_nats_user_needs_no_right_to_the_jetstream_api(gateway, run):
