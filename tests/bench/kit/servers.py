@@ -20,6 +20,7 @@ SOURCES, BUILT = ROOT / "tests/bench/servers", BINARY.parent / "tests"
 
 # The frame types of servers/gateway.lua.
 JOIN, REPORT, DECODE, MIRROR, WAIT, PUBLISH = 0x0104, 0x0110, 0x0111, 0x0112, 0x0113, 0x0114
+DOWNLOAD = 0x0115
 
 ANYBODY = "devices { allow_any = true }\n"
 LISTED = 'devices { file = "devices.csv" }\n'

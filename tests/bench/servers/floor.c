@@ -10,7 +10,7 @@
 
 #include "wire/native.h"
 
-enum { REPORT = 0x0110, MIRROR = 0x0112 };
+enum { REPORT = 0x0110, MIRROR = 0x0112, DOWNLOAD = 0x0115 };
 enum { DESCRIPTOR_LIMIT = 1 << 20, READ_LIMIT = 1 << 20 };
 
 /* The start of a frame, kept between two reads. */
@@ -69,13 +69,27 @@ static uint8_t *put_sum(uint8_t *out, const uint8_t *report) {
     return put(put(out, START, sizeof START - 1), &(uint32_t){htonl(sums[1])}, 4);
 }
 
-static uint8_t *answer(uint8_t *out, const uint8_t *frame, size_t size) {
+/* Sends that many bytes in notifications of 4 KiB, with a write for each 64. */
+static void download(int fd, uint32_t size) {
+    enum { CHUNK = 4096, BATCH = 64 };
+    static uint8_t frames[BATCH][NATIVE_HEADER + CHUNK];
+    for (int i = 0; i < BATCH; i++)
+        put(frames[i], "MG\1\0\2\0\0\0\x10\0", NATIVE_HEADER);
+    for (size_t left = size / CHUNK, count; left; left -= count) {
+        count = left < BATCH ? left : BATCH;
+        send(fd, frames, count * sizeof *frames, MSG_NOSIGNAL);
+    }
+}
+
+static uint8_t *answer(int fd, uint8_t *out, const uint8_t *frame, size_t size) {
     const uint8_t *body = frame + NATIVE_HEAD_LIMIT;
     uint8_t *end = put(out, frame, NATIVE_HEAD_LIMIT);
     int type = frame[4] << 8 | frame[5];
+    if (type == DOWNLOAD)
+        download(fd, get32(body + 1));
     if (type == REPORT)
         end = put_sum(end, body);
-    else if (type == MIRROR)
+    else if (type == MIRROR || type == DOWNLOAD)
         end = put(end, body, size - NATIVE_HEAD_LIMIT);
     out[3] = NATIVE_RESPONSE;
     put(out + 6, &(uint32_t){htonl((uint32_t)(end - out - NATIVE_HEADER))}, 4);
@@ -116,7 +130,7 @@ static void serve(int fd) {
     for (size_t size; end - at >= NATIVE_HEADER; at += size) {
         if ((size = NATIVE_HEADER + (size_t)get32(at + 6)) > (size_t)(end - at))
             break;
-        out = answer(out, at, size);
+        out = answer(fd, out, at, size);
     }
     if (out > output)
         send(fd, output, (size_t)(out - output), MSG_NOSIGNAL);

@@ -1,7 +1,7 @@
 -- What the benchmarks ask of Moongate. The other servers here answer the same types.
 local gw = require "moongate"
 
-local LOGIN, JOIN, PUSH = 0x0100, 0x0104, 0x0200
+local LOGIN, JOIN, DOWNLOAD, PUSH = 0x0100, 0x0104, 0x0115, 0x0200
 local REPORT, DECODE, MIRROR, WAIT, PUBLISH = 0x0110, 0x0111, 0x0112, 0x0113, 0x0114
 
 local device = gw.protocol {}
@@ -32,6 +32,10 @@ end
 device.on[PUBLISH] = function(conn, body)
   conn:publish("report", body)
   return true
+end
+
+device.on[DOWNLOAD] = function(conn)
+  return conn:send_file(PUSH, "firmware.bin")
 end
 
 device.on[LOGIN] = function(conn, body)
