@@ -58,7 +58,7 @@ static natsStatus dial(struct nats_client *client, natsConnection **connection) 
         natsOptions_SetSendAsap(options, true); /* Buffering would delay each command by 1 ms. */
         natsOptions_SetPingInterval(options, client_timeout_ms(client) / 2);
         client->dialling_since = clock_ms();
-        status = natsConnection_Connect(connection, options);
+        status = nats_connect(connection, options);
         client->dialling_since = 0;
     }
     natsOptions_Destroy(options);

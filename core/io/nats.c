@@ -33,29 +33,38 @@ static natsStatus set_credentials(natsOptions *options, const struct access *acc
     return status;
 }
 
+/* nats.c has no call that returns its TLS context, so we let OpenSSL report that as it is made. */
+static _Thread_local bool is_watching;
 static _Thread_local SSL_CTX *newest_context;
 
-static void note_context(void *context, void *data, CRYPTO_EX_DATA *all, int index, long number,
-                         void *pointer) {
+static void on_new_context(void *context, void *data, CRYPTO_EX_DATA *all, int index, long number,
+                           void *pointer) {
     (void)data, (void)all, (void)index, (void)number, (void)pointer;
+    if (!is_watching)
+        return;
     newest_context = context;
+    /* Debian's nats.c reads and writes on two threads with no lock. If a server died, OpenSSL would
+     * write an alert from the reading one. NATS itself notices a message that was cut. */
+    SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
+}
+
+static void register_callback(void) {
+    SSL_CTX_get_ex_new_index(0, NULL, on_new_context, NULL, NULL);
 }
 
 static void watch_contexts(void) {
-    SSL_CTX_get_ex_new_index(0, NULL, note_context, NULL, NULL);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_callback);
+    newest_context = NULL;
+    is_watching = true;
 }
 
-/* nats.c has no call that returns its TLS context, so we let OpenSSL report that as it is made. */
 static natsStatus set_tls(natsOptions *options, const struct access *access) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_contexts);
-    newest_context = NULL;
+    watch_contexts();
     natsStatus status = natsOptions_SetSecure(options, true);
+    is_watching = false;
     if (status || !newest_context)
         return status ? status : NATS_SSL_ERROR;
-    /* Debian's nats.c reads and writes on two threads with no lock. If a server died, OpenSSL would
-     * write an alert from the reading one. NATS itself notices a message that was cut. */
-    SSL_CTX_set_options(newest_context, SSL_OP_IGNORE_UNEXPECTED_EOF);
     if (access->ca) {
         SSL_CTX_set_cert_store(newest_context, X509_STORE_new()); /* It had the system's. */
         status = natsOptions_LoadCATrustedCertificates(options, access->ca);
@@ -97,6 +106,13 @@ natsStatus nats_prepare(natsOptions **options, const char *urls, const struct ac
     if ((status = set_servers(*options, urls)) || (status = set_credentials(*options, access)))
         return status;
     return access->secure ? set_tls(*options, access) : NATS_OK;
+}
+
+natsStatus nats_connect(natsConnection **connection, natsOptions *options) {
+    watch_contexts(); /* With a nats:// URL, the library makes one if the server asks for TLS. */
+    natsStatus status = natsConnection_Connect(connection, options);
+    is_watching = false;
+    return status;
 }
 
 const char *nats_explain(natsStatus status) {

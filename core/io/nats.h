@@ -10,5 +10,7 @@
 natsStatus nats_prepare(natsOptions **options, const char *urls, const struct access *access,
                         uint32_t timeout_ms);
 
+natsStatus nats_connect(natsConnection **connection, natsOptions *options);
+
 /* Why this thread's last call failed. Valid until its next one. */
 const char *nats_explain(natsStatus status);

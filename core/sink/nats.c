@@ -237,7 +237,7 @@ static natsStatus connect_to_server(struct nats *nats) {
     natsStatus status =
         nats_prepare(&options, settings->nats, &settings->access, settings->timeout);
     if (!status)
-        status = natsConnection_Connect(&nats->connection, options);
+        status = nats_connect(&nats->connection, options);
     natsOptions_Destroy(options);
     if (status)
         return status;

@@ -278,14 +278,14 @@ def test_ca_replaces_the_systems_authorities(gateway, stack, tmp_path, block, ki
         wait_until(lambda: gateway.log.find("joined the cluster") or server.events(), "a connection")
 
 
-def test_nats_over_tls_outlives_a_connection_that_ends_without_a_goodbye(gateway, stack, tmp_path):
+@pytest.mark.parametrize("scheme", ["tls", "nats"])
+def test_nats_over_tls_outlives_a_connection_that_ends_without_a_goodbye(gateway, stack, tmp_path, scheme):
     """TSan reports it if the reading thread of nats.c then writes to the connection."""
-    security = Security(make_certificate(tmp_path), make_certificate(tmp_path, "client"))
-    server = stack.enter_context(Nats(tmp_path, security))
+    certificate, key = make_certificate(tmp_path)
+    server = stack.enter_context(Nats(tmp_path, extra=f'tls {{ cert_file: "{certificate}", key_file: "{key}" }}'))
     balancer = stack.enter_context(contextlib.closing(ForgetfulBalancer(server.port)))
-    gateway.start(config=f"""cluster {{ nats = "tls://127.0.0.1:{balancer.port}", node_timeout = 6,
-        ca = "{security.server[0]}", certificate = "{security.client[0]}", key = "{security.client[1]}",
-        user = "{USER}", password = {json.dumps(PASSWORD)} }}""")
+    gateway.start(config=f'cluster {{ nats = "{scheme}://127.0.0.1:{balancer.port}", node_timeout = 6 }}',
+                  env={"SSL_CERT_FILE": str(certificate)})
     gateway.log.wait("joined the cluster")
     balancer.forget()
     time.sleep(0.7)  # A heartbeat leaves meanwhile, and no answer orders the two threads.
