@@ -1,5 +1,6 @@
 """A full worker under each `overload`, `buffer_memory`, and the deadline for a slow reader."""
 import contextlib
+import signal
 import time
 
 import pytest
@@ -108,16 +109,20 @@ def evictions(gateway):
 
 
 def test_half_sent_frames_cannot_wedge_the_rest(gateway):
+    """They all grow in step. As many buffers of the small one's size would fit, so it is never the largest."""
     gateway.start(gateway="buffer_memory = 8 * 2 ^ 20", reactors=2, admin="")
-    small, whole = gateway.connect(), request(ECHO, 1, bytes(10000))
+    small, whole = gateway.connect(), request(ECHO, 1, bytes(5000))
     small.write(whole[:-1])
     half = request(ECHO, 1, bytes(MIB - 100))[:60000]
-    for _ in range(800):
-        write_or_lose(gateway.connect(), half)
+    devices = [gateway.connect() for _ in range(800)]
+    gateway.process.send_signal(signal.SIGSTOP)
+    for device in devices:
+        device.write(half)
+    gateway.process.send_signal(signal.SIGCONT)
     wait_until(lambda: evictions(gateway) >= 650, "evictions", pause=0.05)
     wait_until(lambda: metric(gateway, "buffer_bytes") < 9 * MIB, "the budget", pause=0.05)
     small.write(whole[-1:])
-    assert small.receive().body == bytes(10000)
+    assert small.receive().body == bytes(5000)
     assert gateway.connect().call(ECHO, "in") == "in"
 
 
