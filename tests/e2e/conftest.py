@@ -8,11 +8,13 @@ from harness.gateway import Gateway
 LOG_TAIL = 6000
 
 # These test what one thread does with its input, and would show TSan nothing that the others do not.
-ONE_THREAD = """bench bench_protocols cluster_config config connection_fields ctl dashboard demo deployment
-                endless error_paths every_route framing gt06 install json_lines jt808 kit_transports luajit migration
-                mistakes modbus_dtu mqtt mqtt_outages native_responses ocpp order protocol proxy recursion replay restored_ids
-                rules_of_flow rules_of_messages scripts send shared_port sink_brokers sink_refusals sinks
-                teltonika timers tools upgrade_state values vendor_frames vendor_requests websocket"""
+ONE_THREAD = """bench bench_protocols clock_steps cluster_config config connection_fields ctl dashboard demo
+                deployment endless error_paths every_route fixed_limits framing gaps gt06 install json_lines
+                jt808 kept_frames kit_transports login_reports luajit migration mistakes modbus_dtu mqtt
+                mqtt_outages native_responses ocpp ocpp_transactions old_copies order protocol proxy recursion
+                replay restored_ids rules_of_flow rules_of_messages scripts send shared_port sink_brokers
+                sink_refusals sinks store_capacity teltonika timeouts timers tls_identity tools
+                upgrade_state values vendor_frames vendor_requests waiting websocket"""
 collect_ignore_glob = [f"*/test_{name}.py" for name in ONE_THREAD.split() if TSAN]
 # The browser's part is the same in every flavour.
 collect_ignore = ["console"] * SANITIZED

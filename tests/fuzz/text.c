@@ -68,7 +68,7 @@ FUZZ(records) {
 static bool saw_name;
 
 /* The linker sends our calls here, so that no made-up name ever reaches a resolver. */
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+// NOLINTBEGIN(bugprone-reserved-identifier)
 __typeof__(getaddrinfo) __real_getaddrinfo, __wrap_getaddrinfo;
 
 int __wrap_getaddrinfo(const char *host, const char *service, const struct addrinfo *hints,
@@ -79,7 +79,7 @@ int __wrap_getaddrinfo(const char *host, const char *service, const struct addri
     saw_name |= failure != 0;
     return failure;
 }
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+// NOLINTEND(bugprone-reserved-identifier)
 
 static void check_address(const struct address *address) {
     struct address again;
