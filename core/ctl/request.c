@@ -272,6 +272,12 @@ static bool names_new_id(struct api *api, const struct ctl_request *request) {
     return is_new;
 }
 
+/* An overlap keeps an old secret, so its device should be there already. */
+static bool expects_known_id(struct ctl_request *request) {
+    return request->verb->doubts_new_id ||
+           (!strcmp(request->verb->name, "register") && request_given(request, "--overlap"));
+}
+
 /* A reader that goes on from a cursor or a sink expects to find nothing at times. */
 static bool searches_events(struct ctl_request *request) {
     return !strcmp(request->verb->name, "events") &&
@@ -298,7 +304,7 @@ static int call_for_all_pages(struct api *api, struct progress *progress) {
 /* Also points out a success that a typo would explain. */
 static int call_with_hints(struct api *api, struct ctl_request *request) {
     struct progress progress = {request, .first = true};
-    bool is_new_id = !request->json && request->verb->doubts_new_id && names_new_id(api, request);
+    bool is_new_id = !request->json && expects_known_id(request) && names_new_id(api, request);
     bool is_search = !request->json && searches_events(request);
     int status = call_for_all_pages(api, &progress);
     if (status == EXIT_SUCCESS && is_new_id)

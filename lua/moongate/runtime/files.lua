@@ -118,6 +118,9 @@ local function load(conn, name)
       return address
     end
     local cause = err.message:gsub("^.*: ", "") -- a device must not learn the folder's path
+    if err.code == "unknown_file" then
+      cause = cause .. "; a name is a path inside the `files` folder"
+    end
     local is_unfinished = err.code == "file_busy"
     if not is_unfinished or scheduler.after(2 * RETRY_SECONDS) > scheduler.task().deadline then
       local code = is_unfinished and "busy" or err.code

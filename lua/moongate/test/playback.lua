@@ -13,6 +13,7 @@ local WAKE_LIMIT = 200
 ---@field output moongate.test.ReplayOutput
 ---@field script moongate.test.ScriptFacts
 ---@field usual_id string? The device of a capture that names none.
+---@field unframed moongate.test.Device? The device of the last bytes, if they ended no frame.
 ---@field polls boolean? Whether the script's timers send requests, once that is known.
 
 local playback = {}
@@ -41,9 +42,16 @@ end
 ---@param it moongate.test.Playback
 ---@param device moongate.test.Device
 local function hang_up(it, device)
+  local frames, is_unframed = it.output.frames, it.unframed == device and not device.closed
   it.output.is_hanging_up = true
   device:close()
   it.output.is_hanging_up = false
+  -- A close can still end a frame, and skipped bytes have a line of their own.
+  if is_unframed and it.script.rules[1] and it.output.frames == frames
+    and not it.output.has_skipped then
+    it.output.say("  hint", "the last bytes gave no frame: are they cut short, is a rule wrong, "
+      .. "or does `decode` drop them?")
+  end
 end
 
 --- Lets time pass until the script awaits a reply: to that request, if one is given.
@@ -110,7 +118,8 @@ local function send(it, device, step)
   it.output.say(place_of(step), step.is_line and show.text(bytes) or show.hex(bytes))
   local frames = it.output.frames
   device:send(bytes, { text = step.is_text or step.is_text == nil and it.script.takes_text })
-  if it.output.frames == frames and it.world.testbed:transport() ~= "tcp" then
+  it.unframed = it.output.frames == frames and device or nil
+  if it.unframed and it.world.testbed:transport() ~= "tcp" then
     it.output.has_skipped = true -- a whole message was lost
   end
   device:read()

@@ -106,6 +106,11 @@ def test_likely_mistakes_are_pointed_out(gateway, ctl):
         for id, is_doubted in ("a", False), ("imported", False), (f"mistyped-{verb}", True):
             result = moongate("ctl", "-c", "ctl.lua", verb, id, cwd=gateway.folder)
             assert (result.stdout, "check its spelling" in result.stderr) == (f"{verb}d\n", is_doubted)
+    for id, overlap, is_doubted in ("imported", ["--overlap", 9], False), ("improted", ["--overlap", 9], True), \
+            ("another", [], False):
+        result = moongate("ctl", "-c", "ctl.lua", "register", id, "--secret-file", "-", *overlap, input="new",
+                          cwd=gateway.folder)
+        assert (result.returncode, "check its spelling" in result.stderr) == (0, is_doubted)
 
 
 def test_a_search_that_finds_no_event_says_so(gateway, ctl):

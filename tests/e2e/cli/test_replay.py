@@ -39,6 +39,17 @@ def test_replay_shows_noise_and_takes_settings_and_a_device():
     assert result.returncode == 1 and "gt06.lua:" in result.stderr and "Mars" in result.stderr
 
 
+def test_replay_points_out_bytes_that_end_no_frame(tmp_path):
+    script = tmp_path / "main.lua"
+    script.write_text("""local p = require("moongate").protocol { frame = { { start = "\\1", size = 3 } } }
+        function p.decode(r) return r:u8() end
+        p.on[2] = function() end
+        return p""")
+    for text, is_unfinished in ("01 02", True), ("01 02 03\n01 02", True), ("01 02\n03", False):
+        result = replay(script, text)
+        assert (result.returncode, "gave no frame" in result.stdout) == (0, is_unfinished)
+
+
 @pytest.mark.parametrize("text, complaint", [
     ("7878\n\n0d 1 03", '-:3: "1" has an odd number of digits'),
     ("# nothing\n", "it has no hex"),

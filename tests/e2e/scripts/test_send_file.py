@@ -55,6 +55,12 @@ def test_a_bad_name_or_offset_sends_nothing(gateway, asked, code, cause):
     assert cause in gateway.log.wait("transfer ended")["outcome"]
 
 
+def test_a_missing_file_s_error_says_where_names_start_but_hides_the_path(gateway):
+    _, response = fetch(gateway.start(SCRIPT, files={"files/a.bin": b"abc"}).connect(), name="files/a.bin")
+    assert response.body["message"] == ("cannot read files/a.bin: No such file or directory; "
+                                        "a name is a path inside the `files` folder")
+
+
 def test_a_file_that_is_being_copied_is_sent_only_when_it_is_whole(gateway):
     device = gateway.start(SCRIPT, files={"files/a.bin": b"old"}).connect()
     with ThreadPoolExecutor() as pool, open(gateway.folder / "files/a.bin", "wb", 0) as copy:

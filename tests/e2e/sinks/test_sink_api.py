@@ -33,6 +33,16 @@ def test_a_reload_that_changes_the_filter_applies_to_what_was_read_already(gatew
     assert data_of(hook.events()) == [1]
 
 
+def test_a_rewind_delivers_what_a_mistyped_filter_passed_over(gateway, run):
+    hook = run(Webhook)
+    api = gateway.start(SCRIPT, config=blocks(hook.sink, 'topics = "reports"')).api()
+    log_in(gateway, "a").call(WORK, [1])
+    wait_until_caught_up(gateway)
+    gateway.reload(config=blocks(hook.sink, 'topics = "report"'))
+    api.post("/v1/sinks/out/rewind", {"since": 0}).value
+    assert data_of(wait_until(hook.events)) == [1]
+
+
 def test_a_pull_sink_gets_only_what_its_filter_takes(gateway):
     api = gateway.start(SCRIPT, config=ADMIN + """
         listener "other" { listen = "127.0.0.1:0", script = "main.lua" }
